@@ -1,0 +1,17 @@
+"""Errors that name a cause the user can mend. Their text is safe to show."""
+
+
+class LoeError(Exception):
+    """Base of every error that loe-serve raises on purpose."""
+
+
+class DataError(LoeError, ValueError):
+    """A table, a query or a setting cannot be used as given."""
+
+
+class ModelError(LoeError, ValueError):
+    """A model is invalid, or its file is truncated, altered, foreign or too new."""
+
+
+class AuditError(LoeError):
+    """The audit log cannot be opened, read or written."""
