@@ -1,0 +1,1 @@
+"""Users' files to typed columns. Import from the submodules: only some of them load pyarrow."""

@@ -1,0 +1,77 @@
+"""What every file format yields: cells not yet interpreted, with their rows in the file."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loe_serve.errors import DataError
+
+BLOCK_ROWS = 16_384
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows: an Arrow array for each column, and each row's number in the file."""
+
+    columns: list[pa.Array]
+    rows: np.ndarray
+
+    def where(self, wanted: np.ndarray) -> "Block":
+        if wanted.all():
+            return self
+        return Block([cells.filter(wanted) for cells in self.columns], self.rows[wanted])
+
+
+@dataclass(frozen=True)
+class Source:
+    """An open file. Parquet has no header row, and only CSV has a delimiter."""
+
+    header: list[str]
+    blocks: Generator[Block, None, None]
+    header_row: int | None = None
+    delimiter: str | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cells: pa.Array
+    rows: np.ndarray
+
+    def text(self) -> pa.Array:
+        """The cells as strings, with the empty string for a null."""
+        cells = self.cells
+        if pa.types.is_floating(cells.type):
+            cells = pc.if_else(pc.is_nan(cells), None, cells)
+        try:
+            return cells.cast(pa.large_string()).fill_null("")
+        except pa.ArrowException:
+            raise DataError(
+                f"column {self.name!r} holds neither numbers nor text; "
+                "convert it, or leave it out with --ignore"
+            ) from None
+
+    def distinct(self) -> tuple[pa.Array, np.ndarray]:
+        """The distinct texts in order of appearance, and each row's index into them."""
+        encoded = self.text().dictionary_encode()
+        return encoded.dictionary, encoded.indices.to_numpy()
+
+    def error(self, index: int, problem: str) -> DataError:
+        cell = self.text()[index].as_py().strip()
+        shown = cell if len(cell) <= 40 else cell[:40] + "..."
+        return DataError(f"column {self.name!r}, row {self.rows[index]}: {shown!r} {problem}")
+
+
+def mask(flags: pa.Array) -> np.ndarray:
+    return np.asarray(flags.to_numpy(zero_copy_only=False), dtype=bool)
+
+
+def matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    return mask(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
+
+
+def is_blank(texts: pa.Array) -> np.ndarray:
+    return mask(pc.equal(pc.utf8_trim_whitespace(texts), ""))

@@ -1,0 +1,153 @@
+"""CSV and TSV, plain or gzipped. The first rows give the layout, and pyarrow reads the rest."""
+
+import codecs
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from statistics import mode
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from loe_serve.errors import DataError
+from loe_serve.tables.cells import Block, Source
+from loe_serve.tables.header import extent, find_header_row, sample_size
+from loe_serve.tables.options import ReadOptions
+
+_DELIMITERS = "\t;,|"  # On a tie the earlier wins: commas also occur inside numbers.
+_BLOCK_BYTES = 1 << 20
+_UNCLOSED_QUOTE = 'a quote (") is never closed'
+
+
+def open_delimited(path: Path, options: ReadOptions, *, gzipped: bool) -> Source:
+    with _explained(options):
+        head = _read_head(path, options, gzipped)
+        delimiter = options.separator or max(
+            _DELIMITERS, key=lambda candidate: _regularity(_split(head, candidate, options))
+        )
+    sample = _split(head, delimiter, options)
+    header_row = find_header_row(sample, options)
+    header = sample[header_row - 1]
+    # A trailing separator may be on the header alone, or on every row but the header.
+    body = [row for row in sample[header_row:] if extent(row)]
+    width = mode([len(row) for row in body if len(row) >= extent(header)] or [len(header)])
+    if width > len(header) and all(extent(row) > len(header) for row in body):
+        width = len(header)
+    blocks = _read_blocks(path, options, gzipped, delimiter, header_row, width)
+    return Source(header[:width], blocks, header_row, delimiter)
+
+
+def _read_head(path: Path, options: ReadOptions, gzipped: bool) -> str:
+    with gzip.open(path) if gzipped else path.open("rb") as stream:
+        start = stream.read(_BLOCK_BYTES)
+    is_whole = len(start) < _BLOCK_BYTES
+    head = codecs.getincrementaldecoder(options.encoding)().decode(start, is_whole)
+    if "\0" in head:
+        raise UnicodeError
+    return head.removeprefix("\ufeff")
+
+
+def _split(head: str, delimiter: str, options: ReadOptions) -> list[list[str]]:
+    rows: list[list[str]] = []
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
+    try:
+        rows.extend(islice(reader, sample_size(options)))
+    except csv.Error:
+        # An oversized cell ends the sample; reading the whole file will say what is wrong.
+        return rows
+    return rows
+
+
+def _regularity(rows: list[list[str]]) -> tuple[int, int]:
+    """How many rows split at all, and how many into the same number of cells."""
+    lengths = Counter(len(row) for row in rows if len(row) > 1)
+    return lengths.total(), max(lengths.values(), default=0)
+
+
+def _read_blocks(
+    path: Path, options: ReadOptions, gzipped: bool, delimiter: str, header_row: int, width: int
+) -> Generator[Block, None, None]:
+    skipped = options.skipped_rows
+    passed_over: list[int] = []
+    ragged: list[DataError] = []
+
+    def on_other_width(row: pyarrow.csv.InvalidRow) -> str:
+        is_blank = not row.text.replace(delimiter, "").strip()
+        if row.number <= header_row or row.number in skipped or is_blank:
+            passed_over.append(row.number)
+            return "skip"
+        ragged.append(
+            DataError(
+                f"row {row.number} has {row.actual_columns} cells where {width} are expected; "
+                f"check its quotes, leave it out with --skip-row {row.number}, "
+                "or set --delimiter or --header-row"
+            )
+        )
+        return "error"
+
+    names = [str(position) for position in range(width)]
+    with _explained(options), pa.input_stream(path, "gzip" if gzipped else None) as stream:
+        try:
+            batches = pyarrow.csv.open_csv(
+                stream,
+                # Arrow numbers its rows only when it reads on one thread.
+                pyarrow.csv.ReadOptions(
+                    column_names=names,
+                    use_threads=False,
+                    block_size=_BLOCK_BYTES,
+                    encoding=options.encoding,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=on_other_width,
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            )
+            next_row = 1
+            for batch in filter(len, batches):
+                candidates = np.arange(next_row, next_row + len(batch) + len(passed_over))
+                rows = candidates[~np.isin(candidates, passed_over)][: len(batch)]
+                next_row = int(rows[-1]) + 1
+                passed_over[:] = [row for row in passed_over if row >= next_row]
+                # Arrow lets an open quote in the last column swallow the rest of the file.
+                _, line_end, rest = batch.columns[-1][-1].as_py().partition("\n")
+                if line_end and rest.count(delimiter) >= width - 1 and rest[-1:] in ("\n", ""):
+                    raise DataError(f"row {rows[-1]}: {_UNCLOSED_QUOTE}")
+                yield Block(batch.columns, rows).where(rows > header_row)
+        except pa.ArrowInvalid:
+            if ragged:
+                raise ragged[0] from None
+            raise
+
+
+@contextmanager
+def _explained(options: ReadOptions) -> Iterator[None]:
+    """Puts the libraries' errors in the user's terms."""
+
+    def undecodable(place: str) -> DataError:
+        return DataError(
+            f"{place} is not {options.encoding} text; name the encoding with --encoding "
+            "(such as cp1252 or utf-16), or save the file as CSV, Parquet or xlsx"
+        )
+
+    try:
+        yield
+    except UnicodeError:
+        raise undecodable("the file") from None
+    except pa.ArrowInvalid as error:
+        if "UTF8" in str(error):
+            row = re.search(r"Row #(\d+)", str(error))
+            raise undecodable(f"row {row[1]}" if row else "the file") from None
+        raise DataError(f"a row is longer than 1 MB, or {_UNCLOSED_QUOTE}") from None
+    except (OSError, EOFError, zlib.error):
+        raise DataError("the file is damaged or cut short; copy or compress it again") from None

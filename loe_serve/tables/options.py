@@ -1,0 +1,65 @@
+"""How to read a file. Each field is also a command-line flag, and its annotation the help."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from loe_serve.errors import DataError
+
+MAX_COLUMNS = 2_000
+MAX_CATEGORIES = 1_000
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Settles what a file leaves open. Rows and columns count from 1, as in a spreadsheet."""
+
+    encoding: Annotated[str, "Text encoding of a CSV file, such as cp1252 or utf-16."] = "utf-8"
+    delimiter: Annotated[str | None, "Separator between cells: one character, or 'tab'."] = None
+    decimal: Annotated[str | None, "Decimal mark, '.' or ','; the other marks thousands."] = None
+    header_row: Annotated[int | None, "Row that holds the column names, counted from 1."] = None
+    skip_row: Annotated[tuple[str, ...], "Number of a row to leave out, such as units."] = ()
+    sheet: Annotated[str | None, "Name of the sheet to read in an xlsx workbook."] = None
+    text: Annotated[tuple[str, ...], "Column of categories in which NA and 007 stay text."] = ()
+    missing: Annotated[tuple[str, ...], "Another spelling of a missing value."] = ()
+    rename: Annotated[tuple[str, ...], "POSITION=NAME: name a column, counted from 1."] = ()
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise DataError(
+                f"--encoding {self.encoding!r} is unknown; try utf-8, cp1252 or utf-16"
+            ) from None
+        separator = self.separator
+        if separator is not None and (
+            len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0'
+        ):
+            raise DataError(f"--delimiter takes one ASCII character or 'tab', not {separator!r}")
+        if self.decimal not in (None, ".", ","):
+            raise DataError(f"--decimal takes '.' or ',', not {self.decimal!r}")
+        if self.header_row is not None and self.header_row < 1:
+            raise DataError(f"--header-row counts from 1, so it cannot be {self.header_row}")
+        for row in self.skip_row:
+            if not _is_position(row):
+                raise DataError(f"--skip-row takes a row number counted from 1, not {row!r}")
+        for entry in self.rename:
+            position, _, name = entry.partition("=")
+            if not _is_position(position) or not name.strip():
+                raise DataError(f"--rename takes POSITION=NAME, such as 3=income, not {entry!r}")
+
+    @property
+    def separator(self) -> str | None:
+        return "\t" if self.delimiter in ("tab", r"\t") else self.delimiter
+
+    @property
+    def skipped_rows(self) -> frozenset[int]:
+        return frozenset(map(int, self.skip_row))
+
+    @property
+    def new_names(self) -> dict[int, str]:
+        entries = (entry.partition("=") for entry in self.rename)
+        return {int(position): name.strip() for position, _, name in entries}
+
+
+def _is_position(text: str) -> bool:
+    return text.isdecimal() and len(text) < 16 and int(text) >= 1

@@ -1,0 +1,59 @@
+"""Streams a file for a model that already knows the kinds of its columns."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+
+from loe_serve.tables.categories import CategoryMatcher, missing_spellings
+from loe_serve.tables.numeric import NumberParser
+from loe_serve.tables.options import ReadOptions
+from loe_serve.tables.table import Table
+
+
+def read_chunks(
+    path: str | Path,
+    options: ReadOptions,
+    *,
+    numbers: Collection[str],
+    categories: Mapping[str, Sequence[str]],
+    carry: Collection[str] = (),
+    optional: Collection[str] = (),
+) -> Iterator[dict[str, np.ndarray]]:
+    """Chunks of rows: float64 for `numbers`, `str | None` for `categories`, str for `carry`.
+
+    A carried column that is also a feature comes back as the feature. Faults in the header are
+    raised by this call, and faults in a row when its chunk is reached.
+    """
+    table = Table(path, options)
+    positions = {
+        name: table.position(name, "--carry" if name in carry else "the model")
+        for name in (*numbers, *categories, *carry)
+        if name in table or name not in optional
+    }
+    matchers = {
+        name: CategoryMatcher(known, missing_spellings(options, is_text=table.is_text(position)))
+        for name, known in categories.items()
+        if (position := positions.get(name)) is not None
+    }
+
+    def chunks() -> Iterator[dict[str, np.ndarray]]:
+        parser = None
+        for block in table.blocks():
+            columns = {name: table.column(block, at) for name, at in positions.items()}
+            parser = parser or NumberParser(
+                options, table.delimiter, [columns[name] for name in numbers if name in columns]
+            )
+            chunk = {}
+            for name, column in columns.items():
+                if name in numbers:
+                    chunk[name] = parser.parse(column)
+                elif name in matchers:
+                    chunk[name] = matchers[name].match(column)
+                else:
+                    texts = pc.utf8_trim_whitespace(column.text())
+                    chunk[name] = texts.to_numpy(zero_copy_only=False)
+            yield chunk
+
+    return chunks()

@@ -1,0 +1,165 @@
+"""Reads a whole file for training, and decides the kind of each column."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loe_serve.errors import DataError
+from loe_serve.tables.categories import learn_categories, missing_spellings
+from loe_serve.tables.cells import Block, Column, is_blank, matches
+from loe_serve.tables.numeric import NumberParser
+from loe_serve.tables.options import ReadOptions
+from loe_serve.tables.screening import reason_to_leave_out
+from loe_serve.tables.spelling import category_text
+from loe_serve.tables.table import Table
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """Features in file order: float64 with NaN, or object arrays of `str | None`.
+
+    The target is int64 for whole numbers, float64 for others, bool, or an object array of str.
+    """
+
+    columns: dict[str, np.ndarray]
+    target: np.ndarray
+    weights: np.ndarray | None
+    warnings: list[str]
+
+
+def read_training_table(
+    path: str | Path,
+    options: ReadOptions,
+    *,
+    target: str,
+    weight: str | None = None,
+    ignore: Collection[str] = (),
+    keep: Collection[str] = (),
+) -> TrainingTable:
+    """Rows with no target are left out, and so are ID-like and date columns not in `keep`."""
+    table = Table(path, options)
+    target_at = table.position(target, "--target")
+    weight_at = None if weight is None else table.position(weight, "--weight")
+    if weight_at == target_at:
+        raise DataError(f"--target and --weight both name column {target!r}")
+    kept = {table.require(name, "--keep") for name in keep}
+    unused = {"", table.names[target_at], *(table.require(name, "--ignore") for name in ignore)}
+    features = [
+        table.position(name, "the header")
+        for position, name in enumerate(table.names)
+        if name not in unused and position != weight_at
+    ]
+    reader = _Reader(table, options, target_at, features)
+    labels = reader.target(target_at)
+    weights = None if weight_at is None else reader.weights(weight_at)
+    columns = {}
+    for position in features:
+        name = table.names[position]
+        values = reader.feature(position, is_kept=name in kept)
+        if values is not None:
+            columns[name] = values
+    if not columns:
+        raise DataError("; ".join(["no column is left to learn from", *reader.warnings[:3]]))
+    return TrainingTable(columns, labels, weights, reader.warnings)
+
+
+class _Reader:
+    """Holds the rows that have a target, and types one column at a time."""
+
+    def __init__(
+        self, table: Table, options: ReadOptions, target_at: int, features: list[int]
+    ) -> None:
+        self.warnings: list[str] = []
+        self._table = table
+        self._options = options
+        self._blocks = self._with_target(list(table.blocks()), target_at)
+        self._rows = np.concatenate([block.rows for block in self._blocks])
+        sample = [
+            table.column(self._blocks[0], position)
+            for position in (target_at, *features)
+            if not table.is_text(position) and _is_string(self._blocks[0].columns[position])
+        ]
+        self._numbers = NumberParser(options, table.delimiter, sample)
+        for position, name in enumerate(table.names):
+            if not name and not is_blank(self._column(position).text()).all():
+                self.warnings.append(
+                    f"column {position + 1} has no name and is left out; "
+                    f"--rename {position + 1}=NAME keeps it"
+                )
+
+    def feature(self, position: int, *, is_kept: bool) -> np.ndarray | None:
+        column = self._column(position)
+        reason = reason_to_leave_out(column)
+        if reason and not is_kept:
+            self.warnings.append(
+                f"column {column.name!r} {reason} and is left out; --keep {column.name!r} keeps it"
+            )
+            return None
+        return self._typed(column, position)
+
+    def target(self, position: int) -> np.ndarray:
+        column = self._column(position)
+        values = self._typed(column, position)
+        if values.dtype == object:
+            return np.asarray(values == "true") if set(values) <= {"true", "false"} else values
+        if np.isnan(values).any():  # Spellings such as `?` are gaps only among numbers.
+            raise column.error(
+                int(np.isnan(values).argmax()),
+                "is not a target value; declare it with --missing to leave such rows out",
+            )
+        is_whole = (values == np.rint(values)).all() and np.abs(values).max() <= 2**53
+        return values.astype(np.int64) if is_whole else values
+
+    def weights(self, position: int) -> np.ndarray:
+        column = self._column(position)
+        values = self._numbers.parse(column)
+        unusable = ~(values >= 0)
+        if unusable.any():
+            raise column.error(
+                int(unusable.argmax()), "cannot be a --weight, which is a number from 0 up"
+            )
+        if not values.any():
+            raise DataError(f"column {column.name!r}: every --weight is 0")
+        return values
+
+    def _column(self, position: int) -> Column:
+        cells = pa.concat_arrays([block.columns[position] for block in self._blocks])
+        return Column(self._table.names[position], cells, self._rows)
+
+    def _typed(self, column: Column, position: int) -> np.ndarray:
+        is_text = self._table.is_text(position)
+        values = None if is_text else self._numbers.parse_if_numbers(column)
+        if values is None:
+            return learn_categories(column, self._options, self.warnings, is_text=is_text)
+        if _is_string(column.cells):
+            zeros = column.cells.filter(pc.starts_with(column.cells, "0")).slice(0, 10_000)
+            if (padded := matches(zeros, r"0\d+")).any():
+                self.warnings.append(
+                    f"column {column.name!r}: {zeros[int(padded.argmax())].as_py()!r} is read as "
+                    f"a number; if it is a code, use --text {column.name!r}"
+                )
+        return values
+
+    def _with_target(self, blocks: list[Block], position: int) -> list[Block]:
+        self._blocks, self._rows = blocks, np.concatenate([block.rows for block in blocks])
+        column = self._column(position)
+        distinct, codes = column.distinct()
+        missing = missing_spellings(self._options, is_text=self._table.is_text(position))
+        absent = np.array([category_text(cell) in missing for cell in distinct.to_pylist()])[codes]
+        if absent.all():
+            raise DataError(f"the --target column {column.name!r} has no values")
+        if absent.any():
+            self.warnings.append(
+                f"{absent.sum():,} of {len(absent):,} rows have no {column.name!r} and are left "
+                f"out (the first is row {column.rows[absent.argmax()]})"
+            )
+        parts = np.split(~absent, np.cumsum([len(block.rows) for block in blocks[:-1]], dtype=int))
+        return [block.where(part) for block, part in zip(blocks, parts, strict=True) if part.any()]
+
+
+def _is_string(cells: pa.Array) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))

@@ -1,0 +1,34 @@
+"""Writes results as CSV that a spreadsheet can open safely. Standard library only."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+_FORMULA_START = re.compile(r"[\t\r\n]|\s*[-+=@]")
+_PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+
+class CsvWriter:
+    """Writes the header at once, then rows as they come. None and NaN are empty cells."""
+
+    def __init__(self, stream: TextIO, names: Sequence[str]) -> None:
+        self._writer = csv.writer(stream, lineterminator="\n")
+        self._width = len(names)
+        self._writer.writerow(map(_harmless, names))
+
+    def write(self, columns: Sequence[Iterable[Any]]) -> None:
+        """Appends rows, given as one sequence or array for each name."""
+        if len(columns) != self._width:
+            raise ValueError(f"expected {self._width} columns, got {len(columns)}")
+        self._writer.writerows(zip(*(map(_harmless, column) for column in columns), strict=True))
+
+
+def _harmless(cell: object) -> str:
+    if cell is None or cell != cell:
+        return ""
+    text = str(cell)
+    if _FORMULA_START.match(text) and not _PLAIN_NUMBER.fullmatch(text):
+        text = "'" + text
+    # Before Python 3.13, csv leaves a lone carriage return unquoted, and it would start a row.
+    return text.replace("\r\n", "\n").replace("\r", "\n")
