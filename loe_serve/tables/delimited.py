@@ -66,10 +66,10 @@ def _split(head: str, delimiter: str, options: ReadOptions) -> list[list[str]]:
     return rows
 
 
-def _regularity(rows: list[list[str]]) -> tuple[int, int]:
-    """How many rows split at all, and how many into the same number of cells."""
+def _regularity(rows: list[list[str]]) -> int:
+    """How many rows split into the same number of cells."""
     lengths = Counter(len(row) for row in rows if len(row) > 1)
-    return lengths.total(), max(lengths.values(), default=0)
+    return max(lengths.values(), default=0)
 
 
 def _read_blocks(

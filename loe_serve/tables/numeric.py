@@ -1,5 +1,7 @@
 """Cells to float64, exactly, and with no guess at what `5,100` means."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -42,13 +44,35 @@ def _marks_shown(texts: pa.Array) -> set[str]:
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
 
+def _is_missing(texts: pa.Array, own_spellings: Sequence[str]) -> np.ndarray:
+    spellings = [*MISSING_NUMBER, *(spelling.strip().lower() for spelling in own_spellings)]
+    return mask(pc.is_in(pc.utf8_lower(_tidy(texts)), pa.array(spellings, texts.type)))
+
+
+def _holds_numbers(texts: pa.Array, codes: np.ndarray, own_missing: Sequence[str]) -> bool:
+    """Whether numbers prevail over words, among the distinct texts or among the rows."""
+    present = ~_is_missing(texts, own_missing)
+    numbers = matches(_tidy(texts), _NUMBER_LIKE) & present
+    words = present & ~numbers
+    return bool(numbers.any()) and bool(
+        numbers.sum() > words.sum() or numbers[codes].sum() >= words[codes].sum()
+    )
+
+
+def number_gaps(column: Column, options: ReadOptions) -> np.ndarray:
+    """The rows that are missing if this is a column of numbers, where `?` and `none` are gaps."""
+    texts, codes = column.distinct()
+    gaps = _is_missing(texts, options.missing)
+    rows: np.ndarray = gaps[codes] & (gaps.any() and _holds_numbers(texts, codes, options.missing))
+    return rows
+
+
 class NumberParser:
     """Parses the columns of one file, and remembers what each has shown of its marks."""
 
     def __init__(self, options: ReadOptions, delimiter: str | None, sample: list[Column]) -> None:
         self._given_mark = options.decimal
-        self._own_missing = [spelling.strip().lower() for spelling in options.missing]
-        self._missing = pa.array([*MISSING_NUMBER, *self._own_missing], pa.large_string())
+        self._own_missing = options.missing
         self._column_marks: dict[str, str] = {}
         self._grouped_columns: set[str] = set()
         heads = [
@@ -65,15 +89,8 @@ class NumberParser:
         """None for a column of words. A few words among numbers are an error, not categories."""
         values = self._parse_plain(column)
         if values is None:
-            texts, codes = column.distinct()
-            texts = _tidy(texts)
-            present = ~self._is_missing(texts)
-            numbers = matches(texts, _NUMBER_LIKE) & present
-            words = present & ~numbers
-            if numbers.sum() <= words.sum() and numbers[codes].sum() < words[codes].sum():
+            if not _holds_numbers(*column.distinct(), self._own_missing):
                 return None
-            if not present.any() and len(texts) > 1:
-                return None  # Such as `none` and `?`: nothing says that these are numbers.
             values = self._parse_spelled(
                 column, f", or read categories with --text {column.name!r}"
             )
@@ -82,9 +99,6 @@ class NumberParser:
     def parse(self, column: Column) -> np.ndarray:
         values = self._parse_plain(column)
         return _finite(column, self._parse_spelled(column, "") if values is None else values)
-
-    def _is_missing(self, texts: pa.Array) -> np.ndarray:
-        return mask(pc.is_in(pc.utf8_lower(texts), self._missing))
 
     def _parse_plain(self, column: Column) -> np.ndarray | None:
         """The fast way, for stored numbers and for text that Arrow reads as it stands."""
@@ -97,7 +111,7 @@ class NumberParser:
         else:
             return None
         if self._own_missing:
-            cells = pc.if_else(self._is_missing(column.text()), None, cells)
+            cells = pc.if_else(_is_missing(column.text(), self._own_missing), None, cells)
         if pa.types.is_large_string(cells.type) and pc.any(gaps := pc.equal(cells, "")).as_py():
             cells = pc.if_else(gaps, None, cells)
         try:
@@ -109,7 +123,7 @@ class NumberParser:
     def _parse_spelled(self, column: Column, other_remedy: str) -> np.ndarray:
         texts, codes = column.distinct()
         texts = _tidy(texts)
-        missing = self._is_missing(texts)
+        missing = _is_missing(texts, self._own_missing)
         fits = {mark: matches(texts, _pattern(mark)) & ~missing for mark in _OTHER_MARK}
 
         def refuse(faulty: np.ndarray, problem: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
+from loe_serve.errors import DataError
 from loe_serve.tables.categories import CategoryMatcher, missing_spellings
 from loe_serve.tables.numeric import NumberParser
 from loe_serve.tables.options import ReadOptions
@@ -28,10 +29,18 @@ def read_chunks(
     """
     table = Table(path, options)
     positions = {
-        name: table.position(name, "--carry" if name in carry else "the model")
+        name: table.position(
+            name, "the model" if name in numbers or name in categories else "--carry"
+        )
         for name in (*numbers, *categories, *carry)
         if name in table or name not in optional
     }
+    owners: dict[int, str] = {}
+    for name in (*numbers, *categories):
+        if name in positions and (owner := owners.setdefault(positions[name], name)) != name:
+            raise DataError(
+                f"the model has both {owner!r} and {name!r}, and the file has only one such column"
+            )
     matchers = {
         name: CategoryMatcher(known, missing_spellings(options, is_text=table.is_text(position)))
         for name, known in categories.items()

@@ -1,4 +1,4 @@
-"""Recognises columns that identify or date a row, which a model should not learn from."""
+"""Recognises columns that are empty or only identify or date a row, and so teach nothing."""
 
 import re
 
@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loe_serve.tables.cells import Column, matches
+from loe_serve.tables.cells import Column, is_blank, matches
 from loe_serve.tables.spelling import MISSING_NUMBER
 
 _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS = 20  # In a shorter file, any column may have no repeats by chance.
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "key", "ref", "reference", "ssn", "iban"}
 _SERIAL_WORDS = {"no", "nr", "num", "number"}
+_DATE_WORDS = {"date", "datetime", "timestamp", "dob"}
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d\d?:\d\d.*"
 _DATE = (
@@ -32,14 +33,22 @@ def reason_to_leave_out(column: Column) -> str | None:
     gaps = pc.is_in(pc.utf8_lower(texts), pa.array(MISSING_NUMBER, texts.type))
     texts = texts.filter(pc.invert(gaps))
     if not len(texts):
-        return None
-    if matches(texts, _DATE).mean() > 0.8 or matches(texts, _COMPACT_DATE).all():
+        return "has no values" if is_blank(column.text()).all() else None
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
+    if _is_date(words or [""], texts):
         return "holds dates or times"
-    return "looks like an ID" if _is_id(column.name, texts, step) else None
+    return "looks like an ID" if _is_id(words or [""], texts, step) else None
 
 
-def _is_id(name: str, texts: pa.Array, step: int) -> bool:
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+def _is_date(words: list[str], texts: pa.Array) -> bool:
+    # Only its name tells a count of days or seconds from an amount; income_to_date is an amount.
+    is_named = "to" not in words and not _DATE_WORDS.isdisjoint(words)
+    if is_named and matches(texts, r"\d{5}(?:[.,]\d+)?|\d{9,}").all():
+        return True
+    return bool(matches(texts, _DATE).mean() > 0.8 or matches(texts, _COMPACT_DATE).all())
+
+
+def _is_id(words: list[str], texts: pa.Array, step: int) -> bool:
     distinct_share = len(texts.unique()) / len(texts)
     is_measured = matches(texts, r"[-+]?\d*[.,]\d*[1-9]\d*").any()
     if (words[-1] in _ID_WORDS or words[0] == "id") and not is_measured:

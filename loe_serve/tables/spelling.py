@@ -25,5 +25,5 @@ def category_text(cell: str) -> str:
 
 
 def folded(cell: str) -> str:
-    """Equal for texts that differ only by case, spaces or the encoding of accents."""
-    return unicodedata.normalize("NFC", "".join(category_text(cell).casefold().split()))
+    """Equal for texts that differ only by case, spaces or the Unicode form of their letters."""
+    return "".join(category_text(unicodedata.normalize("NFKC", cell)).casefold().split())

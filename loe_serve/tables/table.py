@@ -30,16 +30,23 @@ class Table:
             if position > len(self.names):
                 raise DataError(f"--rename {position}: the file has {len(self.names)} columns")
             self.names[position - 1] = _tidy(name)
-        for name in options.text:
-            self.require(name, "--text")
+        self._text_names = {self.require(name, "--text") for name in options.text}
 
     def __contains__(self, name: str) -> bool:
-        return bool(_tidy(name)) and _tidy(name) in self.names
+        return bool(self._own_spelling(name))
+
+    def _own_spelling(self, name: str) -> str:
+        """Case matters only when it tells two columns apart. Empty if there is no such column."""
+        name = _tidy(name)
+        if name in self.names:
+            return name
+        variants = {known for known in self.names if known.casefold() == name.casefold()}
+        return variants.pop() if len(variants) == 1 else ""
 
     def require(self, name: str, wanted_by: str) -> str:
         """The file's own spelling of a column that must be there."""
-        if name in self:
-            return _tidy(name)
+        if spelling := self._own_spelling(name):
+            return spelling
         folded = {known.casefold(): known for known in self.names if known}
         if close := difflib.get_close_matches(name.casefold(), folded, n=1):
             hint = f"did you mean {folded[close[0]]!r}?"
@@ -80,7 +87,7 @@ class Table:
         return Column(self.names[position], block.columns[position], block.rows)
 
     def is_text(self, position: int) -> bool:
-        return self.names[position] in map(_tidy, self._options.text)
+        return self.names[position] in self._text_names
 
 
 def _tidy(name: str) -> str:

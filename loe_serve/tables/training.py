@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from loe_serve.errors import DataError
 from loe_serve.tables.categories import learn_categories, missing_spellings
 from loe_serve.tables.cells import Block, Column, is_blank, matches
-from loe_serve.tables.numeric import NumberParser
+from loe_serve.tables.numeric import NumberParser, number_gaps
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.screening import reason_to_leave_out
 from loe_serve.tables.spelling import category_text
@@ -106,11 +106,8 @@ class _Reader:
         values = self._typed(column, position)
         if values.dtype == object:
             return np.asarray(values == "true") if set(values) <= {"true", "false"} else values
-        if np.isnan(values).any():  # Spellings such as `?` are gaps only among numbers.
-            raise column.error(
-                int(np.isnan(values).argmax()),
-                "is not a target value; declare it with --missing to leave such rows out",
-            )
+        if np.isnan(values).any():
+            raise column.error(int(np.isnan(values).argmax()), "is not a number")
         is_whole = (values == np.rint(values)).all() and np.abs(values).max() <= 2**53
         return values.astype(np.int64) if is_whole else values
 
@@ -148,8 +145,12 @@ class _Reader:
         self._blocks, self._rows = blocks, np.concatenate([block.rows for block in blocks])
         column = self._column(position)
         distinct, codes = column.distinct()
-        missing = missing_spellings(self._options, is_text=self._table.is_text(position))
-        absent = np.array([category_text(cell) in missing for cell in distinct.to_pylist()])[codes]
+        is_text = self._table.is_text(position)
+        missing = missing_spellings(self._options, is_text=is_text)
+        gaps = np.array([category_text(cell) in missing for cell in distinct.to_pylist()])
+        absent = gaps[codes]
+        if not is_text:
+            absent |= number_gaps(column, self._options)
         if absent.all():
             raise DataError(f"the --target column {column.name!r} has no values")
         if absent.any():

@@ -50,7 +50,7 @@ def _read_rows(path: Path, options: ReadOptions) -> Generator[list[str], None, N
     with path.open("rb") as stream:
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         for sheet in book.worksheets:
-            sheet.reset_dimensions()  # type: ignore[union-attr]  # Some writers state a wrong size.
+            sheet.reset_dimensions()  # Some writers state a wrong size.
         for row in _choose_sheet(book.worksheets, options.sheet).iter_rows(values_only=True):
             yield [_text(cell, options.decimal or ".") for cell in row]
 
