@@ -1,0 +1,48 @@
+"""Small ranked rule sets, learned by a League of Experts and served as audited decisions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from loe_serve.errors import AuditError, DataError, LoeError, ModelError, UnseenValueWarning
+
+if TYPE_CHECKING:
+    from loe_serve.model.model import Model, load
+    from loe_serve.service.client import Client
+    from loe_serve.train.league_estimators import LoEClassifier, LoERegressor
+    from loe_serve.train.rule_estimators import RuleLoEClassifier, RuleLoERegressor
+
+__all__ = [
+    "AuditError",
+    "Client",
+    "DataError",
+    "LoEClassifier",
+    "LoERegressor",
+    "LoeError",
+    "Model",
+    "ModelError",
+    "RuleLoEClassifier",
+    "RuleLoERegressor",
+    "UnseenValueWarning",
+    "load",
+]
+
+# Imported on first use, so that serving never loads scikit-learn and `loe --help` stays quick.
+_HOMES = {
+    "Client": "service.client",
+    "LoEClassifier": "train.league_estimators",
+    "LoERegressor": "train.league_estimators",
+    "Model": "model.model",
+    "RuleLoEClassifier": "train.rule_estimators",
+    "RuleLoERegressor": "train.rule_estimators",
+    "load": "model.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -15,3 +15,7 @@ class ModelError(LoeError, ValueError):
 
 class AuditError(LoeError):
     """The audit log cannot be opened, read or written."""
+
+
+class UnseenValueWarning(UserWarning):
+    """A feature that the model uses holds a value that training never saw."""

@@ -1,0 +1,146 @@
+"""Tables in the model's terms: float64 for numbers, and integer codes for categories."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loe_serve.errors import DataError
+from loe_serve.model.features import Feature
+from loe_serve.model.values import Flags, Indices, Row
+
+MISSING_CODE = -1
+UNSEEN_CODE = -2
+
+Column = NDArray[Any]
+
+
+class Columns:
+    """Typed columns of equal length. A category's code is its position in the feature."""
+
+    def __init__(self, features: Sequence[Feature], arrays: Sequence[Column], rows: int) -> None:
+        self.features = {feature.name: feature for feature in features}
+        self._arrays = dict(zip(self.features, arrays, strict=True))
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __getitem__(self, name: str) -> Column:
+        return self._arrays[name]
+
+    def take(self, rows: slice | Indices | Flags) -> "Columns":
+        arrays = [np.ascontiguousarray(array[rows]) for array in self._arrays.values()]
+        count = len(arrays[0]) if arrays else len(np.arange(self._rows)[rows])
+        return Columns(list(self.features.values()), arrays, count)
+
+    def unseen(self, name: str) -> Flags:
+        """Which rows hold a value that training never saw; the table form of Feature.was_seen."""
+        feature, column = self.features[name], self[name]
+        if not feature.is_number:
+            values = (*feature.categories, "", None)  # in code order: -2 is unseen, -1 is missing
+            return np.array([not feature.was_seen(value) for value in values])[column]
+        flags = np.zeros(len(column), bool) if feature.profile.marks else feature.ordinary(column)
+        if not feature.was_seen(None):
+            flags |= np.isnan(column)
+        for code in set(feature.special_values) - feature.seen_listed:
+            flags |= column == code
+        return flags
+
+    @classmethod
+    def from_row(cls, features: Sequence[Feature], row: Row) -> "Columns":
+        """A table of one row whose values were already read."""
+        arrays = [
+            np.array([row[feature.name]], dtype=np.float64)
+            if feature.is_number
+            else np.array([_CategoryCodes(feature)[row[feature.name]]])
+            for feature in features
+        ]
+        return cls(features, arrays, 1)
+
+
+def read_columns(table: Any, contract: Sequence[Feature], needed: Sequence[Feature]) -> Columns:
+    """The needed columns of a DataFrame, a mapping of columns, a list of mappings or a 2-D array.
+
+    Named columns are found by name. An array holds the whole contract, in its order.
+    """
+    if isinstance(table, Sequence) and table and isinstance(table[0], Mapping):
+        shared = set(table[0]).intersection(*table)
+        table = {name: _objects([row[name] for row in table]) for name in shared}
+    names = column_names(table)
+    if names is None:
+        matrix = as_matrix(table)
+        if matrix.shape[1] != len(contract):
+            raise DataError(f"expected {len(contract)} columns, got {matrix.shape[1]}")
+        table = dict(zip((feature.name for feature in contract), matrix.T, strict=True))
+        names = list(table)
+    if absent := [feature.name for feature in needed if feature.name not in names]:
+        raise DataError(f"the model needs the absent feature {', '.join(map(repr, absent))}")
+    arrays = [read_column(feature, table[feature.name]) for feature in needed]
+    lengths = {len(array) for array in arrays} or {len(table[names[0]]) if names else 0}
+    if len(lengths) > 1:
+        raise DataError(f"the columns differ in length: {sorted(lengths)}")
+    return Columns(needed, arrays, lengths.pop())
+
+
+def column_names(table: Any) -> list[str] | None:
+    """A table's column names, or None if its columns are known by position."""
+    names = list(table if isinstance(table, Mapping) else getattr(table, "columns", [None]))
+    if not all(isinstance(name, str) for name in names):
+        return None
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise DataError(f"two columns are named {twice!r}")
+    return names
+
+
+def as_matrix(table: Any) -> Column:
+    matrix = np.asarray(table)
+    if matrix.dtype.kind in "US" and not isinstance(table, np.ndarray):
+        matrix = np.asarray(table, dtype=object)  # keeps the numbers in mixed lists as numbers
+    if matrix.ndim != 2:
+        raise DataError(f"expected a table with rows and columns, got {matrix.ndim} dimensions")
+    return matrix
+
+
+def as_column(values: Any) -> Column:
+    return _objects(values) if isinstance(values, list | tuple) else np.asarray(values)
+
+
+def read_column(feature: Feature, values: Any) -> Column:
+    column = as_column(values)
+    if column.ndim != 1:
+        raise DataError(f"feature {feature.name!r} must be one column of values")
+    if not feature.is_number:
+        codes = _CategoryCodes(feature)
+        if column.dtype == object:
+            try:
+                return np.fromiter(map(codes.__getitem__, column), np.int32, len(column))
+            except TypeError:  # an unhashable cell
+                column = _objects([feature.read(value) for value in column])
+                return read_column(feature, column)
+        distinct, inverse = np.unique(column, return_inverse=True)
+        return np.array([codes[value] for value in distinct], dtype=np.int32)[inverse]
+    if column.dtype.kind not in "fiu":
+        return np.array([feature.read(value) for value in column], dtype=np.float64)
+    column = column.astype(np.float64, copy=False)
+    if (infinite := np.isinf(column)).any():
+        row = int(infinite.argmax())
+        raise DataError(f"feature {feature.name!r} takes a finite number, got infinity (row {row})")
+    return column
+
+
+def _objects(values: Sequence[object]) -> Column:
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+class _CategoryCodes(dict[object, int]):
+    # Only text and None are keys: True and 1 hash alike, yet are different categories.
+    def __init__(self, feature: Feature) -> None:
+        super().__init__((category, code) for code, category in enumerate(feature.categories))
+        self[None] = MISSING_CODE
+        self._feature = feature
+
+    def __missing__(self, value: object) -> int:
+        return self.get(self._feature.read(value), UNSEEN_CODE)

@@ -1,0 +1,149 @@
+"""From bare rules and labelled rows to a ranked, counted rule set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loe_serve.errors import ModelError
+from loe_serve.model.clauses import Clause, all_hold, conjunction_text
+from loe_serve.model.columns import Column, Columns
+from loe_serve.model.features import Feature, Profile
+from loe_serve.model.rules import Basis, Rule, quality, rank_key, rule_id
+from loe_serve.model.target import Tally, Target
+from loe_serve.model.values import Flags, Floats, Indices
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A rule before it is counted. `leaf` is the output of the expert's leaf that it came from."""
+
+    clauses: tuple[Clause, ...]
+    label: int | None
+    expert: int | None = None
+    leaf: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Labelled rows: `y` holds class positions (n,) or a regression's targets (n, outputs)."""
+
+    columns: Columns
+    y: NDArray[Any]
+    weights: Floats
+    target: Target
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def features(self) -> list[Feature]:
+        return list(self.columns.features.values())
+
+    @cached_property
+    def learning_weights(self) -> Floats:
+        if not self.target.classes:
+            return self.weights
+        weights: Floats = self.weights * np.array(self.target.class_weights)[self.y]
+        return weights
+
+    def take(self, rows: Indices | Flags) -> "Sample":
+        return Sample(self.columns.take(rows), self.y[rows], self.weights[rows], self.target)
+
+    def tally(self, rows: Flags) -> Tally:
+        return tally(self.y[rows], self.weights[rows], len(self.target.classes))
+
+
+def tally(y: NDArray[Any], weights: Floats, classes: int) -> Tally:
+    if classes:
+        rows = np.bincount(y, minlength=classes)
+        by_class = np.bincount(y, weights, minlength=classes).astype(float)
+        return Tally(tuple(rows.tolist()), tuple(by_class.tolist()))
+    if not len(y):
+        return Tally((0,), (0.0,))
+    means = np.average(y, axis=0, weights=weights)
+    variances = np.average((y - means) ** 2, axis=0, weights=weights)
+    return Tally(
+        (len(y),), (float(weights.sum()),), tuple(means.tolist()), tuple(variances.tolist())
+    )
+
+
+def profile(feature: Feature, column: Column) -> Profile:
+    if not feature.is_number:
+        counts = np.bincount(column[column >= 0], minlength=len(feature.categories))
+        return Profile(int((column < 0).sum()), tuple(counts.tolist()))
+    ordered = np.sort(column[feature.ordinary(column)])
+    positions = np.linspace(0, len(ordered) - 1, 101 if len(ordered) else 0).round().astype(int)
+    marks = np.unique(ordered[positions])
+    return Profile(
+        int(np.isnan(column).sum()),
+        tuple(int((column == code).sum()) for code in feature.special_values),
+        tuple(marks.tolist()),
+        tuple(np.searchsorted(ordered, marks, side="right").tolist()),
+    )
+
+
+def count_rules(drafts: Sequence[Draft], sample: Sample) -> tuple[Rule, ...]:
+    """The drafts in firing order, with the rows that each matches and decides."""
+    target = sample.target
+    masks = [all_hold(draft.clauses, sample.columns) for draft in drafts]
+    matched = [sample.tally(mask) for mask in masks]
+    keys = [rank_key(rows, d.label, target) for rows, d in zip(matched, drafts, strict=True)]
+    free = np.ones(len(sample), dtype=bool)
+    rules = []
+    for index in sorted(range(len(drafts)), key=keys.__getitem__):
+        draft = drafts[index]
+        decided = sample.tally(masks[index] & free)
+        free &= ~masks[index]
+        output, basis = _output(draft, matched[index], decided, sample)
+        measure, coverage = quality(matched[index], draft.label, target)
+        rules.append(
+            Rule(
+                id=rule_id(draft.clauses, draft.label, target),
+                clauses=draft.clauses,
+                label=draft.label,
+                output=output,
+                basis=basis,
+                matched=matched[index],
+                decided=decided,
+                precision=measure if target.classes else None,
+                squared_error=None if target.classes else measure,
+                coverage=coverage,
+                expert=draft.expert,
+            )
+        )
+    return tuple(rules)
+
+
+def smoothed(weights: Floats, rows: int) -> tuple[float, ...]:
+    """Class shares with one imagined row spread evenly over them, which keeps their order."""
+    shares = weights / weights.sum()
+    return tuple(((rows * shares + 1 / len(shares)) / (rows + 1)).tolist())
+
+
+def _output(
+    draft: Draft, matched: Tally, decided: Tally, sample: Sample
+) -> tuple[tuple[float, ...], Basis]:
+    def from_rows(rows: Tally) -> tuple[float, ...]:
+        if draft.label is None or not rows.total_rows:
+            return rows.means
+        return smoothed(sample.target.learning_weights(rows), rows.total_rows)
+
+    choices = [
+        (from_rows(decided), Basis.DECIDED),
+        (draft.leaf or (), Basis.EXPERT_LEAF),
+        (from_rows(matched), Basis.MATCHED),
+    ]
+    for output, basis in choices:
+        if output and draft.label in (None, int(np.argmax(output))):
+            return output, basis
+    text = conjunction_text(draft.clauses, sample.columns.features)
+    if not matched.total_rows or draft.label is None:
+        raise ModelError(f"the rule '{text}' matches no row of the data")
+    raise ModelError(
+        f"the rule '{text}' predicts {sample.target.classes[draft.label]!r}, "
+        "which is the majority of neither the rows it decides nor the rows it matches"
+    )

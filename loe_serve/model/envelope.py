@@ -1,0 +1,42 @@
+"""The envelope of a model file: magic, format version, length, digest and payload."""
+
+import hashlib
+import struct
+
+from loe_serve.errors import ModelError
+
+FORMAT_VERSION = 1
+MAX_MODEL_BYTES = 64 * 1024 * 1024
+
+# As in PNG, the high bit and the line ends show up a transfer in text mode.
+_MAGIC = b"\x89LOE\r\n\x1a\n"
+_HEADER = struct.Struct("<8sIQ32s")
+
+
+def seal(payload: bytes, version: int = FORMAT_VERSION) -> bytes:
+    return _HEADER.pack(_MAGIC, version, len(payload), hashlib.sha256(payload).digest()) + payload
+
+
+def unseal(data: bytes) -> tuple[int, bytes]:
+    """The format version and the payload, or a ModelError that says what is wrong."""
+    if not data:
+        raise ModelError("truncated: the file is empty")
+    if not _MAGIC.startswith(data[: len(_MAGIC)]):
+        raise ModelError("not a loe-serve model file")
+    if len(data) < _HEADER.size:
+        raise ModelError(f"truncated: {len(data)} bytes, less than the header's {_HEADER.size}")
+    _, version, length, digest = _HEADER.unpack_from(data)
+    if version > FORMAT_VERSION:
+        raise ModelError(
+            f"newer format: the file has version {version} and this release reads up to "
+            f"{FORMAT_VERSION}; upgrade loe-serve"
+        )
+    if len(data) > MAX_MODEL_BYTES:
+        raise ModelError(f"larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
+    payload = data[_HEADER.size :]
+    intact = hashlib.sha256(payload).digest() == digest
+    if not intact and len(payload) < length:
+        raise ModelError(f"truncated: {len(data)} bytes of {_HEADER.size + length}")
+    if not intact or len(payload) != length:
+        raise ModelError("altered: the contents do not match the stored digest and length")
+    return version, payload

@@ -1,0 +1,80 @@
+"""Copies between the model's dataclasses and their protobuf messages, which share field names."""
+
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from enum import StrEnum
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+from google.protobuf.message import Message
+
+from loe_serve.errors import ModelError
+
+M = TypeVar("M", bound=Message)
+T = TypeVar("T")
+
+
+def to_message(source: object, message: M) -> M:
+    """Fills the message from the attributes that have its fields' names."""
+    message.SetInParent()
+    for field in message.DESCRIPTOR.fields:
+        value = getattr(source, field.name)
+        if value is None:
+            continue
+        if isinstance(value, tuple):
+            repeated = getattr(message, field.name)
+            if field.message_type:
+                for item in value:
+                    to_message(item, repeated.add())
+            else:
+                repeated.extend(value)
+        elif field.message_type:
+            to_message(value, getattr(message, field.name))
+        elif field.enum_type:
+            setattr(message, field.name, _enum_numbers(field.enum_type)[value])
+        else:
+            setattr(message, field.name, value)
+    return message
+
+
+def from_message(message: Message, kind: type[T]) -> T:
+    hints = _hints(kind)  # type: ignore[arg-type]
+    values: dict[str, Any] = {}
+    for field in message.DESCRIPTOR.fields:
+        hint, value = hints[field.name], getattr(message, field.name)
+        if get_origin(hint) is tuple:
+            values[field.name] = tuple(map(_reader(get_args(hint)[0], field), value))
+        elif get_origin(hint) is UnionType:
+            (present,) = set(get_args(hint)) - {NoneType}
+            read = _reader(present, field)
+            values[field.name] = read(value) if message.HasField(field.name) else None
+        else:
+            values[field.name] = _reader(hint, field)(value)
+    return kind(**values)
+
+
+_hints = cache(get_type_hints)
+
+
+def _reader(hint: Any, field: Any) -> Callable[[Any], Any]:
+    if isinstance(hint, type) and is_dataclass(hint):
+        return lambda value: from_message(value, hint)
+    if not issubclass(hint, StrEnum):
+        return lambda value: value
+    members: dict[int, StrEnum] = {
+        _enum_numbers(field.enum_type)[member]: member for member in hint
+    }
+
+    def read_enum(number: int) -> StrEnum:
+        if number not in members:
+            raise ModelError(f"{field.full_name} has the unknown value {number}")
+        return members[number]
+
+    return read_enum
+
+
+@cache
+def _enum_numbers(enum: Any) -> dict[str, int]:
+    prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
+    return {value.name.removeprefix(prefix).lower(): value.number for value in enum.values}

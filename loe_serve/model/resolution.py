@@ -1,0 +1,110 @@
+"""Ranked resolution with the partial-coverage fallback, for one row and for a table."""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from loe_serve.model.clauses import Clause, all_hold
+from loe_serve.model.columns import Columns
+from loe_serve.model.features import Feature
+from loe_serve.model.values import Flags, Indices, Row, Value
+
+# Small enough that a chunk's columns stay in the processor's cache while every clause reads them.
+CHUNK_ROWS = 32_768
+
+
+class FeatureCells:
+    """One feature's values, cut into the cells that no clause tells apart.
+
+    Each cell has the clauses that hold in it, as the bits of an integer.
+    """
+
+    def __init__(self, feature: Feature, clauses: Sequence[Clause]) -> None:
+        own = [(1 << bit, c) for bit, c in enumerate(clauses) if c.feature == feature.name]
+        self.feature = feature
+        self.bits = sum(bit for bit, _ in own)
+        self.thresholds = sorted({bound for _, clause in own for bound in clause.thresholds})
+        self._listed: dict[Value, int] = {
+            value: sum(bit for bit, clause in own if clause.holds(feature, value))
+            for value in (None, *feature.listed)
+        }
+        self._ranges = [
+            sum(bit for bit, c in own if c.range and c.range.low < top <= c.range.high)
+            for top in (*self.thresholds, np.inf)
+        ]
+
+    def truth(self, value: Value) -> int:
+        if value in self._listed:
+            return self._listed[value]
+        if isinstance(value, float):
+            return self._ranges[bisect_left(self.thresholds, value)]
+        return 0
+
+
+class Resolver:
+    """Finds the rule that fires, among conjunctions in rank order.
+
+    A row's *truth* has one bit for each clause of each rule, in order, set where it holds.
+    """
+
+    def __init__(self, rules: Sequence[Sequence[Clause]], features: Mapping[str, Feature]) -> None:
+        self.rules = rules
+        clauses = [clause for rule in rules for clause in rule]
+        used = {clause.feature for clause in clauses}
+        self.cells = {
+            name: FeatureCells(feature, clauses)
+            for name, feature in features.items()
+            if name in used
+        }
+        self.offsets = list(accumulate((len(rule) for rule in rules), initial=0))[:-1]
+        self.masks = [
+            ((1 << len(rule)) - 1) << offset
+            for rule, offset in zip(rules, self.offsets, strict=True)
+        ]
+
+    def truth(self, row: Row) -> int:
+        truth = 0
+        for name, cells in self.cells.items():
+            truth |= cells.truth(row[name])
+        return truth
+
+    def resolve(self, truth: int) -> tuple[int, bool]:
+        """The position of the rule that fires, and whether the match is partial."""
+        for index, mask in enumerate(self.masks):
+            if truth & mask == mask:
+                return index, False
+        # Division rounds correctly, so equal fractions such as 1/2 and 2/4 tie exactly.
+        shares = [(truth & mask).bit_count() / mask.bit_count() for mask in self.masks]
+        return shares.index(max(shares)), True
+
+    def resolve_table(self, columns: Columns) -> tuple[Indices, Flags]:
+        """`resolve` for every row."""
+        fired = np.empty(len(columns), dtype=np.intp)
+        for start in range(0, len(columns), CHUNK_ROWS):
+            rows = slice(start, start + CHUNK_ROWS)
+            fired[rows] = self._first_full(columns.take(rows))
+        partial = fired == len(self.rules)
+        if partial.any():
+            gaps = np.flatnonzero(partial)
+            fired[gaps] = self._best_partial(columns.take(gaps))
+        return fired, partial
+
+    def _first_full(self, columns: Columns) -> Indices:
+        # Counting the leading rules that fail needs no masked assignment, which is slow in numpy.
+        failed = np.zeros(len(columns), dtype=np.min_scalar_type(len(self.rules)))
+        undecided = np.ones(len(columns), dtype=bool)
+        for rule in self.rules:
+            undecided &= ~all_hold(rule, columns)
+            failed += undecided.view(np.uint8)
+        return failed.astype(np.intp)
+
+    def _best_partial(self, columns: Columns) -> Indices:
+        best = np.zeros(len(columns), dtype=np.intp)
+        best_share = np.zeros(len(columns))
+        for index, rule in enumerate(self.rules):
+            share = np.sum([clause.mask(columns) for clause in rule], axis=0) / len(rule)
+            best[share > best_share] = index
+            np.maximum(best_share, share, out=best_share)
+        return best

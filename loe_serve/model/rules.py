@@ -1,0 +1,72 @@
+"""A rule, its identity and its rank."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from loe_serve.model.clauses import Clause
+from loe_serve.model.target import Tally, Target
+from loe_serve.model.values import number_text
+
+
+class Basis(StrEnum):
+    DECIDED = "decided"
+    EXPERT_LEAF = "expert_leaf"
+    MATCHED = "matched"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """See `Rule` in model.proto for the meaning of each field."""
+
+    id: str
+    clauses: tuple[Clause, ...]
+    label: int | None
+    output: tuple[float, ...]
+    basis: Basis
+    matched: Tally
+    decided: Tally
+    precision: float | None
+    squared_error: float | None
+    coverage: float
+    expert: int | None = None
+
+    def prediction_text(self, target: Target) -> str:
+        if self.label is None:
+            return ", ".join(f"{value:.6g}" for value in self.output)
+        return target.classes[self.label]
+
+
+def rule_id(clauses: Sequence[Clause], label: int | None, target: Target) -> str:
+    """A hash of what the rule says, whatever the order and origin of its clauses."""
+    said = [
+        [
+            clause.feature,
+            clause.range and [number_text(clause.range.low), number_text(clause.range.high)],
+            [number_text(code) for code in clause.codes],
+            clause.categories,
+            clause.missing,
+        ]
+        for clause in sorted(clauses, key=lambda clause: clause.feature)
+    ]
+    text = json.dumps([said, None if label is None else target.classes[label]])
+    # The letter keeps spreadsheets from reading an ID such as 12e45678 as a number.
+    return "r" + hashlib.sha256(text.encode()).hexdigest()[:9]
+
+
+def quality(matched: Tally, label: int | None, target: Target) -> tuple[float, float]:
+    """Precision (for a regression, squared error) and coverage of the rows that a rule matches."""
+    weights = target.learning_weights(matched)
+    weight = float(weights.sum())
+    coverage = weight / float(target.learning_weights(target.totals).sum())
+    if label is None:
+        return sum(matched.variances), coverage
+    return (float(weights[label]) / weight if weight else 0.0), coverage
+
+
+def rank_key(matched: Tally, label: int | None, target: Target) -> tuple[float, float]:
+    """Sorts better rules first. A stable sort keeps the stored order on a full tie."""
+    measure, coverage = quality(matched, label, target)
+    return (measure if label is None else -measure), -coverage

@@ -1,0 +1,68 @@
+"""What a model predicts, and counts of training rows by outcome."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loe_serve.model.values import Floats
+
+
+class LabelType(StrEnum):
+    UNSPECIFIED = "unspecified"
+    TEXT = "text"
+    INTEGER = "integer"
+    FLOAT = "float"
+    BOOLEAN = "boolean"
+
+
+@dataclass(frozen=True)
+class Tally:
+    rows: tuple[int, ...]
+    weights: tuple[float, ...]
+    means: tuple[float, ...] = ()
+    variances: tuple[float, ...] = ()
+
+    @property
+    def total_rows(self) -> int:
+        return sum(self.rows)
+
+
+@dataclass(frozen=True)
+class Target:
+    names: tuple[str, ...]
+    totals: Tally
+    classes: tuple[str, ...] = ()
+    label_type: LabelType = LabelType.UNSPECIFIED
+    class_weights: tuple[float, ...] = ()
+
+    @property
+    def width(self) -> int:
+        """The length of an output: classes, or a regression's targets."""
+        return len(self.classes or self.names)
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        """The classes in the type that they were given in."""
+        match self.label_type:
+            case LabelType.INTEGER:
+                return np.array([int(text) for text in self.classes])
+            case LabelType.FLOAT:
+                return np.array([float(text) for text in self.classes])
+            case LabelType.BOOLEAN:
+                return np.array([text == "true" for text in self.classes])
+            case _:
+                return np.array(self.classes, dtype=object)
+
+    def predictions(self, outputs: Floats) -> NDArray[Any]:
+        """Labels (n,), values (n,) or values (n, targets) for outputs (n, width)."""
+        if self.classes:
+            return np.asarray(self.labels[outputs.argmax(axis=1)])
+        return outputs[:, 0] if self.width == 1 else outputs
+
+    def learning_weights(self, tally: Tally) -> Floats:
+        """A tally's weights as learning and ranking see them: times the class weights."""
+        return np.asarray(np.multiply(tally.weights, self.class_weights or 1.0))

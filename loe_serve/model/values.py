@@ -1,0 +1,44 @@
+"""The one text form of categories, labels and numbers."""
+
+import math
+from numbers import Integral, Real
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+Value = float | str | None
+"""A feature's value as the model reads it: a number, a category, or None for missing."""
+
+Row = dict[str, Value]
+
+
+def is_missing(value: object) -> bool:
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    if isinstance(value, str):
+        return not value
+    # pandas' markers are known by name, because a serving process never imports pandas.
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def number_text(number: float) -> str:
+    """The shortest text that reads back as the same float64; a whole number has no point."""
+    number = float(number)
+    return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
+
+
+def text_form(value: object) -> str | None:
+    """A category or label as text, or None if the value cannot be one."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, Integral):
+        return str(int(value))
+    if isinstance(value, Real) and math.isfinite(value):
+        return number_text(float(value))
+    return None
