@@ -4,11 +4,9 @@ import codecs
 import csv
 import gzip
 import io
-import re
 import zlib
 from collections import Counter
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator
 from itertools import islice
 from pathlib import Path
 from statistics import mode
@@ -28,11 +26,10 @@ _UNCLOSED_QUOTE = 'a quote (") is never closed'
 
 
 def open_delimited(path: Path, options: ReadOptions, *, gzipped: bool) -> Source:
-    with _explained(options):
-        head = _read_head(path, options, gzipped)
-        delimiter = options.separator or max(
-            _DELIMITERS, key=lambda candidate: _regularity(_split(head, candidate, options))
-        )
+    head = _read_head(path, options.encoding, gzipped)
+    delimiter = options.separator or max(
+        _DELIMITERS, key=lambda candidate: _regularity(_split(head, candidate, options))
+    )
     sample = _split(head, delimiter, options)
     header_row = find_header_row(sample, options)
     header = sample[header_row - 1]
@@ -45,13 +42,30 @@ def open_delimited(path: Path, options: ReadOptions, *, gzipped: bool) -> Source
     return Source(header[:width], blocks, header_row, delimiter)
 
 
-def _read_head(path: Path, options: ReadOptions, gzipped: bool) -> str:
-    with gzip.open(path) if gzipped else path.open("rb") as stream:
-        start = stream.read(_BLOCK_BYTES)
-    is_whole = len(start) < _BLOCK_BYTES
-    head = codecs.getincrementaldecoder(options.encoding)().decode(start, is_whole)
-    if "\0" in head:
-        raise UnicodeError
+def _read_head(path: Path, encoding: str, gzipped: bool) -> str:
+    """Decodes the whole file on the way: Arrow prints a traceback for a ragged, undecodable row."""
+    decoder = codecs.getincrementaldecoder(encoding)()
+    head, line = "", 1
+    try:
+        with gzip.open(path) if gzipped else path.open("rb") as stream:
+            while data := stream.read(_BLOCK_BYTES):
+                text = decoder.decode(data)
+                head = head or text
+                line += text.count("\n")
+                if "\0" in text:
+                    raise UnicodeError
+        decoder.decode(b"", final=True)
+    except UnicodeError as error:
+        place = "the file"
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].count(b"\n")
+            place = f"line {line}"
+        raise DataError(
+            f"{place} is not {encoding} text; name the encoding with --encoding "
+            "(such as cp1252 or utf-16), or save the file as CSV, Parquet or xlsx"
+        ) from None
+    except (OSError, EOFError, zlib.error):
+        raise DataError("the file is damaged or cut short; copy or compress it again") from None
     return head.removeprefix("\ufeff")
 
 
@@ -94,7 +108,7 @@ def _read_blocks(
         return "error"
 
     names = [str(position) for position in range(width)]
-    with _explained(options), pa.input_stream(path, "gzip" if gzipped else None) as stream:
+    with pa.input_stream(path, "gzip" if gzipped else None) as stream:
         try:
             batches = pyarrow.csv.open_csv(
                 stream,
@@ -124,30 +138,9 @@ def _read_blocks(
                 if line_end and rest.count(delimiter) >= width - 1 and rest[-1:] in ("\n", ""):
                     raise DataError(f"row {rows[-1]}: {_UNCLOSED_QUOTE}")
                 yield Block(batch.columns, rows).where(rows > header_row)
-        except pa.ArrowInvalid:
+        except (pa.ArrowInvalid, OSError):
             if ragged:
                 raise ragged[0] from None
-            raise
-
-
-@contextmanager
-def _explained(options: ReadOptions) -> Iterator[None]:
-    """Puts the libraries' errors in the user's terms."""
-
-    def undecodable(place: str) -> DataError:
-        return DataError(
-            f"{place} is not {options.encoding} text; name the encoding with --encoding "
-            "(such as cp1252 or utf-16), or save the file as CSV, Parquet or xlsx"
-        )
-
-    try:
-        yield
-    except UnicodeError:
-        raise undecodable("the file") from None
-    except pa.ArrowInvalid as error:
-        if "UTF8" in str(error):
-            row = re.search(r"Row #(\d+)", str(error))
-            raise undecodable(f"row {row[1]}" if row else "the file") from None
-        raise DataError(f"a row is longer than 1 MB, or {_UNCLOSED_QUOTE}") from None
-    except (OSError, EOFError, zlib.error):
-        raise DataError("the file is damaged or cut short; copy or compress it again") from None
+            raise DataError(
+                f"the file is damaged, a row is longer than 1 MB, or {_UNCLOSED_QUOTE}"
+            ) from None

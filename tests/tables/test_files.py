@@ -100,8 +100,9 @@ REFUSED: dict[str, tuple[str | bytes, dict[str, Any], str]] = {
     "late other encoding": (
         f"{HEADER}\n{MANY_ROWS}{BODY}".encode("cp1252"),
         {},
-        "row 90002.*--enc",
+        "line 90002.*--enc",
     ),
+    "ragged and undecodable": (f"{HEADER}\n{MANY_ROWS}1,Köln".encode("cp1252"), {}, "--encoding"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-12], {}, "cut short"),
     "late cut gzip": (gzip.compress((CLEAN + MANY_ROWS).encode())[:-12], {}, "cut short"),
     "cut parquet": (parquet()[:-20], {}, "Parquet file is damaged"),
