@@ -35,10 +35,15 @@ class RecordHeader(google.protobuf.message.Message):
     OUTCOME_FIELD_NUMBER: builtins.int
     REFUSAL_FIELD_NUMBER: builtins.int
     decision_id: builtins.str
-    """32 hex digits. The first 14 are time_us, so IDs sort by time, and by sequence within a chain."""
+    """32 hex digits: 14 of time_us, the 12 of the chain, and 6 of the position among the records
+    committed together. IDs therefore sort by time, and by sequence within a chain.
+    """
     time_us: builtins.int
     """Microseconds since 1970, UTC."""
     chain: builtins.str
+    """12 random hex digits. A writer starts a new chain when it starts, after a failed commit, and
+    when the clock steps back.
+    """
     sequence: builtins.int
     """The place in the chain, from 1."""
     commitment: builtins.bytes
@@ -138,7 +143,9 @@ class RecordPayload(google.protobuf.message.Message):
     """What a refused caller was told."""
     @property
     def inputs(self) -> google.protobuf.struct_pb2.Struct:
-        """The request's features as received, less the names outside the model's contract."""
+        """The request's features as received, less the names outside the model's contract. A refusal
+        also leaves out any value too large to be accepted.
+        """
 
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[loe_serve.v1.decision_pb2.FeatureWarning]: ...

@@ -55,7 +55,10 @@ class DecideRequest(google.protobuf.message.Message):
     model: builtins.str
     """A model's name or digest. It may be empty when one model is served."""
     request_id: builtins.str
-    """The caller's name for this request. It stays in the log for good, so it must hold nothing personal."""
+    """The caller's name for this request. It stays in the log for good, so it must hold nothing personal.
+    A retry with the same ID, subject and inputs gets the first decision and adds no record.
+    A refused request claims no ID.
+    """
     subject_ref: builtins.str
     """The lender's key for the applicant. It is stored with the personal payload."""
     @property

@@ -29,8 +29,12 @@ class DecisionServiceStub(object):
     """Statuses:
     INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
     NOT_FOUND           no such model is served
+    ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
     RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
     UNAVAILABLE         the audit log could not store the record; there is no decision
+    INTERNAL            a fault in the server, whose log has the cause
+
+    A refusal that was recorded names its record in the trailing metadata "loe-record-id".
     """
 
     def __init__(self, channel):
@@ -60,8 +64,12 @@ class DecisionServiceServicer(object):
     """Statuses:
     INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
     NOT_FOUND           no such model is served
+    ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
     RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
     UNAVAILABLE         the audit log could not store the record; there is no decision
+    INTERNAL            a fault in the server, whose log has the cause
+
+    A refusal that was recorded names its record in the trailing metadata "loe-record-id".
     """
 
     def Decide(self, request, context):
@@ -113,8 +121,12 @@ class DecisionService(object):
     """Statuses:
     INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
     NOT_FOUND           no such model is served
+    ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
     RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
     UNAVAILABLE         the audit log could not store the record; there is no decision
+    INTERNAL            a fault in the server, whose log has the cause
+
+    A refusal that was recorded names its record in the trailing metadata "loe-record-id".
     """
 
     @staticmethod

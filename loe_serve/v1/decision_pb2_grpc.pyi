@@ -21,8 +21,12 @@ class DecisionServiceStub:
     """Statuses:
       INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
       NOT_FOUND           no such model is served
+      ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
       RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
       UNAVAILABLE         the audit log could not store the record; there is no decision
+      INTERNAL            a fault in the server, whose log has the cause
+
+    A refusal that was recorded names its record in the trailing metadata "loe-record-id".
     """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
@@ -46,8 +50,12 @@ class DecisionServiceAsyncStub:
     """Statuses:
       INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
       NOT_FOUND           no such model is served
+      ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
       RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
       UNAVAILABLE         the audit log could not store the record; there is no decision
+      INTERNAL            a fault in the server, whose log has the cause
+
+    A refusal that was recorded names its record in the trailing metadata "loe-record-id".
     """
 
     Decide: grpc.aio.UnaryUnaryMultiCallable[
@@ -70,8 +78,12 @@ class DecisionServiceServicer(metaclass=abc.ABCMeta):
     """Statuses:
       INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
       NOT_FOUND           no such model is served
+      ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
       RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
       UNAVAILABLE         the audit log could not store the record; there is no decision
+      INTERNAL            a fault in the server, whose log has the cause
+
+    A refusal that was recorded names its record in the trailing metadata "loe-record-id".
     """
 
     @abc.abstractmethod

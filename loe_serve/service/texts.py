@@ -1,0 +1,73 @@
+"""Answers and records as lines for people. They hold users' text as it is, unescaped."""
+
+import json
+
+from google.protobuf.struct_pb2 import Value
+
+from loe_serve.audit.records import Record, value_json
+from loe_serve.audit.replay import outcome_text
+from loe_serve.v1.decision_pb2 import ClauseTrace, DecideResponse
+
+RECORD_HEADINGS = f"{'Decision ID':32}  {'Time':27}  {'Digest':8}  Result"
+
+
+def record_line(record: Record) -> str:
+    header = record.header
+    return (
+        f"{header.decision_id}  {record.time_text}  {header.model_digest[:8]:8}  {_result(record)}"
+    )
+
+
+def record_lines(record: Record) -> list[str]:
+    header, payload = record.header, record.payload
+    facts = {
+        "Record": header.decision_id,
+        "Time": record.time_text,
+        "Request ID": header.request_id,
+        "Subject": payload.subject_ref if payload else "",
+        "Model": header.model_digest and f"{header.model} ({header.model_digest})",
+        "Chain": f"{header.chain}, number {header.sequence}",
+        "Result": _result(record),
+        "Error": payload.error if payload else "",
+        "Payload": "" if payload else "missing",
+    }
+    lines = [f"{name:11} {text}" for name, text in facts.items() if text]
+    if payload and (inputs := payload.inputs.fields):
+        lines += ["Inputs", *(f"  {name} = {_value(inputs[name])}" for name in sorted(inputs))]
+    return lines
+
+
+def answer_lines(answer: DecideResponse) -> list[str]:
+    """The probabilities, the fired rule, the trace and the warnings."""
+    lines = []
+    if answer.probabilities:
+        shares = sorted(answer.probabilities.items(), key=lambda item: (-item[1], item[0]))
+        lines.append("Probabilities: " + ", ".join(f"{label} {p:.1%}" for label, p in shares))
+    if answer.HasField("rule"):
+        rule, trace = answer.rule, answer.trace
+        quality = f"squared error {rule.squared_error:.6g}"
+        if rule.HasField("precision"):
+            quality = f"precision {rule.precision:.1%}"
+        lines.append(f"Rule {rule.rank} ({rule.id}) fired: {rule.text}")
+        lines.append(f"  {quality}, coverage {rule.coverage:.1%}; {trace.summary}")
+        lines += map(_clause_line, trace.clauses)
+        for other in trace.passed_over:
+            lines.append(f"Rule {other.rank} ({other.id}, {other.prediction}) was passed over")
+            lines += map(_clause_line, other.failed)
+        for other in trace.also_matched:
+            lines.append(f"Rule {other.rank} ({other.id}, {other.prediction}) also matched")
+    return lines + [f"Warning: {warning.text}" for warning in answer.warnings]
+
+
+def _result(record: Record) -> str:
+    header = record.header
+    return outcome_text(header.outcome) if record.is_decision else f"refused: {header.refusal.code}"
+
+
+def _clause_line(clause: ClauseTrace) -> str:
+    observed = "missing" if clause.observed.HasField("null_value") else _value(clause.observed)
+    return f"  {'held' if clause.held else 'failed':6}  {clause.text}  (observed: {observed})"
+
+
+def _value(value: Value) -> str:
+    return json.dumps(value_json(value), ensure_ascii=False)
