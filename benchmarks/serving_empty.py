@@ -1,0 +1,21 @@
+"""The floor: a threaded grpcio server whose handler parses nothing and answers nothing."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+
+from loe_serve.service.server import THREADS
+
+
+def answer_nothing(request: bytes, context: grpc.ServicerContext) -> bytes:
+    return b""
+
+
+if __name__ == "__main__":
+    server = grpc.server(ThreadPoolExecutor(THREADS), options=[("grpc.so_reuseport", 0)])
+    methods = {"Call": grpc.unary_unary_rpc_method_handler(answer_nothing)}
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("Empty", methods)])
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    print(f"listening on 127.0.0.1:{port}", flush=True)
+    server.wait_for_termination()

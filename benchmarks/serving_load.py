@@ -1,0 +1,93 @@
+"""Drives a gRPC server with h2load, and measures it. Linux only: CPU time comes from /proc."""
+
+import os
+import re
+import struct
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+_ROUND_SECONDS = 300
+_GRPC_PREFIX = struct.Struct(">BI")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    process_id: int
+    address: str
+    method: str
+
+
+@dataclass(frozen=True)
+class Exchange:
+    request: bytes
+    answer_bytes: int
+    """The length of the right answer, which the caller has seen and checked."""
+
+
+@dataclass
+class Measurement:
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    latencies_us: list[int] = field(default_factory=list)
+
+    @property
+    def rate(self) -> float:
+        return len(self.latencies_us) / self.seconds
+
+    @property
+    def cpu_us(self) -> float:
+        return self.cpu_seconds / len(self.latencies_us) * 1e6
+
+    def latency_ms(self, percentile: float) -> float:
+        return float(np.percentile(self.latencies_us, percentile)) / 1000
+
+    def add(self, other: "Measurement") -> None:
+        self.seconds += other.seconds
+        self.cpu_seconds += other.cpu_seconds
+        self.latencies_us += other.latencies_us
+
+
+def drive(endpoint: Endpoint, exchanges: list[Exchange], calls: int, folder: Path) -> Measurement:
+    """One caller for each exchange makes `calls` calls in turn, on its own connection."""
+    logs = [folder / f"caller{index}.log" for index in range(len(exchanges))]
+    cpu_before = _cpu_seconds(endpoint.process_id)
+    callers = [
+        _start_caller(endpoint, exchange, calls, log)
+        for exchange, log in zip(exchanges, logs, strict=True)
+    ]
+    try:
+        reports = [caller.communicate(timeout=_ROUND_SECONDS)[0] for caller in callers]
+    finally:
+        for caller in callers:
+            caller.kill()
+    cpu_seconds = _cpu_seconds(endpoint.process_id) - cpu_before
+
+    # h2load counts a gRPC error as a success, but an error has no body.
+    for exchange, report in zip(exchanges, reports, strict=True):
+        received = re.search(r"\((\d+)\) data", report)
+        if not received or int(received[1]) != calls * (_GRPC_PREFIX.size + exchange.answer_bytes):
+            raise SystemExit(f"{endpoint.method} gave unexpected answers:\n{report}")
+    starts, _, latencies = np.vstack([np.loadtxt(log, dtype=np.int64) for log in logs]).T
+    seconds = ((starts + latencies).max() - starts.min()) / 1e6
+    return Measurement(float(seconds), cpu_seconds, latencies.tolist())
+
+
+def _start_caller(
+    endpoint: Endpoint, exchange: Exchange, calls: int, log: Path
+) -> subprocess.Popen[str]:
+    body = log.with_suffix(".body")
+    body.write_bytes(_GRPC_PREFIX.pack(0, len(exchange.request)) + exchange.request)
+    log.unlink(missing_ok=True)
+    command = ["h2load", f"--requests={calls}", f"--data={body}", f"--log-file={log}"]
+    command += ["--header=content-type: application/grpc", "--header=te: trailers"]
+    command += [f"http://{endpoint.address}{endpoint.method}"]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def _cpu_seconds(process_id: int) -> float:
+    """User and system time of all of the process's threads."""
+    fields = Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -1,0 +1,137 @@
+"""Starts the three servers on loopback, and checks each one's answer to every row."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import grpc
+import numpy as np
+import pandas as pd
+from serving_load import Endpoint, Exchange
+
+from loe_serve import load
+from loe_serve.v1.decision_pb2 import DecideRequest, DecideResponse
+
+_HERE = Path(__file__).parent
+_START_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class Server:
+    endpoint: Endpoint
+    exchanges: list[Exchange]
+
+
+@contextmanager
+def loe_serve(model_file: Path, audit: Path, rows: pd.DataFrame) -> Iterator[Server]:
+    command = [sys.executable, "-m", "loe_serve", "serve", model_file, "--port", "0"]
+    with _process([*command, "--audit", audit], stdout=subprocess.PIPE) as process:
+        endpoint = _announced(process, "/loe_serve.v1.DecisionService/Decide")
+        requests = _decide_requests(rows)
+        answers = _call_each(endpoint, requests)
+        for answer, label in zip(answers, load(model_file).predict(rows), strict=True):
+            response = DecideResponse.FromString(answer)
+            if response.prediction != label or not response.trace.clauses:
+                raise SystemExit(f"loe-serve gave a wrong answer:\n{response}")
+        yield _server(endpoint, requests, answers)
+
+
+@contextmanager
+def empty_handler(rows: pd.DataFrame) -> Iterator[Server]:
+    with _process([sys.executable, _HERE / "serving_empty.py"], stdout=subprocess.PIPE) as process:
+        endpoint = _announced(process, "/Empty/Call")
+        requests = _decide_requests(rows)
+        yield _server(endpoint, requests, _call_each(endpoint, requests))
+
+
+@contextmanager
+def mlserver(
+    python: Path, folder: Path, x: pd.DataFrame, y: pd.Series, rows: pd.DataFrame
+) -> Iterator[Server]:
+    folder.mkdir()
+    np.savez(
+        folder / "table.npz", x=x.to_numpy(float), y=y.factorize()[0], rows=rows.to_numpy(float)
+    )
+    subprocess.run([python, _HERE / "serving_mlserver.py", folder], check=True)
+    grpc_port, http_port = _free_ports(2)
+    settings = {
+        "debug": False,
+        "parallel_workers": 0,
+        "host": "127.0.0.1",
+        "grpc_port": grpc_port,
+        "http_port": http_port,
+        "metrics_endpoint": None,
+    }
+    (folder / "settings.json").write_text(json.dumps(settings))
+    prepared = json.loads((folder / "exchanges.json").read_text())
+    requests = [bytes.fromhex(item["request"]) for item in prepared]
+    command = [python, "-c", "from mlserver.cli import main; main()", "start", folder]
+    with (
+        (folder / "log").open("w") as log,
+        _process(command, cwd=folder, stdout=log, stderr=log) as process,
+    ):
+        method = "/inference.GRPCInferenceService/ModelInfer"
+        endpoint = Endpoint(process.pid, f"127.0.0.1:{grpc_port}", method)
+        deadline = time.monotonic() + _START_SECONDS
+        while "Loaded model 'tree'" not in (said := (folder / "log").read_text()):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise SystemExit(f"MLServer did not start:\n{said}")
+            time.sleep(0.2)
+        answers = _call_each(endpoint, requests)
+        for answer, item in zip(answers, prepared, strict=True):
+            if not answer.endswith(bytes.fromhex(item["label"])):
+                raise SystemExit(f"MLServer gave a wrong answer: {answer!r}")
+        yield _server(endpoint, requests, answers)
+
+
+@contextmanager
+def _process(command: list[Any], **options: Any) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen(command, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            try:
+                process.wait(20)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+def _announced(process: subprocess.Popen[str], method: str) -> Endpoint:
+    assert process.stdout
+    _, ready, address = process.stdout.readline().strip().partition("listening on ")
+    if not ready:
+        raise SystemExit(f"the server of {method} did not start")
+    return Endpoint(process.pid, address, method)
+
+
+def _decide_requests(rows: pd.DataFrame) -> list[bytes]:
+    requests = []
+    for index, features in enumerate(rows.to_dict("records")):
+        request = DecideRequest(subject_ref=f"applicant-{index}")
+        request.features.update({str(name): value for name, value in features.items()})
+        requests.append(request.SerializeToString())
+    return requests
+
+
+def _call_each(endpoint: Endpoint, requests: list[bytes]) -> list[bytes]:
+    with grpc.insecure_channel(endpoint.address) as channel:
+        call: Any = channel.unary_unary(endpoint.method)
+        return [call(request, timeout=_START_SECONDS, wait_for_ready=True) for request in requests]
+
+
+def _server(endpoint: Endpoint, requests: list[bytes], answers: list[bytes]) -> Server:
+    return Server(endpoint, list(map(Exchange, requests, map(len, answers))))
+
+
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in held]

@@ -1,0 +1,133 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from hashlib import sha256
+
+import pytest
+
+from loe_serve import AuditError
+from loe_serve.audit.locations import open_store
+from loe_serve.audit.records import EPOCH, Entry, Event
+from loe_serve.audit.store import Filter
+from loe_serve.audit.verification import Verification
+from loe_serve.audit.writer import Writer
+from loe_serve.v1.audit_pb2 import Outcome, RecordHeader, RecordPayload
+from tests.service.support import break_writes, mend_writes, run_sql
+
+
+def entry(request_id="", subject_ref="", rule_id="r1"):
+    event = Event.of(RecordHeader(outcome=Outcome(prediction="good", rule_id=rule_id)))
+    payload = RecordPayload(subject_ref=subject_ref).SerializeToString()
+    return Entry(event, request_id, subject_ref, payload)
+
+
+def summary(store):
+    check = Verification(store)
+    return list(check), check.records, check.chains
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "odd ?#% name.db"
+
+
+@pytest.fixture
+def store(path):
+    with open_store(path, write=True) as opened:
+        yield opened
+
+
+def test_the_stored_bytes_follow_the_specification(store):
+    with Writer(store) as writer:
+        ids = writer.append([entry(subject_ref="c-1")] * 2) + writer.append([entry()])
+    link, salts = bytes(32), set()
+    for sequence, stored in enumerate(store.stored_records(), 1):
+        header = RecordHeader.FromString(stored.header)
+        link = sha256(link + stored.header).digest()
+        salts.add(stored.salt)
+        assert (stored.link, header.sequence) == (link, sequence)
+        assert header.commitment == sha256(stored.salt + stored.payload).digest()
+        assert ids[sequence - 1] == f"{header.time_us:014x}{header.chain}{sequence == 2:06x}"
+    assert len(salts) == 3
+
+
+def test_two_writers_share_a_file_and_its_request_ids(store, path):
+    with (
+        open_store(path, write=True) as other,
+        Writer(store) as first,
+        Writer(other) as second,
+        ThreadPoolExecutor(8) as pool,
+    ):
+        calls = [(w, entry(f"r-{n}")) for n in range(40) for w in (first, second)]
+        receipts = list(pool.map(lambda call: call[0].append([call[1]])[0], calls))
+    assert sum(isinstance(receipt, str) for receipt in receipts) == 40
+    assert summary(store)[:2] == ([], 40)
+
+
+def test_a_failed_commit_leaves_nothing_and_starts_a_new_chain(store, path):
+    with Writer(store) as writer:
+        writer.append([entry()])
+        break_writes(path)
+        with pytest.raises(AuditError, match="not recorded"):
+            writer.append([entry("r-1"), entry()])
+        mend_writes(path)
+        writer.append([entry("r-1")])
+    assert summary(store) == ([], 2, 2)
+
+
+def test_a_clock_that_steps_back_or_stands_starts_a_new_chain(store):
+    ticks = iter([5000, 6000, 2000, 2000])
+    with Writer(store, lambda: next(ticks)) as writer:
+        for _ in range(4):
+            writer.append([entry()])
+    assert summary(store) == ([], 4, 3)
+
+
+def test_a_closed_writer_refuses(store):
+    writer = Writer(store)
+    writer.close()
+    with pytest.raises(AuditError, match="closed"):
+        writer.append([entry()])
+
+
+def test_filters_hold_across_pages(store):
+    seconds = iter([10**9, 2 * 10**9, 3 * 10**9])
+    with Writer(store, lambda: next(seconds)) as writer:
+        group = [entry(subject_ref=f"c-{n}", rule_id=f"r{n % 2}") for n in range(600)]
+        ids = [writer.append(group) for _ in range(3)]
+
+    def found(**conditions):
+        return [record.header.decision_id for record in store.records(Filter(**conditions))]
+
+    two, three = (EPOCH + timedelta(seconds=n) for n in (2, 3))
+    assert found() == ids[0] + ids[1] + ids[2]
+    assert found(since=two, until=three) == ids[1]
+    assert found(since=two, rule_id="r1") == (ids[1] + ids[2])[1::2]
+    assert found(subject_ref="c-7") == [some[7] for some in ids]
+    assert found(until=EPOCH - timedelta(days=1)) == []
+
+
+def test_a_new_log_is_private(store, path):
+    assert path.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("write", [False, True])
+def test_foreign_files_are_named_and_left_alone(tmp_path, write):
+    (tmp_path / "text").write_text("income,debt\n" * 100)
+    run_sql(tmp_path / "other.db", "CREATE TABLE meta (x); INSERT INTO meta VALUES (1)")
+    for path in (tmp_path / "text", tmp_path / "other.db"):
+        before = path.read_bytes()
+        with pytest.raises(AuditError, match="not a loe-serve audit log"):
+            open_store(path, write=write)
+        assert path.read_bytes() == before
+
+
+def test_a_newer_log_names_both_versions(store, path):
+    run_sql(path, "UPDATE meta SET value = '2'")
+    with pytest.raises(AuditError, match="version 2 and this release reads up to 1"):
+        open_store(path)
+
+
+def test_a_url_is_refused_without_its_password():
+    with pytest.raises(AuditError, match="mysql:// is not supported") as caught:
+        open_store("mysql://user:secret@example.invalid/log", write=True)
+    assert "secret" not in str(caught.value)

@@ -1,0 +1,78 @@
+"""A rule set small enough to follow by eye, and a real server around any model."""
+
+import sqlite3
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from loe_serve.audit.locations import open_store
+from loe_serve.service.client import Client
+from loe_serve.service.server import serving
+from tests.cases import model_from_case
+
+APPLICANT = {"income": 5000, "debt": 10, "housing": "own"}
+
+
+def clause(feature, above=None, at_most=None, values=(), missing=False):
+    span = None if above is None and at_most is None else {"above": above, "at_most": at_most}
+    return {"feature": feature, "range": span, "values": values, "missing": missing}
+
+
+def rule(name, label, correct, *clauses):
+    return {"id": name, "label": label, "matched": 100, "correct": correct, "clauses": clauses}
+
+
+def rule_set(features, *rules):
+    case = {"training_rows": 1000, "classes": ["bad", "good"], "features": features, "rules": rules}
+    return model_from_case(case)[0]
+
+
+def small_model():
+    features = [
+        {"name": "income", "kind": "number", "special_values": [-9]},
+        {"name": "debt", "kind": "number", "never_missing": True},
+        {"name": "housing", "kind": "category", "categories": ["own", "rent"]},
+        {"name": "age", "kind": "number"},
+    ]
+    return rule_set(
+        features,
+        rule("poor", "bad", 95, clause("income", at_most=1000), clause("debt", above=50)),
+        rule("blank", "bad", 90, clause("income", missing=True)),
+        rule("owner", "good", 85, clause("income", above=3000), clause("housing", values=["own"])),
+        rule("light", "good", 80, clause("debt", at_most=20)),
+    )
+
+
+@dataclass
+class Service:
+    address: str
+    client: Client
+    audit: Path
+
+    def records(self):
+        with open_store(self.audit) as store:
+            return [record.to_json() for record in store.records()]
+
+
+@contextmanager
+def running(model, audit, name="loans"):
+    with serving(name, model, audit) as address, Client(address) as client:
+        yield Service(address, client, audit)
+
+
+def run_sql(path, script):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+
+
+def break_writes(path):
+    """Fails each commit half way: after its headers, at its payloads."""
+    run_sql(
+        path,
+        "CREATE TRIGGER broken BEFORE INSERT ON payloads"
+        " BEGIN SELECT RAISE(ABORT, 'secret cause'); END",
+    )
+
+
+def mend_writes(path):
+    run_sql(path, "DROP TRIGGER broken")
