@@ -1,6 +1,8 @@
 """Terminal output. Results go to stdout; progress and warnings go to stderr."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
@@ -34,3 +36,23 @@ def note(text: str) -> None:
 
 def warn(text: str) -> None:
     note(f"warning: {text}")
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    """Shows the trainer's stages on stderr: as bars on a terminal, and as lines elsewhere."""
+    from rich.progress import Progress
+
+    from loe_serve.train.progress import reporting
+
+    on_terminal = sys.stderr.isatty()
+    with Progress(console=console(stderr=True), transient=True, disable=not on_terminal) as bars:
+        bar = bars.add_task("Reading")
+
+        def show(stage: str, done: int, total: int) -> None:
+            bars.update(bar, description=stage, completed=done, total=total)
+            if not on_terminal and not done:
+                note(f"{stage}...")
+
+        with reporting(show):
+            yield

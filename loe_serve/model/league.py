@@ -66,6 +66,12 @@ class League:
                 counts |= expert.linear.matrix.any(axis=0) if expert.linear else True
         return frozenset(names.union(self.terms[term].feature for term in np.flatnonzero(counts)))
 
+    def surrogate_of(self, expert: int) -> tuple[Tree, int]:
+        """The tree that imitates the route to an expert, and the expert's class in it."""
+        if len(self.surrogates) == 1:
+            return self.surrogates[0], expert
+        return self.surrogates[expert], 1
+
     def distances(self, encoded: Floats) -> Floats:
         """(rows, experts): the L1 distance, or the squared Mahalanobis distance."""
         scales = np.array(self.scales)[self.active]

@@ -127,8 +127,12 @@ def _check_rule(rule: Rule, features: Mapping[str, Feature], target: Target) -> 
     _require(rule.id == rule_id(rule.clauses, label, target), f"{where} has another rule's ID")
     _check_tally(rule.matched, target, where)
     _check_tally(rule.decided, target, where)
-    counts = zip(rule.decided.rows, rule.matched.rows, target.totals.rows, strict=True)
-    _require(all(a <= b <= c for a, b, c in counts), f"{where} has counts that cannot be")
+    counts = zip(rule.decided.rows, rule.matched.rows, strict=True)
+    _require(
+        all(decided <= matched for decided, matched in counts)
+        and rule.matched.total_rows <= target.totals.total_rows,
+        f"{where} has counts that cannot be",
+    )
     stated = rule.precision if target.classes else rule.squared_error
     _require(
         stated is not None

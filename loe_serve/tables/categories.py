@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from loe_serve.errors import DataError
+from loe_serve.limits import MAX_CATEGORIES
 from loe_serve.tables.cells import Column
-from loe_serve.tables.options import MAX_CATEGORIES, ReadOptions
+from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.spelling import MISSING_CATEGORY, category_text, folded
 
 

@@ -5,9 +5,6 @@ from typing import Annotated
 
 from loe_serve.errors import DataError
 
-MAX_COLUMNS = 2_000
-MAX_CATEGORIES = 1_000
-
 
 @dataclass(frozen=True)
 class ReadOptions:

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from loe_serve.errors import DataError
+from loe_serve.limits import MAX_COLUMNS
 from loe_serve.tables.cells import Block, Column, Source, is_blank
 from loe_serve.tables.delimited import open_delimited
-from loe_serve.tables.options import MAX_COLUMNS, ReadOptions
+from loe_serve.tables.options import ReadOptions
 
 
 class Table:

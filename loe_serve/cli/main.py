@@ -1,0 +1,39 @@
+"""The entry point: every command, and the one place where errors become messages."""
+
+import io
+import os
+import sys
+import warnings
+
+import typer
+
+from loe_serve.cli import audit, demo, predict, serve, show, train
+from loe_serve.cli.output import note, warn
+from loe_serve.errors import LoeError
+
+app = typer.Typer(
+    help="Learn small ranked rule sets, and serve them as audited decisions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo.demo, train.train, show.show, predict.predict, serve.serve):
+    app.command()(command)
+app.add_typer(audit.app, name="audit")
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    warnings.showwarning = lambda message, *_, **__: warn(str(message))
+    try:
+        app(prog_name="loe")
+    except LoeError as error:
+        note(f"error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        note(f"error: {where}{error.strerror or error}")
+        sys.exit(1)

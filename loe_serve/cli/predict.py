@@ -1,0 +1,52 @@
+"""`loe predict`."""
+
+import io
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loe_serve.cli.options import DataFile, ModelFile, check_output, reads_a_table
+from loe_serve.cli.output import warn
+from loe_serve.errors import DataError
+from loe_serve.files import atomic_write
+from loe_serve.tables.options import ReadOptions
+
+
+@reads_a_table
+def predict(
+    model: ModelFile,
+    data: DataFile,
+    *,
+    carry: Annotated[list[str] | None, typer.Option(help="A column to copy, as an ID.")] = None,
+    out: Annotated[Path | None, typer.Option(help="A file to write, in place of stdout.")] = None,
+    reading: ReadOptions,
+) -> None:
+    """Score a table, and write CSV with one line for each row. Nothing is audited."""
+    from loe_serve.cli.scoring import feature_chunks, result_columns
+    from loe_serve.model.model import load
+    from loe_serve.tables.writing import CsvWriter
+
+    if out:
+        check_output(out, model, data)
+    loaded = load(model)
+    unseen: Counter[str] = Counter()
+    with ExitStack() as stack:
+        stream, writer = sys.stdout, None
+        if out:
+            stream = io.TextIOWrapper(stack.enter_context(atomic_write(out)), "utf-8", newline="")
+        for chunk in feature_chunks(loaded.required, data, reading, carry or ()):
+            columns = loaded.read(chunk)
+            unseen.update({name: int(columns.unseen(name).sum()) for name in columns.features})
+            results = result_columns(loaded, columns)
+            if clash := results.keys() & set(carry or ()):
+                raise DataError(f"--carry {min(clash)} is also a result's name; use --rename")
+            results = {name: chunk[name] for name in carry or ()} | results
+            writer = writer or CsvWriter(stream, list(results))
+            writer.write(list(results.values()))
+        stream.flush()
+    for name, rows in (+unseen).items():
+        warn(f"{name} has a value that training never saw in {rows:,} of the rows")

@@ -1,0 +1,124 @@
+"""`loe train`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from loe_serve.cli.options import DataFile, check_output, reads_a_table
+from loe_serve.cli.output import note, progress_bars, warn
+from loe_serve.errors import DataError
+from loe_serve.tables.options import ReadOptions
+
+# A target of whole numbers with more values than this is taken as a quantity.
+_MOST_NUMBERED_CLASSES = 20
+
+
+class Task(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
+class Learner(StrEnum):
+    RULES = "rules"
+    TREE_LEAGUE = "tree-league"
+    LINEAR_LEAGUE = "linear-league"
+
+
+Names = list[str] | None
+
+
+@reads_a_table
+def train(
+    data: DataFile,
+    *,
+    target: Annotated[str, typer.Option(help="The column to predict.")],
+    out: Annotated[Path, typer.Option(help="The model file to write.")],
+    kind: Annotated[Learner, typer.Option(help="What the model answers by.")] = Learner.RULES,
+    task: Annotated[Task | None, typer.Option(help="By default, told from the target.")] = None,
+    special_values: Annotated[
+        Names,
+        typer.Option(help="Codes that are not quantities: -7,-8 for all, or COLUMN=-7,-8 for one."),
+    ] = None,
+    weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
+    balanced: Annotated[bool, typer.Option("--balanced", help="Weigh classes equally.")] = False,
+    ignore: Annotated[Names, typer.Option(help="A column not to learn from.")] = None,
+    keep: Annotated[Names, typer.Option(help="Learn from this ID-like or date column.")] = None,
+    max_rules: Annotated[int, typer.Option(min=1, help="The most rules.")] = 12,
+    max_clauses: Annotated[int, typer.Option(min=1, help="The most clauses in a rule.")] = 4,
+    min_rows: Annotated[int | None, typer.Option(min=1, help="Rows a rule must decide.")] = None,
+    experts: Annotated[int, typer.Option(min=1, help="Experts in the league.")] = 3,
+    depth: Annotated[int, typer.Option(min=1, help="The depth of a tree expert.")] = 2,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
+    reading: ReadOptions,
+) -> None:
+    """Learn a model from a table, and print it."""
+    import pandas as pd
+
+    import loe_serve
+    from loe_serve.cli.describe import print_model
+    from loe_serve.tables.training import read_training_table
+
+    check_output(out, data)
+    table = read_training_table(
+        data, reading, target=target, weight=weight, ignore=ignore or (), keep=keep or ()
+    )
+    for warning in table.warnings:
+        warn(warning)
+    classifies = _task(table.target, target, task) is Task.CLASSIFICATION
+    if balanced and not classifies:
+        raise DataError("--balanced needs a target of classes")
+    categorical = [name for name, column in table.columns.items() if column.dtype == object]
+    numbers = [name for name in table.columns if name not in categorical]
+    shared: dict[str, Any] = {
+        "special_values": _special_values(special_values or [], numbers),
+        "categorical": categorical,
+        "random_state": seed,
+        "n_jobs": -1,
+        **({"class_weight": "balanced"} if balanced else {}),
+    }
+    league_class = loe_serve.LoEClassifier if classifies else loe_serve.LoERegressor
+    league = league_class(n_experts=experts, max_depth=depth)
+    if kind is Learner.RULES:
+        rule_class = loe_serve.RuleLoEClassifier if classifies else loe_serve.RuleLoERegressor
+        estimator = rule_class(
+            max_rules=max_rules, max_clauses=max_clauses, min_rows=min_rows, league=league, **shared
+        )
+    else:
+        estimator = league.set_params(expert=kind.removesuffix("-league"), **shared)
+    with progress_bars():
+        estimator.fit(table.columns, pd.Series(table.target, name=target), table.weights)
+    estimator.save(out)
+    print_model(estimator.model_)
+    note(f"wrote {out}")
+
+
+def _task(values: Any, name: str, asked: Task | None) -> Task:
+    if values.dtype.kind not in "if":
+        if asked is Task.REGRESSION:
+            raise DataError(f"--task regression needs numbers in {name!r}, not {values[0]!r}")
+        return Task.CLASSIFICATION
+    if values.dtype.kind == "f" and asked is Task.CLASSIFICATION:
+        raise DataError(f"{name!r} holds fractions; to use them as classes pass --text {name}")
+    if asked:
+        return asked
+    distinct = len(set(values.tolist()))
+    is_classes = values.dtype.kind == "i" and distinct <= _MOST_NUMBERED_CLASSES
+    task = Task.CLASSIFICATION if is_classes else Task.REGRESSION
+    if distinct > 2:
+        note(f"{name} has {distinct:,} different numbers, so this is a {task}; --task overrides")
+    return task
+
+
+def _special_values(entries: list[str], numbers: list[str]) -> dict[str, list[float]]:
+    by_column: dict[str, list[float]] = {}
+    for entry in entries:
+        name, _, listing = entry.rpartition("=")
+        try:
+            codes = [float(code) for code in listing.split(",")]
+        except ValueError:
+            raise DataError(f"--special-values takes numbers such as -7,-8: {entry!r}") from None
+        for column in [name] if name else numbers:
+            by_column.setdefault(column, []).extend(codes)
+    return by_column

@@ -1,0 +1,70 @@
+"""A model as plain data, for `loe show --json`."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from google.protobuf.json_format import MessageToDict
+
+from loe_serve.model.features import Feature
+from loe_serve.model.messages import to_message
+from loe_serve.model.model import Model
+from loe_serve.model.rules import Rule
+from loe_serve.model.target import Tally
+from loe_serve.v1 import model_pb2
+
+
+def model_json(model: Model) -> dict[str, Any]:
+    target = model.target
+    form = {
+        "digest": model.digest,
+        "format_version": model.format_version,
+        "target": list(target.names),
+        "classes": list(target.classes),
+        "class_weights": list(target.class_weights),
+        "training_rows": target.totals.total_rows,
+        "data_fingerprint": model.training.data_fingerprint,
+        "settings": {setting.name: json.loads(setting.json) for setting in model.training.settings},
+        "features": [_feature_json(feature) for feature in model.features],
+        "required_features": [feature.name for feature in model.required],
+        "rules": [rule_json(model, rule) for rule in model.rules],
+    }
+    if model.league and not model.rules:
+        league = to_message(model.league, model_pb2.League())
+        form["league"] = MessageToDict(league, preserving_proto_field_name=True)
+    return form
+
+
+def rule_json(model: Model, rule: Rule) -> dict[str, Any]:
+    classes = model.target.classes
+    if rule.label is None:
+        answer: dict[str, Any] = {"values": list(rule.output), "squared_error": rule.squared_error}
+    else:
+        answer = {
+            "label": classes[rule.label],
+            "probabilities": dict(zip(classes, rule.output, strict=True)),
+            "precision": rule.precision,
+            "correct": rule.matched.rows[rule.label],
+        }
+    return {
+        "id": rule.id,
+        "text": model.rule_text(rule),
+        "clauses": [clause.to_json() for clause in rule.clauses],
+        **answer,
+        "coverage": rule.coverage,
+        "matched": rule.matched.total_rows,
+        "decided": rule.decided.total_rows,
+        "counts": {"matched": _tally_json(rule.matched), "decided": _tally_json(rule.decided)},
+        "basis": rule.basis,
+        "expert": rule.expert,
+        "origins": {clause.feature: clause.origin for clause in rule.clauses},
+    }
+
+
+def _feature_json(feature: Feature) -> dict[str, Any]:
+    listed = "special_values" if feature.is_number else "categories"
+    return {"name": feature.name, "kind": feature.kind, listed: list(feature.listed)}
+
+
+def _tally_json(tally: Tally) -> dict[str, Any]:
+    return {name: list(values) for name, values in asdict(tally).items() if values}

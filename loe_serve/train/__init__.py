@@ -1,0 +1,1 @@
+"""Learning: the league, its surrogates, the rules and the scikit-learn estimators."""

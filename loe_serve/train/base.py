@@ -1,0 +1,209 @@
+"""What the four estimators share: scikit-learn's conventions over one stored Model."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Annotated, Any, Literal, Self, get_type_hints
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from loe_serve.errors import DataError
+from loe_serve.model.columns import as_column, column_names
+from loe_serve.model.counting import Sample
+from loe_serve.model.model import Model, Setting, Training
+from loe_serve.model.values import Floats
+from loe_serve.train import dataset
+
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """Parameters are dataclass fields, and `fit` checks each against its annotation."""
+
+    special_values: Sequence[float] | Mapping[str, Sequence[float]] | None = None
+    categorical: Sequence[str] | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learns from a DataFrame, whose column names the model keeps, or from a 2-D array."""
+        self._check_parameters()
+        sample = self._read_sample(X, y, sample_weight)
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        elif seed < 0:
+            raise DataError(f"random_state must not be negative, got {seed}")
+        settings = {**self.get_params(deep=False), "random_state": int(seed)}
+        training = Training(_settings(settings), dataset.fingerprint(sample))
+        self.model_: Model = self._learn(sample, int(seed), training)
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model file that `load` and `loe serve` read."""
+        check_is_fitted(self)
+        self.model_.save(path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _learn(self, sample: Sample, seed: int, training: Training) -> Model:
+        raise NotImplementedError
+
+    def _sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
+        raise NotImplementedError
+
+    def _check_parameters(self) -> None:
+        for name, adapter in _adapters(type(self)).items():  # type: ignore[arg-type]
+            value = getattr(self, name)
+            try:
+                adapter.validate_python(_plain(value), strict=True)
+            except ValidationError as error:
+                wanted = "; or ".join(dict.fromkeys(e["msg"].lower() for e in error.errors()))
+                raise DataError(f"{name}={value!r} is not valid: {wanted}") from None
+
+    def _read_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+        if y is None:
+            raise DataError("fit requires y to be passed, but the target y is None")
+        if isinstance(X, Mapping):
+            X = pd.DataFrame(X, copy=False)
+        if (names := column_names(X)) and len(X):
+            validate_data(self, X, skip_check_array=True)
+            return self._sample({name: X[name] for name in names}, y, sample_weight)
+        matrix = self._matrix(X, reset=True)
+        return self._sample({f"x{i}": c for i, c in enumerate(matrix.T)}, y, sample_weight)
+
+    def _features(
+        self, table: dict[str, Any], y: NDArray[Any], sample_weight: Any
+    ) -> tuple[Any, NDArray[Any], Floats]:
+        """The columns, targets and weights of the rows that have any weight."""
+        rows = len(next(iter(table.values())))
+        if len(y) != rows:
+            raise DataError(f"X has {rows} rows but y has {len(y)}")
+        weights = dataset.read_weights(sample_weight, rows)
+        categorical = [*(() if self.categorical is None else self.categorical)]
+        categorical += [n for n, c in table.items() if str(getattr(c, "dtype", "")) == "category"]
+        kept = slice(None) if weights.all() else weights > 0
+        arrays = {name: as_column(values)[kept] for name, values in table.items()}
+        columns = dataset.read_features(arrays, self.special_values, categorical)
+        return columns, y[kept], weights[kept]
+
+    def _table(self, X: Any) -> Any:
+        """A table to predict from. Columns go by name if it and the training table had names."""
+        check_is_fitted(self)
+        if column_names(X) and hasattr(self, "feature_names_in_"):
+            return X
+        return self._matrix(X, reset=False)
+
+    def _matrix(self, X: Any, *, reset: bool) -> NDArray[Any]:
+        if isinstance(X, list) and np.asarray(X).dtype.kind == "U":
+            X = np.array(X, dtype=object)  # keeps the numbers in mixed rows as numbers
+        matrix = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+        return np.asarray(matrix)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Labels (rows,), in the type that they were given in."""
+        table = self._table(X)
+        return self.model_.predict(table).astype(self.classes_.dtype, copy=False)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Probabilities (rows, classes), in the order of `classes_`."""
+        table = self._table(X)
+        return self.model_.predict_proba(table)
+
+    def _sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
+        name = _target_names(y, 1)[0]
+        y = column_or_1d(y, warn=True)
+        if blanks := int((pd.isna(y) | (y == "" if y.dtype.kind in "OU" else False)).sum()):
+            raise DataError(f"the target {name!r} is missing (NaN) in {blanks} of the rows")
+        if y.dtype == object:
+            y = np.asarray(pd.Series(y).infer_objects())
+            if y.dtype == object and not all(isinstance(label, str) for label in pd.unique(y)):
+                raise DataError(f"the target {name!r} mixes text with other labels")
+        positions, distinct = pd.factorize(y, sort=True)
+        self.classes_ = np.asarray(distinct, dtype=y.dtype)
+        check_classification_targets(self.classes_[: 1 if y.dtype.kind in "OUib" else None])
+        columns, positions, weights = self._features(table, positions, sample_weight)
+        return dataset.class_sample(
+            columns, self.classes_, positions, weights, name, self.class_weight
+        )
+
+
+class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    def predict(self, X: Any) -> Floats:
+        """Values (rows,), or (rows, outputs) for several targets."""
+        table = self._table(X)
+        return self.model_.predict(table)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
+        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        values = values.reshape(len(values), -1)
+        columns, values, weights = self._features(table, values, sample_weight)
+        return dataset.numeric_sample(columns, values, weights, _target_names(y, values.shape[1]))
+
+
+def _target_names(y: Any, outputs: int) -> list[str]:
+    names = list(getattr(y, "columns", [getattr(y, "name", None)]))
+    if len(names) == outputs and all(isinstance(name, str) and name for name in names):
+        return names
+    return ["target"] if outputs == 1 else [f"target{index}" for index in range(outputs)]
+
+
+@cache
+def _adapters(estimator: Any) -> dict[str, TypeAdapter[Any]]:
+    config = ConfigDict(arbitrary_types_allowed=True)
+    hints = get_type_hints(estimator, include_extras=True)
+    return {f.name: TypeAdapter(hints[f.name], config=config) for f in fields(estimator)}
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray | pd.Index) else value
+
+
+def _settings(parameters: Mapping[str, Any]) -> tuple[Setting, ...]:
+    return tuple(
+        Setting(name, json.dumps(value)) for name, value in sorted(_json(parameters).items())
+    )
+
+
+def _json(value: Any) -> Any:
+    """A setting as plain data that is the same on every run: no addresses, and no `n_jobs`."""
+    value = _plain(value)
+    if isinstance(value, Mapping):
+        items = sorted((str(key), item) for key, item in value.items())
+        return {key: _json(item) for key, item in items if key != "n_jobs"}
+    if isinstance(value, list | tuple):
+        return [_json(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, BaseEstimator):
+        return {type(value).__name__: _json(value.get_params(deep=False))}
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", exclude_defaults=True)
+    return getattr(value, "__qualname__", type(value).__name__)

@@ -1,0 +1,178 @@
+"""From a user's table to a Sample: the feature contract, the target and the weights."""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from loe_serve.errors import DataError
+from loe_serve.limits import MAX_CATEGORIES, MAX_COLUMNS
+from loe_serve.model.columns import Column, Columns, read_column
+from loe_serve.model.counting import Sample, profile, tally
+from loe_serve.model.features import Feature, Kind
+from loe_serve.model.target import LabelType, Target
+from loe_serve.model.values import Floats, is_missing, text_form
+
+SpecialValues = Sequence[float] | Mapping[str, Sequence[float]] | None
+ClassWeight = Mapping[Any, float] | str | None
+
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
+# With this many numbers in a column of text, the words in it are strays and not fellow categories.
+_MANY_NUMBERS = 10
+
+
+class _CellTypeError(DataError, TypeError):
+    """scikit-learn's callers expect a TypeError here."""
+
+
+def check_names(names: Collection[str], known: Collection[str], setting: str) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise DataError(f"{setting} names {unknown[0]!r}, which is not a feature")
+
+
+def read_features(
+    table: Mapping[str, Column], special_values: SpecialValues, categorical: Collection[str]
+) -> Columns:
+    """Infers each column's kind, and profiles it."""
+    if len(table) > MAX_COLUMNS:
+        raise DataError(f"the table has {len(table):,} features; the limit is {MAX_COLUMNS:,}")
+    check_names(categorical, table, "categorical")
+    if isinstance(special_values, Mapping):
+        check_names(special_values, table, "special_values")
+    features, arrays = [], []
+    for name, column in table.items():
+        if not name:
+            raise DataError("a column has no name")
+        codes = special_values
+        if isinstance(codes, Mapping):
+            codes = codes.get(name)
+        feature = _infer(name, column, () if codes is None else codes, name in categorical)
+        if not feature.is_number and isinstance(special_values, Mapping) and codes:
+            raise DataError(f"special_values names {name!r}, which holds categories")
+        arrays.append(read_column(feature, column))
+        features.append(replace(feature, profile=profile(feature, arrays[-1])))
+    return Columns(features, arrays, len(arrays[0]))
+
+
+def _infer(name: str, column: Column, codes: Sequence[float], is_category: bool) -> Feature:
+    if not np.isfinite(np.asarray(codes, dtype=float)).all():
+        raise DataError(f"special values must be finite numbers, got {list(codes)}")
+    number = Feature(name, Kind.NUMBER, tuple(sorted({float(code) for code in codes})))
+    if column.dtype.kind in "fiu" and not is_category:
+        return number
+    if column.dtype.kind in "mM":
+        raise DataError(f"column {name!r} holds dates or durations; turn it into a number")
+    types = set(map(type, column)) if column.dtype == object else {column.dtype.type}
+    for kind in types:
+        is_marker = kind in (type(None), type(pd.NA), type(pd.NaT))
+        if not is_marker and not issubclass(kind, str | Real | Decimal | np.bool_):
+            raise _CellTypeError(
+                f"column {name!r}: each argument must be a string or a number, not {kind.__name__}"
+            )
+    # Python's True equals 1, so only a column without booleans can be thinned by hashing.
+    cells = column if bool in types else pd.unique(column)
+    present = [value for value in cells if not is_missing(value)]
+    words = [value for value in present if isinstance(value, str | bool | np.bool_)]
+    if not is_category:
+        if not words:
+            return number
+        _refuse_stray_words(name, present, words)
+    category = Feature(name, Kind.CATEGORY)
+    categories = sorted({str(category.read(value)) for value in present})
+    if len(categories) > MAX_CATEGORIES:
+        raise DataError(
+            f"column {name!r} has {len(categories):,} categories; the limit is {MAX_CATEGORIES:,}"
+        )
+    return replace(category, categories=tuple(categories))
+
+
+def _refuse_stray_words(name: str, present: list[Any], words: list[Any]) -> None:
+    strays = [word for word in words if not _NUMBER.fullmatch(str(word))]
+    numbers = len(present) - len(strays)
+    mixed_types = len(words) < len(present)
+    if mixed_types or (strays and numbers > max(_MANY_NUMBERS, len(strays))):
+        raise DataError(
+            f"column {name!r} holds numbers and also {(strays or words)[0]!r}; make that a number "
+            "or missing, or list the column in `categorical`"
+        )
+
+
+def read_weights(sample_weight: Any, rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(rows)
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape != (rows,):
+        raise DataError(f"sample_weight has shape {weights.shape}, expected ({rows},)")
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise DataError("sample weights must be finite and not negative")
+    if not weights.any():
+        raise DataError("every sample weight is zero")
+    return weights
+
+
+def class_sample(
+    columns: Columns,
+    labels: NDArray[Any],
+    y: NDArray[Any],
+    weights: Floats,
+    name: str,
+    class_weight: ClassWeight,
+) -> Sample:
+    """`y` holds positions in `labels`."""
+    totals = tally(y, weights, len(labels))
+    if np.count_nonzero(totals.rows) < 2:
+        raise DataError(f"the target {name!r} has only one class, and a classifier needs two")
+    classes = tuple(text_form(label) or "" for label in labels)
+    if not all(classes):
+        raise DataError("labels must be text, numbers or booleans")
+    class_weights = _class_weights(class_weight, classes, np.array(totals.weights))
+    target = Target((name,), totals, classes, _label_type(labels[0]), class_weights)
+    return Sample(columns, y, weights, target)
+
+
+def numeric_sample(columns: Columns, y: Floats, weights: Floats, names: Sequence[str]) -> Sample:
+    """`y` is (rows, outputs)."""
+    return Sample(columns, y, weights, Target(tuple(names), tally(y, weights, 0)))
+
+
+def _label_type(label: object) -> LabelType:
+    if isinstance(label, bool | np.bool_):
+        return LabelType.BOOLEAN
+    if isinstance(label, Integral):
+        return LabelType.INTEGER
+    return LabelType.TEXT if isinstance(label, str) else LabelType.FLOAT
+
+
+def _class_weights(
+    class_weight: ClassWeight, classes: Sequence[str], totals: Floats
+) -> tuple[float, ...]:
+    if class_weight == "balanced":
+        even = totals.sum() / np.count_nonzero(totals)
+        return tuple(float(even / total) if total else 1.0 for total in totals)
+    given = class_weight if isinstance(class_weight, Mapping) else {}
+    by_text = {text_form(label): float(weight) for label, weight in given.items()}
+    for label, weight in by_text.items():
+        if label not in classes:
+            raise DataError(f"class_weight names {label!r}, but the labels are {list(classes)}")
+        if not 0 < weight < np.inf:
+            raise DataError(f"the class weight of {label!r} must be above 0, got {weight}")
+    return tuple(by_text.get(label, 1.0) for label in classes)
+
+
+def fingerprint(sample: Sample) -> str:
+    """The same for the same typed data, whichever file or frame it came from."""
+    contract = [[feature.name, feature.categories] for feature in sample.features]
+    digest = hashlib.sha256(json.dumps([contract, sample.target.classes]).encode())
+    arrays = [sample.columns[feature.name] for feature in sample.features]
+    for array in (*arrays, sample.y, sample.weights):
+        # One bit pattern for every NaN, and for both zeros.
+        digest.update(np.where(np.isnan(array), np.nan, array + 0.0).astype("<f8").tobytes())
+    return digest.hexdigest()

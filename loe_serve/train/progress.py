@@ -1,0 +1,29 @@
+"""Lets a caller watch long work, with no argument passed down through the estimators."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+Listener = Callable[[str, int, int], None]
+
+_listener: ContextVar[Listener] = ContextVar("listener", default=lambda *_: None)
+
+
+@contextmanager
+def reporting(listener: Listener) -> Iterator[None]:
+    """Calls `listener(stage, done, total)` as the work in the block advances."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def track(items: Iterable[T], stage: str, total: int) -> Iterator[T]:
+    report = _listener.get()
+    report(stage, 0, total)
+    for done, item in enumerate(items, start=1):
+        yield item
+        report(stage, done, total)

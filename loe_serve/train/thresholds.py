@@ -1,0 +1,22 @@
+"""Thresholds that read well and split the training rows exactly as the learner did."""
+
+from decimal import ROUND_CEILING, Decimal, localcontext
+from itertools import count
+
+
+def shortest_threshold(low: float, high: float) -> float:
+    """The shortest decimal t with low <= t < high: the nearest to the midpoint, then the lower.
+
+    Shortest means the fewest decimal places, and among whole numbers the fewest significant digits.
+    """
+    with localcontext(prec=800):  # exact for the difference of any two float64 values
+        start, stop = Decimal(repr(float(low))), Decimal(repr(float(high)))
+        middle = (start + stop) / 2
+        leading = abs(middle).adjusted()
+        for exponent in count(max(leading, 0), -1):
+            unit = Decimal(1).scaleb(exponent)
+            above = (middle / unit).to_integral_value(ROUND_CEILING) * unit
+            inside = [t for t in (above - unit, above) if low <= float(t) < high]
+            if inside:
+                return float(min(inside, key=lambda t: abs(t - middle))) + 0.0
+    raise AssertionError("the search ends at `low` at the latest")

@@ -1,0 +1,32 @@
+"""Runs `loe` in this process, through its real entry point."""
+
+import contextlib
+import io
+import warnings
+from dataclasses import dataclass
+from unittest.mock import patch
+
+from loe_serve.cli.main import main
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+
+def loe(*arguments, expect=0):
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        patch("sys.argv", ["loe", *map(str, arguments)]),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        warnings.catch_warnings(),
+    ):
+        try:
+            main()
+        except SystemExit as exit:
+            result = Result(exit.code or 0, out.getvalue(), err.getvalue())
+    assert result.code == expect, result
+    return result
