@@ -15,6 +15,11 @@ from loe_serve.errors import AuditError
 Receipt = str | Record
 """The ID of the new record, or the decision that already holds the entry's request ID."""
 
+# A commit costs more CPU than a decision, so a busy writer lets its next group grow for a moment.
+# The pause, in seconds, follows the size of the last group: a lone caller never waits.
+_PAUSE_PER_CALLER = 0.0003
+_LONGEST_PAUSE = 0.004
+
 
 class _Ticket:
     __slots__ = ("done", "entries", "failure", "receipts")
@@ -68,12 +73,16 @@ class Writer:
         self.close()
 
     def _commit_groups(self) -> None:
+        pause = 0.0
         while True:
             group = [self._queue.get()]
+            if pause:
+                time.sleep(pause)
             group += [self._queue.get() for _ in range(self._queue.qsize())]
             self._commit(group)
             if group[-1] is self._last:
                 return
+            pause = min(_PAUSE_PER_CALLER * (len(group) - 1), _LONGEST_PAUSE)
 
     def _commit(self, group: list[_Ticket]) -> None:
         entries = [entry for ticket in group for entry in ticket.entries]
