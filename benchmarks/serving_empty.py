@@ -1,10 +1,10 @@
-"""The floor: a threaded grpcio server whose handler parses nothing and answers nothing."""
+"""The floor: a grpcio server set up like ours, whose handler parses and answers nothing."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
-from loe_serve.service.server import THREADS
+from loe_serve.service.server import OPTIONS, THREADS, avoid_needless_preemption
 
 
 def answer_nothing(request: bytes, context: grpc.ServicerContext) -> bytes:
@@ -12,7 +12,8 @@ def answer_nothing(request: bytes, context: grpc.ServicerContext) -> bytes:
 
 
 if __name__ == "__main__":
-    server = grpc.server(ThreadPoolExecutor(THREADS), options=[("grpc.so_reuseport", 0)])
+    avoid_needless_preemption()
+    server = grpc.server(ThreadPoolExecutor(THREADS), options=OPTIONS)
     methods = {"Call": grpc.unary_unary_rpc_method_handler(answer_nothing)}
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("Empty", methods)])
     port = server.add_insecure_port("127.0.0.1:0")

@@ -20,12 +20,13 @@ def serve(
 ) -> None:
     """Answer gRPC calls with audited decisions, until SIGTERM or Ctrl-C."""
     from loe_serve.model.model import load
-    from loe_serve.service.server import serving
+    from loe_serve.service.server import avoid_needless_preemption, serving
 
     name, model = model_file.stem, load(model_file)
     stop = Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
+    avoid_needless_preemption()
     with serving(name, model, audit, host=host, port=port) as address:
         print(plain(f"{name} ({model.digest[:12]}) listening on {address}"), flush=True)
         # A signal that lands on another thread is handled only when this one wakes.

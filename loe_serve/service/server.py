@@ -1,9 +1,10 @@
 """The gRPC server, with standard health and reflection."""
 
 import os
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -24,11 +25,24 @@ SERVICE_NAME = decision_pb2.DESCRIPTOR.services_by_name["DecisionService"].full_
 # A thread waits for its call's commit, so this is also the most calls that share one.
 THREADS = 32
 _GRACE_SECONDS = 10.0
-_OPTIONS = (
+OPTIONS = (
     # Otherwise a second server on a busy port silently takes some of the calls.
     ("grpc.so_reuseport", 0),
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    ("grpc.enable_channelz", 0),
 )
+
+
+def avoid_needless_preemption() -> None:
+    """For a process that only serves. It holds for this thread and those that it starts later.
+
+    Linux lets a thread that wakes preempt a running one, only for it to wait for that one's GIL.
+    The batch policy stops this without lowering the priority, and saves about a fifth of the CPU.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 @contextmanager
@@ -47,7 +61,7 @@ def serving(
         Writer(store) as writer,
         ThreadPoolExecutor(THREADS, thread_name_prefix="grpc") as pool,
     ):
-        server = grpc.server(pool, options=_OPTIONS)
+        server = grpc.server(pool, options=OPTIONS)
         servicer = Servicer(Decider(ServedModel(name, model), writer))
         decision_pb2_grpc.add_DecisionServiceServicer_to_server(servicer, server)
         readiness = health.HealthServicer()
