@@ -8,7 +8,6 @@ import os
 import shutil
 import sys
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,8 +24,7 @@ from loe_serve.service.archive import Archive
 CALLERS = 32
 WARM_UP_CALLS = 10
 OURS = "loe-serve, trace and durable audit"
-MLSERVER = "MLServer, 12-leaf tree"
-MLSERVER_BARE = "MLServer, the same with its metrics off"
+MLSERVER = "MLServer, 12-leaf tree, neither"
 EMPTY = "Empty grpcio handler"
 
 
@@ -40,12 +38,10 @@ def main() -> None:
         model_file, audit = folder / "heloc.loe", folder / "audit.db"
         learner = RuleLoEClassifier(max_rules=12, special_values=[-7, -8, -9], random_state=0)
         learner.fit(x, y).save(model_file)
-        mlserver = partial(serving_servers.mlserver, options.mlserver)
         with ExitStack() as stack:
             starts = {
                 OURS: serving_servers.loe_serve(model_file, audit, rows),
-                MLSERVER: mlserver(folder / "tree", x, y, rows, metrics=True),
-                MLSERVER_BARE: mlserver(folder / "bare", x, y, rows, metrics=False),
+                MLSERVER: serving_servers.mlserver(options.mlserver, folder / "tree", x, y, rows),
                 EMPTY: serving_servers.empty_handler(rows),
             }
             servers = {name: stack.enter_context(start) for name, start in starts.items()}
@@ -110,10 +106,8 @@ def _report(results: dict[str, Measurement], rules: int, rows: int, records: int
             f"| {result.latency_ms(50):.1f} | {result.latency_ms(99):.1f} |"
         )
     speed = results[OURS].rate / results[MLSERVER].rate
-    bare_speed = results[OURS].rate / results[MLSERVER_BARE].rate
     cost = results[OURS].cpu_us / results[EMPTY].cpu_us
     print(f"\n- Calls per second: {speed:.2f} times MLServer's (target: at least 1.5).")
-    print(f"- With MLServer's metrics off: {bare_speed:.2f} times.")
     print(f"- CPU per call: {cost:.2f} times the empty handler's (target: at most 3).")
     print(f"- {rules} rules, {CALLERS} callers, {rows} different rows.")
     print(f"- {records:,} calls left as many audit records, which verify and replay.")

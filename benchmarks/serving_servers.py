@@ -1,4 +1,4 @@
-"""Starts the servers on loopback, and checks each one's answer to every row."""
+"""Starts the three servers on loopback, and checks each one's answer to every row."""
 
 import json
 import socket
@@ -53,22 +53,21 @@ def empty_handler(rows: pd.DataFrame) -> Iterator[Server]:
 
 @contextmanager
 def mlserver(
-    python: Path, folder: Path, x: pd.DataFrame, y: pd.Series, rows: pd.DataFrame, *, metrics: bool
+    python: Path, folder: Path, x: pd.DataFrame, y: pd.Series, rows: pd.DataFrame
 ) -> Iterator[Server]:
     folder.mkdir()
     np.savez(
         folder / "table.npz", x=x.to_numpy(float), y=y.factorize()[0], rows=rows.to_numpy(float)
     )
     subprocess.run([python, _HERE / "serving_mlserver.py", folder], check=True)
-    grpc_port, http_port, metrics_port = _free_ports(3)
+    grpc_port, http_port = _free_ports(2)
     settings = {
         "debug": False,
         "parallel_workers": 0,
         "host": "127.0.0.1",
         "grpc_port": grpc_port,
         "http_port": http_port,
-        "metrics_port": metrics_port,
-        "metrics_endpoint": "/metrics" if metrics else None,
+        "metrics_endpoint": None,
     }
     (folder / "settings.json").write_text(json.dumps(settings))
     prepared = json.loads((folder / "exchanges.json").read_text())
