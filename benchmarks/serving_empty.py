@@ -14,7 +14,7 @@ def answer_nothing(request: bytes, context: grpc.ServicerContext) -> bytes:
 if __name__ == "__main__":
     avoid_needless_preemption()
     server = grpc.server(ThreadPoolExecutor(THREADS), options=OPTIONS)
-    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+    methods: dict[str, "grpc.RpcMethodHandler[bytes, bytes]"] = {
         "Call": grpc.unary_unary_rpc_method_handler(answer_nothing)
     }
     server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("Empty", methods)])
