@@ -12,9 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-import serving_servers
-from serving_load import Measurement, drive
 
+from benchmarks import serving_servers
+from benchmarks.serving_load import Measurement, drive
 from loe_serve import RuleLoEClassifier, load
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.replay import Replay

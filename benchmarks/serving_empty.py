@@ -1,10 +1,10 @@
-"""The floor: a grpcio server set up like ours, whose handler parses and answers nothing."""
+"""The floor: a threaded grpcio server, the cheapest kind, whose handler does nothing."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
-from loe_serve.service.server import OPTIONS, THREADS, avoid_needless_preemption
+from loe_serve.service.server import OPTIONS, tune_process
 
 
 def answer_nothing(request: bytes, context: grpc.ServicerContext) -> bytes:
@@ -12,8 +12,8 @@ def answer_nothing(request: bytes, context: grpc.ServicerContext) -> bytes:
 
 
 if __name__ == "__main__":
-    avoid_needless_preemption()
-    server = grpc.server(ThreadPoolExecutor(THREADS), options=OPTIONS)
+    tune_process()
+    server = grpc.server(ThreadPoolExecutor(32), options=OPTIONS)
     methods: dict[str, "grpc.RpcMethodHandler[bytes, bytes]"] = {
         "Call": grpc.unary_unary_rpc_method_handler(answer_nothing)
     }

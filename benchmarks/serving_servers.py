@@ -14,8 +14,8 @@ from typing import Any
 import grpc
 import numpy as np
 import pandas as pd
-from serving_load import Endpoint, Exchange
 
+from benchmarks.serving_load import Endpoint, Exchange
 from loe_serve import load
 from loe_serve.v1.decision_pb2 import DecideRequest, DecideResponse
 

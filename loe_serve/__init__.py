@@ -7,11 +7,12 @@ from loe_serve.errors import AuditError, DataError, LoeError, ModelError, Unseen
 
 if TYPE_CHECKING:
     from loe_serve.model.model import Model, load
-    from loe_serve.service.client import Client
+    from loe_serve.service.client import Application, Client, ServiceError
     from loe_serve.train.league_estimators import LoEClassifier, LoERegressor
     from loe_serve.train.rule_estimators import RuleLoEClassifier, RuleLoERegressor
 
 __all__ = [
+    "Application",
     "AuditError",
     "Client",
     "DataError",
@@ -22,18 +23,21 @@ __all__ = [
     "ModelError",
     "RuleLoEClassifier",
     "RuleLoERegressor",
+    "ServiceError",
     "UnseenValueWarning",
     "load",
 ]
 
 # Imported on first use, so that serving never loads scikit-learn and `loe --help` stays quick.
 _HOMES = {
+    "Application": "service.client",
     "Client": "service.client",
     "LoEClassifier": "train.league_estimators",
     "LoERegressor": "train.league_estimators",
     "Model": "model.model",
     "RuleLoEClassifier": "train.rule_estimators",
     "RuleLoERegressor": "train.rule_estimators",
+    "ServiceError": "service.client",
     "load": "model.model",
 }
 

@@ -2,7 +2,6 @@
 
 import signal
 from pathlib import Path
-from threading import Event
 from typing import Annotated
 
 import typer
@@ -19,16 +18,22 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
 ) -> None:
     """Answer gRPC calls with audited decisions, until SIGTERM or Ctrl-C."""
+    import asyncio
+
+    import uvloop
+
     from loe_serve.model.model import load
-    from loe_serve.service.server import avoid_needless_preemption, serving
+    from loe_serve.service.server import serving, tune_process
 
     name, model = model_file.stem, load(model_file)
-    stop = Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    avoid_needless_preemption()
-    with serving(name, model, audit, host=host, port=port) as address:
-        print(plain(f"{name} ({model.digest[:12]}) listening on {address}"), flush=True)
-        # A signal that lands on another thread is handled only when this one wakes.
-        while not stop.wait(0.2):
-            pass
+
+    async def until_stopped() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        async with serving(name, model, audit, host=host, port=port) as address:
+            print(plain(f"{name} ({model.digest[:12]}) listening on {address}"), flush=True)
+            await stop.wait()
+
+    tune_process()
+    uvloop.run(until_stopped())

@@ -10,6 +10,7 @@ from loe_serve.model.decisions import Decision
 from loe_serve.model.messages import to_message
 from loe_serve.model.model import Model
 from loe_serve.service.inputs import drop_foreign, read_inputs
+from loe_serve.service.league_traces import LeagueTracer
 from loe_serve.service.traces import RuleTracer
 from loe_serve.v1.audit_pb2 import Outcome, RecordHeader, RecordPayload
 from loe_serve.v1.decision_pb2 import (
@@ -34,7 +35,7 @@ class ServedModel:
     def __init__(self, name: str, model: Model) -> None:
         self.name = name
         self.model = model
-        self._tracer = RuleTracer(model) if model.rules else None
+        self._tracer = RuleTracer(model) if model.rules else LeagueTracer(model)
         self._by_rule: dict[tuple[int, bool], tuple[bytes, Event]] = {}
 
     def decide(self, inputs: Struct) -> Decision:
@@ -44,7 +45,7 @@ class ServedModel:
         decision = self.decide(inputs)
         verdict, event = self._verdict(decision)
         response = DecideResponse.FromString(verdict)
-        if trace and self._tracer:
+        if trace:
             self._tracer.fill(response.trace, decision)
 
         payload = RecordPayload(subject_ref=subject_ref, inputs=inputs)

@@ -1,10 +1,11 @@
 """From a request to an answer whose record is durable. It knows no transport."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from loe_serve.audit.group_commit import GroupCommit
 from loe_serve.audit.records import Entry, Event, Record
-from loe_serve.audit.writer import Writer
 from loe_serve.errors import DataError
 from loe_serve.service.answers import ServedModel
 from loe_serve.service.archive import Archive
@@ -45,40 +46,40 @@ class _Draft(NamedTuple):
 
 
 class Decider:
-    """Safe to call from many threads. A refusal is a ServiceError, raised once it is recorded."""
+    """For one event loop. A refusal is a ServiceError, raised once it is recorded."""
 
-    def __init__(self, served: ServedModel, writer: Writer) -> None:
-        writer.store.archive(served.model)
+    def __init__(self, served: ServedModel, log: GroupCommit) -> None:
+        log.store.archive(served.model)
         self._served = served
-        self._writer = writer
-        self._archive = Archive(writer.store)
+        self._log = log
+        self._archive = Archive(log.store)
 
-    def describe(self, model_name: str) -> GetModelResponse:
+    async def describe(self, model_name: str) -> GetModelResponse:
         served = self._find(model_name)
         if served is None:
             raise _not_found(model_name)
         return served.description
 
-    def decide(self, request: DecideRequest) -> DecideResponse:
+    async def decide(self, request: DecideRequest) -> DecideResponse:
         call = _Call(request.model, self._find(request.model), trace=True)
         draft = self._draft(call, request)
         if _size(draft) > MAX_MESSAGE_BYTES:
             error = past_limit("the answer", _size(draft), MAX_MESSAGE_BYTES, "bytes")
             draft = _refusal(call, request, error)
-        (result,) = self._commit(call, [draft])
+        (result,) = await self._commit(call, [draft])
         if isinstance(result, ServiceError):
             raise result
         return result
 
-    def decide_batch(self, request: DecideBatchRequest) -> DecideBatchResponse:
+    async def decide_batch(self, request: DecideBatchRequest) -> DecideBatchResponse:
         call = _Call(request.model, self._find(request.model), trace=not request.omit_traces)
         try:
-            drafts = self._draft_batch(call, request.rows)
+            drafts = await self._draft_batch(call, request.rows)
         except ServiceError as error:
-            self._commit(call, [_refusal(call, BatchRow(), error)])
+            await self._commit(call, [_refusal(call, BatchRow(), error)])
             raise
         response = DecideBatchResponse()
-        for result in self._commit(call, drafts):
+        for result in await self._commit(call, drafts):
             row = response.results.add()
             if isinstance(result, ServiceError):
                 row.error.code = result.status
@@ -92,13 +93,15 @@ class Decider:
         served = self._served
         return served if model_name in ("", served.name, served.model.digest) else None
 
-    def _draft_batch(self, call: _Call, rows: Sequence[BatchRow]) -> list[_Draft]:
+    async def _draft_batch(self, call: _Call, rows: Sequence[BatchRow]) -> list[_Draft]:
         if call.served is None:
             raise _not_found(call.model_name)
         if len(rows) > MAX_BATCH_ROWS:
             raise past_limit("the batch", len(rows), MAX_BATCH_ROWS, "rows")
         # Retries are found first: an older model's answers count toward the size too.
-        earlier = self._writer.store.decided(row.request_id for row in rows)
+        request_ids = [row.request_id for row in rows if row.request_id]
+        decided = self._log.store.decided
+        earlier = await asyncio.to_thread(decided, request_ids) if request_ids else {}
         drafts: list[_Draft] = []
         size = 0
         for row in rows:
@@ -134,10 +137,10 @@ class Decider:
             return _Draft(application, self._archive.response(first, trace=call.trace), None)
         return _refusal(call, application, ServiceError(Status.ALREADY_EXISTS, _REUSED_ID))
 
-    def _commit(self, call: _Call, drafts: list[_Draft]) -> list[Result]:
+    async def _commit(self, call: _Call, drafts: list[_Draft]) -> list[Result]:
         results = [draft.result for draft in drafts]
         entries = {index: draft.entry for index, draft in enumerate(drafts) if draft.entry}
-        receipts = self._writer.append(list(entries.values())) if entries else []
+        receipts = await self._log.append(list(entries.values())) if entries else []
         retries = {}
         for index, receipt in zip(entries, receipts, strict=True):
             result = results[index]
@@ -148,7 +151,7 @@ class Decider:
             else:
                 result.decision_id = receipt
         if retries:
-            settled = self._commit(call, list(retries.values()))
+            settled = await self._commit(call, list(retries.values()))
             for index, result in zip(retries, settled, strict=True):
                 results[index] = result
         return results

@@ -1,7 +1,7 @@
 """The gRPC methods: each hands its request to the decider, and its error to the caller."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias, TypeVar
 
 import grpc
 
@@ -12,33 +12,32 @@ from loe_serve.v1.decision_pb2_grpc import DecisionServiceServicer
 
 Request = TypeVar("Request")
 Response = TypeVar("Response")
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 
 class Servicer(DecisionServiceServicer):
     def __init__(self, decider: Decider) -> None:
         self._decider = decider
 
-    def Decide(self, request: pb.DecideRequest, context: grpc.ServicerContext) -> pb.DecideResponse:
-        return _call(self._decider.decide, request, context)
+    async def Decide(self, request: pb.DecideRequest, context: Context) -> pb.DecideResponse:
+        return await _call(self._decider.decide, request, context)
 
-    def DecideBatch(
-        self, request: pb.DecideBatchRequest, context: grpc.ServicerContext
+    async def DecideBatch(
+        self, request: pb.DecideBatchRequest, context: Context
     ) -> pb.DecideBatchResponse:
-        return _call(self._decider.decide_batch, request, context)
+        return await _call(self._decider.decide_batch, request, context)
 
-    def GetModel(
-        self, request: pb.GetModelRequest, context: grpc.ServicerContext
-    ) -> pb.GetModelResponse:
-        return _call(self._decider.describe, request.model, context)
+    async def GetModel(self, request: pb.GetModelRequest, context: Context) -> pb.GetModelResponse:
+        return await _call(self._decider.describe, request.model, context)
 
 
-def _call(
-    method: Callable[[Request], Response], request: Request, context: grpc.ServicerContext
+async def _call(
+    method: Callable[[Request], Awaitable[Response]], request: Request, context: Context
 ) -> Response:
     try:
-        return method(request)
+        return await method(request)
     except Exception as error:
         refusal = refusal_for(error)
         if refusal.record_id:
             context.set_trailing_metadata(((RECORD_ID_KEY, refusal.record_id),))
-        context.abort(grpc.StatusCode[refusal.status], refusal.message)
+        await context.abort(grpc.StatusCode[refusal.status], refusal.message)

@@ -1,12 +1,13 @@
 """Answers and records as lines for people. They hold users' text as it is, unescaped."""
 
 import json
+from collections.abc import Iterable
 
 from google.protobuf.struct_pb2 import Value
 
 from loe_serve.audit.records import Record, value_json
 from loe_serve.audit.replay import outcome_text
-from loe_serve.v1.decision_pb2 import ClauseTrace, DecideResponse
+from loe_serve.v1.decision_pb2 import ClauseTrace, DecideResponse, LeagueTrace
 
 RECORD_HEADINGS = f"{'Decision ID':32}  {'Time':27}  {'Digest':8}  Result"
 
@@ -56,7 +57,28 @@ def answer_lines(answer: DecideResponse) -> list[str]:
             lines += map(_clause_line, other.failed)
         for other in trace.also_matched:
             lines.append(f"Rule {other.rank} ({other.id}, {other.prediction}) also matched")
+    if answer.trace.HasField("league"):
+        lines += [answer.trace.summary.capitalize(), *_league_lines(answer.trace.league)]
     return lines + [f"Warning: {warning.text}" for warning in answer.warnings]
+
+
+def _league_lines(trace: LeagueTrace) -> list[str]:
+    ends = "agrees" if trace.routing_agrees else "would have chosen otherwise"
+    lines = [f"  distances: {_numbers(trace.distances)}", f"The surrogate {ends}"]
+    lines += map(_clause_line, trace.routing_path)
+    if trace.expert_path:
+        lines += ["The expert's path", *map(_clause_line, trace.expert_path)]
+    if trace.baseline:
+        lines.append(f"The expert's score: {_numbers(trace.baseline)} for its average row, plus")
+        for part in trace.contributions:
+            lines.append(
+                f"  {_numbers(part.amounts):>10}  {part.feature} = {_value(part.observed)}"
+            )
+    return lines
+
+
+def _numbers(values: Iterable[float]) -> str:
+    return ", ".join(f"{value:.4g}" for value in values)
 
 
 def _result(record: Record) -> str:

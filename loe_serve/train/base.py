@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -81,7 +82,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _read_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         if y is None:
             raise DataError("fit requires y to be passed, but the target y is None")
-        if isinstance(X, Mapping):
+        if isinstance(X, Mapping) and not issparse(X):
             X = pd.DataFrame(X, copy=False)
         if (names := column_names(X)) and len(X):
             validate_data(self, X, skip_check_array=True)

@@ -74,6 +74,8 @@ def _restart(
     design: Design, seats: Sequence[Seat], plan: Plan, held_out: Indices, seed: int, restart: int
 ) -> tuple[Round, list[RoundRecord]]:
     best, history = None, []
+    if restart:  # a start by the target is always the same
+        plan = replace(plan, init="k-means++")
     with threadpool_limits(1, "blas"):  # a worker process has its own limit
         for number, now in enumerate(play(design, seats, plan, held_out, seed)):
             scores = now.training_score, now.validation_score

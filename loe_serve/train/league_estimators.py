@@ -29,6 +29,8 @@ from loe_serve.train.surrogates import SurrogateQuality, measure
 
 # A territory is a small sample, so its scorecard gets a firmer penalty than the library's default.
 _LOGISTIC_C = 0.1
+# Keeps rows of negligible weight from getting a leaf, and so a region, to themselves.
+_LEAST_LEAF_SHARE = 1e-4
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -37,6 +39,7 @@ class LeagueEstimator(Estimator):
     max_depth: Count = 2
     expert: Any = "tree"
     metric: Literal["l1", "mahalanobis"] = "l1"
+    init: Literal["k-means++", "target"] = "k-means++"
     performance: Callable[..., Any] | None = None
     n_rounds: Count = 20
     step: Annotated[float, Field(ge=0, le=10)] = 2.0
@@ -146,7 +149,7 @@ class LeagueEstimator(Estimator):
         classifies = is_classifier(self)
         if expert == "tree":
             tree = DecisionTreeClassifier if classifies else DecisionTreeRegressor
-            return tree(max_depth=self.max_depth)
+            return tree(max_depth=self.max_depth, min_weight_fraction_leaf=_LEAST_LEAF_SHARE)
         if expert == "linear":
             return LogisticRegression(C=_LOGISTIC_C, max_iter=1000) if classifies else Ridge()
         if hasattr(expert, "fit") and (is_classifier if classifies else is_regressor)(expert):
@@ -172,6 +175,7 @@ class LeagueEstimator(Estimator):
             step=self.step,
             step_decay=self.step_decay,
             metric=self.metric,
+            init=self.init,
             performance=self.performance,
             keep_features=count,
             projection=names,
@@ -207,3 +211,7 @@ class LoEClassifier(LeagueEstimator, Classifier):
 @dataclass(eq=False, repr=False, kw_only=True)
 class LoERegressor(LeagueEstimator, Regressor):
     """A league of regressors, for one target or several. See `LoEClassifier`."""
+
+    # Together these lay the territories along the direction in which the target rises.
+    metric: Literal["l1", "mahalanobis"] = "mahalanobis"
+    init: Literal["k-means++", "target"] = "target"

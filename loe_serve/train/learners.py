@@ -86,9 +86,7 @@ def fit_expert(
         expert = Expert((), len(rows), linear=_fit_linear(estimator, task, rows, terms))
         term_importances = np.abs(np.atleast_2d(estimator.coef_)).sum(axis=0)
     else:
-        matrix = task.design.encoded[np.ix_(rows, terms)]
-        _fit_foreign(estimator, matrix, task, rows)
-        expert = Expert((), len(rows), foreign=ForeignExpert(estimator, terms, task.classes))
+        expert = Expert((), len(rows), foreign=_fit_foreign(estimator, task, rows, terms))
         term_importances = getattr(estimator, "feature_importances_", term_importances)
     return expert, task.design.by_feature(term_importances, terms)
 
@@ -143,17 +141,23 @@ def _fit_linear(estimator: Any, task: Task, rows: Indices, terms: Indices) -> Li
     )
 
 
-def _fit_foreign(estimator: Any, matrix: Floats, task: Task, rows: Indices) -> None:
-    if np.ptp(task.weights) == 0:
-        estimator.fit(matrix, task.targets(rows))
-        return
+def _fit_foreign(estimator: Any, task: Task, rows: Indices, terms: Indices) -> ForeignExpert:
     last, prefix = estimator, ""
     while hasattr(last, "steps"):
         name, last = last.steps[-1]
         prefix += f"{name}__"
-    if not has_fit_parameter(last, "sample_weight"):
+    weighting = {f"{prefix}sample_weight": task.weights[rows]} if np.ptp(task.weights) else {}
+    if weighting and not has_fit_parameter(last, "sample_weight"):
         raise DataError(f"the expert {type(last).__name__} takes no sample or class weights")
-    estimator.fit(matrix, task.targets(rows), **{f"{prefix}sample_weight": task.weights[rows]})
+    expert, encoded = ForeignExpert(estimator, terms, task.classes), task.design.encoded
+    try:
+        estimator.fit(encoded[np.ix_(rows, terms)], task.targets(rows), **weighting)
+        expert(encoded[:1])  # some find out only now that they had too few rows
+    except ValueError as error:
+        raise DataError(
+            f"the expert {type(last).__name__} failed on a territory of {len(rows)} rows: {error}"
+        ) from error
+    return expert
 
 
 def _seeded(template: Any, seed: int) -> Any:

@@ -34,6 +34,7 @@ class Plan:
     step: float = 2.0
     step_decay: str | float = "linear"
     metric: str = "l1"
+    init: str = "k-means++"
     performance: Performance | None = None
     keep_features: int | None = None
     projection: frozenset[str] | None = None
@@ -78,6 +79,8 @@ def play(
     rows = np.setdiff1d(np.arange(len(task.y)), held_out)
     space = Space(design, plan.metric, plan.projection)
     anchors = space.first_anchors(len(seats), rows, task.weights, seed)
+    if plan.init == "target":
+        anchors = _target_bands(task, rows, anchors)
     for index, seat in enumerate(seats):
         if seat.fitted:
             anchors[index] = seat.fitted.anchor
@@ -131,6 +134,15 @@ def fill_seats(
 def expert_importances(seats: Sequence[Seat], design: Design) -> Floats:
     none = np.zeros(len(design.sample.features))
     return np.array([none if seat.importances is None else seat.importances for seat in seats])
+
+
+def _target_bands(task: Task, rows: Indices, anchors: Floats) -> Floats:
+    """Moves the anchors to the centres of equal bands of rows, in order of the (first) target."""
+    ordered = rows[np.argsort(task.y.reshape(len(task.y), -1)[rows, 0], kind="stable")]
+    for anchor, band in zip(anchors, np.array_split(ordered, len(anchors)), strict=True):
+        if len(band):
+            anchor[:] = np.average(task.design.encoded[band], axis=0, weights=task.weights[band])
+    return anchors
 
 
 def _pull(anchors: Floats, performances: Floats, task: Task, rows: Indices) -> Floats:

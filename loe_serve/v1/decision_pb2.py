@@ -26,7 +26,7 @@ from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 from loe_serve.v1 import model_pb2 as loe__serve_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bloe_serve/v1/decision.proto\x12\x0cloe_serve.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x18loe_serve/v1/model.proto\"r\n\rDecideRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x13\n\x0bsubject_ref\x18\x03 \x01(\t\x12)\n\x08\x66\x65\x61tures\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\"\xab\x03\n\x0e\x44\x65\x63ideResponse\x12\x13\n\x0b\x64\x65\x63ision_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x14\n\x0cmodel_digest\x18\x03 \x01(\t\x12\x12\n\nprediction\x18\x04 \x01(\t\x12\x46\n\rprobabilities\x18\x05 \x03(\x0b\x32/.loe_serve.v1.DecideResponse.ProbabilitiesEntry\x12\x12\n\x05value\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06values\x18\x07 \x03(\x01\x12\"\n\x05match\x18\x08 \x01(\x0e\x32\x13.loe_serve.v1.Match\x12\'\n\x04rule\x18\t \x01(\x0b\x32\x19.loe_serve.v1.RuleSummary\x12\"\n\x05trace\x18\n \x01(\x0b\x32\x13.loe_serve.v1.Trace\x12.\n\x08warnings\x18\x0b \x03(\x0b\x32\x1c.loe_serve.v1.FeatureWarning\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x08\n\x06_value\"\x9b\x01\n\x0bRuleSummary\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0c\n\x04rank\x18\x03 \x01(\r\x12\x16\n\tprecision\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x1a\n\rsquared_error\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x08\x63overage\x18\x06 \x01(\x01\x42\x0c\n\n_precisionB\x10\n\x0e_squared_error\"/\n\x0e\x46\x65\x61tureWarning\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\xfb\x01\n\x05Trace\x12\x0f\n\x07summary\x18\x01 \x01(\t\x12*\n\x07\x63lauses\x18\x02 \x03(\x0b\x32\x19.loe_serve.v1.ClauseTrace\x12\x19\n\x0c\x63lauses_held\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x1a\n\rclauses_total\x18\x04 \x01(\rH\x01\x88\x01\x01\x12,\n\x0bpassed_over\x18\x05 \x03(\x0b\x32\x17.loe_serve.v1.RuleTrace\x12-\n\x0c\x61lso_matched\x18\x06 \x03(\x0b\x32\x17.loe_serve.v1.RuleTraceB\x0f\n\r_clauses_heldB\x10\n\x0e_clauses_total\"r\n\x0b\x43lauseTrace\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12(\n\x08observed\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x11\n\x04held\x18\x04 \x01(\x08H\x00\x88\x01\x01\x42\x07\n\x05_held\"d\n\tRuleTrace\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12\x12\n\nprediction\x18\x03 \x01(\t\x12)\n\x06\x66\x61iled\x18\x04 \x03(\x0b\x32\x19.loe_serve.v1.ClauseTrace\"^\n\x12\x44\x65\x63ideBatchRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12$\n\x04rows\x18\x02 \x03(\x0b\x32\x16.loe_serve.v1.BatchRow\x12\x13\n\x0bomit_traces\x18\x03 \x01(\x08\"^\n\x08\x42\x61tchRow\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x13\n\x0bsubject_ref\x18\x02 \x01(\t\x12)\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x17.google.protobuf.Struct\"?\n\x13\x44\x65\x63ideBatchResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.loe_serve.v1.RowResult\"p\n\tRowResult\x12\x30\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x1c.loe_serve.v1.DecideResponseH\x00\x12\'\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x16.loe_serve.v1.RowErrorH\x00\x42\x08\n\x06result\"<\n\x08RowError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\trecord_id\x18\x03 \x01(\t\" \n\x0fGetModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\xbd\x01\n\x10GetModelResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\'\n\x08\x66\x65\x61tures\x18\x03 \x03(\x0b\x32\x15.loe_serve.v1.Feature\x12\x19\n\x11required_features\x18\x04 \x03(\t\x12$\n\x06target\x18\x05 \x01(\x0b\x32\x14.loe_serve.v1.Target\x12!\n\x05rules\x18\x06 \x03(\x0b\x32\x12.loe_serve.v1.Rule*A\n\x05Match\x12\x15\n\x11MATCH_UNSPECIFIED\x10\x00\x12\x0e\n\nMATCH_FULL\x10\x01\x12\x11\n\rMATCH_PARTIAL\x10\x02\x32\xf5\x01\n\x0f\x44\x65\x63isionService\x12\x43\n\x06\x44\x65\x63ide\x12\x1b.loe_serve.v1.DecideRequest\x1a\x1c.loe_serve.v1.DecideResponse\x12R\n\x0b\x44\x65\x63ideBatch\x12 .loe_serve.v1.DecideBatchRequest\x1a!.loe_serve.v1.DecideBatchResponse\x12I\n\x08GetModel\x12\x1d.loe_serve.v1.GetModelRequest\x1a\x1e.loe_serve.v1.GetModelResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bloe_serve/v1/decision.proto\x12\x0cloe_serve.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x18loe_serve/v1/model.proto\"r\n\rDecideRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\x13\n\x0bsubject_ref\x18\x03 \x01(\t\x12)\n\x08\x66\x65\x61tures\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\"\xab\x03\n\x0e\x44\x65\x63ideResponse\x12\x13\n\x0b\x64\x65\x63ision_id\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x14\n\x0cmodel_digest\x18\x03 \x01(\t\x12\x12\n\nprediction\x18\x04 \x01(\t\x12\x46\n\rprobabilities\x18\x05 \x03(\x0b\x32/.loe_serve.v1.DecideResponse.ProbabilitiesEntry\x12\x12\n\x05value\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06values\x18\x07 \x03(\x01\x12\"\n\x05match\x18\x08 \x01(\x0e\x32\x13.loe_serve.v1.Match\x12\'\n\x04rule\x18\t \x01(\x0b\x32\x19.loe_serve.v1.RuleSummary\x12\"\n\x05trace\x18\n \x01(\x0b\x32\x13.loe_serve.v1.Trace\x12.\n\x08warnings\x18\x0b \x03(\x0b\x32\x1c.loe_serve.v1.FeatureWarning\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x08\n\x06_value\"\x9b\x01\n\x0bRuleSummary\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0c\n\x04rank\x18\x03 \x01(\r\x12\x16\n\tprecision\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x1a\n\rsquared_error\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x08\x63overage\x18\x06 \x01(\x01\x42\x0c\n\n_precisionB\x10\n\x0e_squared_error\"/\n\x0e\x46\x65\x61tureWarning\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"\xa6\x02\n\x05Trace\x12\x0f\n\x07summary\x18\x01 \x01(\t\x12*\n\x07\x63lauses\x18\x02 \x03(\x0b\x32\x19.loe_serve.v1.ClauseTrace\x12\x19\n\x0c\x63lauses_held\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x1a\n\rclauses_total\x18\x04 \x01(\rH\x01\x88\x01\x01\x12,\n\x0bpassed_over\x18\x05 \x03(\x0b\x32\x17.loe_serve.v1.RuleTrace\x12-\n\x0c\x61lso_matched\x18\x06 \x03(\x0b\x32\x17.loe_serve.v1.RuleTrace\x12)\n\x06league\x18\x07 \x01(\x0b\x32\x19.loe_serve.v1.LeagueTraceB\x0f\n\r_clauses_heldB\x10\n\x0e_clauses_total\"\x96\x02\n\x0bLeagueTrace\x12\x11\n\tdistances\x18\x01 \x03(\x01\x12\x13\n\x06\x65xpert\x18\x02 \x01(\rH\x00\x88\x01\x01\x12/\n\x0crouting_path\x18\x03 \x03(\x0b\x32\x19.loe_serve.v1.ClauseTrace\x12\x1b\n\x0erouting_agrees\x18\x04 \x01(\x08H\x01\x88\x01\x01\x12.\n\x0b\x65xpert_path\x18\x05 \x03(\x0b\x32\x19.loe_serve.v1.ClauseTrace\x12\x10\n\x08\x62\x61seline\x18\x06 \x03(\x01\x12\x31\n\rcontributions\x18\x07 \x03(\x0b\x32\x1a.loe_serve.v1.ContributionB\t\n\x07_expertB\x11\n\x0f_routing_agrees\"Z\n\x0c\x43ontribution\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12(\n\x08observed\x18\x02 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x0f\n\x07\x61mounts\x18\x03 \x03(\x01\"r\n\x0b\x43lauseTrace\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12(\n\x08observed\x18\x03 \x01(\x0b\x32\x16.google.protobuf.Value\x12\x11\n\x04held\x18\x04 \x01(\x08H\x00\x88\x01\x01\x42\x07\n\x05_held\"d\n\tRuleTrace\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12\x12\n\nprediction\x18\x03 \x01(\t\x12)\n\x06\x66\x61iled\x18\x04 \x03(\x0b\x32\x19.loe_serve.v1.ClauseTrace\"^\n\x12\x44\x65\x63ideBatchRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12$\n\x04rows\x18\x02 \x03(\x0b\x32\x16.loe_serve.v1.BatchRow\x12\x13\n\x0bomit_traces\x18\x03 \x01(\x08\"^\n\x08\x42\x61tchRow\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x13\n\x0bsubject_ref\x18\x02 \x01(\t\x12)\n\x08\x66\x65\x61tures\x18\x03 \x01(\x0b\x32\x17.google.protobuf.Struct\"?\n\x13\x44\x65\x63ideBatchResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.loe_serve.v1.RowResult\"p\n\tRowResult\x12\x30\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x1c.loe_serve.v1.DecideResponseH\x00\x12\'\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x16.loe_serve.v1.RowErrorH\x00\x42\x08\n\x06result\"<\n\x08RowError\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\trecord_id\x18\x03 \x01(\t\" \n\x0fGetModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\xbd\x01\n\x10GetModelResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\'\n\x08\x66\x65\x61tures\x18\x03 \x03(\x0b\x32\x15.loe_serve.v1.Feature\x12\x19\n\x11required_features\x18\x04 \x03(\t\x12$\n\x06target\x18\x05 \x01(\x0b\x32\x14.loe_serve.v1.Target\x12!\n\x05rules\x18\x06 \x03(\x0b\x32\x12.loe_serve.v1.Rule*A\n\x05Match\x12\x15\n\x11MATCH_UNSPECIFIED\x10\x00\x12\x0e\n\nMATCH_FULL\x10\x01\x12\x11\n\rMATCH_PARTIAL\x10\x02\x32\xf5\x01\n\x0f\x44\x65\x63isionService\x12\x43\n\x06\x44\x65\x63ide\x12\x1b.loe_serve.v1.DecideRequest\x1a\x1c.loe_serve.v1.DecideResponse\x12R\n\x0b\x44\x65\x63ideBatch\x12 .loe_serve.v1.DecideBatchRequest\x1a!.loe_serve.v1.DecideBatchResponse\x12I\n\x08GetModel\x12\x1d.loe_serve.v1.GetModelRequest\x1a\x1e.loe_serve.v1.GetModelResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,8 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_DECIDERESPONSE_PROBABILITIESENTRY']._loaded_options = None
   _globals['_DECIDERESPONSE_PROBABILITIESENTRY']._serialized_options = b'8\001'
-  _globals['_MATCH']._serialized_start=1985
-  _globals['_MATCH']._serialized_end=2050
+  _globals['_MATCH']._serialized_start=2401
+  _globals['_MATCH']._serialized_end=2466
   _globals['_DECIDEREQUEST']._serialized_start=101
   _globals['_DECIDEREQUEST']._serialized_end=215
   _globals['_DECIDERESPONSE']._serialized_start=218
@@ -48,25 +48,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FEATUREWARNING']._serialized_start=805
   _globals['_FEATUREWARNING']._serialized_end=852
   _globals['_TRACE']._serialized_start=855
-  _globals['_TRACE']._serialized_end=1106
-  _globals['_CLAUSETRACE']._serialized_start=1108
-  _globals['_CLAUSETRACE']._serialized_end=1222
-  _globals['_RULETRACE']._serialized_start=1224
-  _globals['_RULETRACE']._serialized_end=1324
-  _globals['_DECIDEBATCHREQUEST']._serialized_start=1326
-  _globals['_DECIDEBATCHREQUEST']._serialized_end=1420
-  _globals['_BATCHROW']._serialized_start=1422
-  _globals['_BATCHROW']._serialized_end=1516
-  _globals['_DECIDEBATCHRESPONSE']._serialized_start=1518
-  _globals['_DECIDEBATCHRESPONSE']._serialized_end=1581
-  _globals['_ROWRESULT']._serialized_start=1583
-  _globals['_ROWRESULT']._serialized_end=1695
-  _globals['_ROWERROR']._serialized_start=1697
-  _globals['_ROWERROR']._serialized_end=1757
-  _globals['_GETMODELREQUEST']._serialized_start=1759
-  _globals['_GETMODELREQUEST']._serialized_end=1791
-  _globals['_GETMODELRESPONSE']._serialized_start=1794
-  _globals['_GETMODELRESPONSE']._serialized_end=1983
-  _globals['_DECISIONSERVICE']._serialized_start=2053
-  _globals['_DECISIONSERVICE']._serialized_end=2298
+  _globals['_TRACE']._serialized_end=1149
+  _globals['_LEAGUETRACE']._serialized_start=1152
+  _globals['_LEAGUETRACE']._serialized_end=1430
+  _globals['_CONTRIBUTION']._serialized_start=1432
+  _globals['_CONTRIBUTION']._serialized_end=1522
+  _globals['_CLAUSETRACE']._serialized_start=1524
+  _globals['_CLAUSETRACE']._serialized_end=1638
+  _globals['_RULETRACE']._serialized_start=1640
+  _globals['_RULETRACE']._serialized_end=1740
+  _globals['_DECIDEBATCHREQUEST']._serialized_start=1742
+  _globals['_DECIDEBATCHREQUEST']._serialized_end=1836
+  _globals['_BATCHROW']._serialized_start=1838
+  _globals['_BATCHROW']._serialized_end=1932
+  _globals['_DECIDEBATCHRESPONSE']._serialized_start=1934
+  _globals['_DECIDEBATCHRESPONSE']._serialized_end=1997
+  _globals['_ROWRESULT']._serialized_start=1999
+  _globals['_ROWRESULT']._serialized_end=2111
+  _globals['_ROWERROR']._serialized_start=2113
+  _globals['_ROWERROR']._serialized_end=2173
+  _globals['_GETMODELREQUEST']._serialized_start=2175
+  _globals['_GETMODELREQUEST']._serialized_end=2207
+  _globals['_GETMODELRESPONSE']._serialized_start=2210
+  _globals['_GETMODELRESPONSE']._serialized_end=2399
+  _globals['_DECISIONSERVICE']._serialized_start=2469
+  _globals['_DECISIONSERVICE']._serialized_end=2714
 # @@protoc_insertion_point(module_scope)

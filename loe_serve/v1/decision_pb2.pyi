@@ -224,6 +224,7 @@ class Trace(google.protobuf.message.Message):
     CLAUSES_TOTAL_FIELD_NUMBER: builtins.int
     PASSED_OVER_FIELD_NUMBER: builtins.int
     ALSO_MATCHED_FIELD_NUMBER: builtins.int
+    LEAGUE_FIELD_NUMBER: builtins.int
     summary: builtins.str
     """For example "2 of 3 clauses held, and no rule held in full"."""
     clauses_held: builtins.int
@@ -240,6 +241,10 @@ class Trace(google.protobuf.message.Message):
     def also_matched(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RuleTrace]:
         """Lower-ranked rules that also held in full."""
 
+    @property
+    def league(self) -> global___LeagueTrace:
+        """When a league answered, this and the summary are the whole trace."""
+
     def __init__(
         self,
         *,
@@ -249,15 +254,99 @@ class Trace(google.protobuf.message.Message):
         clauses_total: builtins.int | None = ...,
         passed_over: collections.abc.Iterable[global___RuleTrace] | None = ...,
         also_matched: collections.abc.Iterable[global___RuleTrace] | None = ...,
+        league: global___LeagueTrace | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "also_matched", b"also_matched", "clauses", b"clauses", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "passed_over", b"passed_over", "summary", b"summary"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "league", b"league"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "also_matched", b"also_matched", "clauses", b"clauses", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "league", b"league", "passed_over", b"passed_over", "summary", b"summary"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clauses_held", b"_clauses_held"]) -> typing.Literal["clauses_held"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clauses_total", b"_clauses_total"]) -> typing.Literal["clauses_total"] | None: ...
 
 global___Trace = Trace
+
+@typing.final
+class LeagueTrace(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DISTANCES_FIELD_NUMBER: builtins.int
+    EXPERT_FIELD_NUMBER: builtins.int
+    ROUTING_PATH_FIELD_NUMBER: builtins.int
+    ROUTING_AGREES_FIELD_NUMBER: builtins.int
+    EXPERT_PATH_FIELD_NUMBER: builtins.int
+    BASELINE_FIELD_NUMBER: builtins.int
+    CONTRIBUTIONS_FIELD_NUMBER: builtins.int
+    expert: builtins.int
+    """Its position, from 0."""
+    routing_agrees: builtins.bool
+    """Whether that path ends at this expert."""
+    @property
+    def distances(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """To each expert's anchor. The nearest answers."""
+
+    @property
+    def routing_path(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClauseTrace]:
+        """The conditions met in the surrogate, which imitates the assignment and does not decide it."""
+
+    @property
+    def expert_path(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClauseTrace]:
+        """The conditions met in a tree expert."""
+
+    @property
+    def baseline(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """A linear expert's score for the average row of its territory. With the contributions it sums to
+        each output of a regression, or to the log-odds of the predicted class against the mean of the others.
+        """
+
+    @property
+    def contributions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Contribution]:
+        """Largest first."""
+
+    def __init__(
+        self,
+        *,
+        distances: collections.abc.Iterable[builtins.float] | None = ...,
+        expert: builtins.int | None = ...,
+        routing_path: collections.abc.Iterable[global___ClauseTrace] | None = ...,
+        routing_agrees: builtins.bool | None = ...,
+        expert_path: collections.abc.Iterable[global___ClauseTrace] | None = ...,
+        baseline: collections.abc.Iterable[builtins.float] | None = ...,
+        contributions: collections.abc.Iterable[global___Contribution] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_expert", b"_expert", "_routing_agrees", b"_routing_agrees", "expert", b"expert", "routing_agrees", b"routing_agrees"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_expert", b"_expert", "_routing_agrees", b"_routing_agrees", "baseline", b"baseline", "contributions", b"contributions", "distances", b"distances", "expert", b"expert", "expert_path", b"expert_path", "routing_agrees", b"routing_agrees", "routing_path", b"routing_path"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_expert", b"_expert"]) -> typing.Literal["expert"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_routing_agrees", b"_routing_agrees"]) -> typing.Literal["routing_agrees"] | None: ...
+
+global___LeagueTrace = LeagueTrace
+
+@typing.final
+class Contribution(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FEATURE_FIELD_NUMBER: builtins.int
+    OBSERVED_FIELD_NUMBER: builtins.int
+    AMOUNTS_FIELD_NUMBER: builtins.int
+    feature: builtins.str
+    @property
+    def observed(self) -> google.protobuf.struct_pb2.Value: ...
+    @property
+    def amounts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """One for each entry of the baseline."""
+
+    def __init__(
+        self,
+        *,
+        feature: builtins.str = ...,
+        observed: google.protobuf.struct_pb2.Value | None = ...,
+        amounts: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["observed", b"observed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["amounts", b"amounts", "feature", b"feature", "observed", b"observed"]) -> None: ...
+
+global___Contribution = Contribution
 
 @typing.final
 class ClauseTrace(google.protobuf.message.Message):

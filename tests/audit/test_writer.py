@@ -1,3 +1,4 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from hashlib import sha256
@@ -5,6 +6,7 @@ from hashlib import sha256
 import pytest
 
 from loe_serve import AuditError
+from loe_serve.audit.group_commit import GroupCommit
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.records import EPOCH, Entry, Event
 from loe_serve.audit.store import Filter
@@ -37,8 +39,8 @@ def store(path):
 
 
 def test_the_stored_bytes_follow_the_specification(store):
-    with Writer(store) as writer:
-        ids = writer.append([entry(subject_ref="c-1")] * 2) + writer.append([entry()])
+    writer = Writer(store)
+    ids = writer.append([entry(subject_ref="c-1")] * 2) + writer.append([entry()])
     link, salts = bytes(32), set()
     for sequence, stored in enumerate(store.stored_records(), 1):
         header = RecordHeader.FromString(stored.header)
@@ -51,49 +53,55 @@ def test_the_stored_bytes_follow_the_specification(store):
 
 
 def test_two_writers_share_a_file_and_its_request_ids(store, path):
-    with (
-        open_store(path, write=True) as other,
-        Writer(store) as first,
-        Writer(other) as second,
-        ThreadPoolExecutor(8) as pool,
-    ):
-        calls = [(w, entry(f"r-{n}")) for n in range(40) for w in (first, second)]
-        receipts = list(pool.map(lambda call: call[0].append([call[1]])[0], calls))
+    def append_all(own):
+        writer = Writer(own)
+        return [writer.append([entry(f"r-{n}")])[0] for n in range(40)]
+
+    with open_store(path, write=True) as other, ThreadPoolExecutor(2) as pool:
+        receipts = [receipt for some in pool.map(append_all, (store, other)) for receipt in some]
     assert sum(isinstance(receipt, str) for receipt in receipts) == 40
     assert summary(store)[:2] == ([], 40)
 
 
 def test_a_failed_commit_leaves_nothing_and_starts_a_new_chain(store, path):
-    with Writer(store) as writer:
-        writer.append([entry()])
-        break_writes(path)
-        with pytest.raises(AuditError, match="not recorded"):
-            writer.append([entry("r-1"), entry()])
-        mend_writes(path)
-        writer.append([entry("r-1")])
+    writer = Writer(store)
+    writer.append([entry()])
+    break_writes(path)
+    with pytest.raises(AuditError, match="secret cause"):
+        writer.append([entry("r-1"), entry()])
+    mend_writes(path)
+    writer.append([entry("r-1")])
     assert summary(store) == ([], 2, 2)
 
 
 def test_a_clock_that_steps_back_or_stands_starts_a_new_chain(store):
     ticks = iter([5000, 6000, 2000, 2000])
-    with Writer(store, lambda: next(ticks)) as writer:
-        for _ in range(4):
-            writer.append([entry()])
+    writer = Writer(store, lambda: next(ticks))
+    for _ in range(4):
+        writer.append([entry()])
     assert summary(store) == ([], 4, 3)
 
 
-def test_a_closed_writer_refuses(store):
-    writer = Writer(store)
-    writer.close()
-    with pytest.raises(AuditError, match="closed"):
-        writer.append([entry()])
+def test_waiting_calls_share_a_commit_and_one_that_gives_up_harms_none(store):
+    async def call_together():
+        log = GroupCommit(Writer(store))
+        first, gives_up, last = (log.append([entry(subject_ref=ref)] * 2) for ref in "abc")
+        gives_up.cancel()
+        receipts = await first + await last
+        await log.close()
+        return receipts
+
+    records = [store.record(receipt) for receipt in asyncio.run(call_together())]
+    assert [record.payload.subject_ref for record in records] == ["a", "a", "c", "c"]
+    assert len({record.header.time_us for record in records}) == 1
+    assert summary(store) == ([], 6, 1)
 
 
 def test_filters_hold_across_pages(store):
     seconds = iter([10**9, 2 * 10**9, 3 * 10**9])
-    with Writer(store, lambda: next(seconds)) as writer:
-        group = [entry(subject_ref=f"c-{n}", rule_id=f"r{n % 2}") for n in range(600)]
-        ids = [writer.append(group) for _ in range(3)]
+    writer = Writer(store, lambda: next(seconds))
+    group = [entry(subject_ref=f"c-{n}", rule_id=f"r{n % 2}") for n in range(600)]
+    ids = [writer.append(group) for _ in range(3)]
 
     def found(**conditions):
         return [record.header.decision_id for record in store.records(Filter(**conditions))]

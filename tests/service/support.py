@@ -1,9 +1,12 @@
 """A rule set small enough to follow by eye, and a real server around any model."""
 
+import asyncio
 import sqlite3
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from threading import Thread
 
 from loe_serve.audit.locations import open_store
 from loe_serve.service.client import Client
@@ -54,9 +57,29 @@ class Service:
             return [record.to_json() for record in store.records()]
 
 
+@cache
+def _event_loop():
+    """One for every test, because grpc.aio expects a process to have one."""
+    loop = asyncio.new_event_loop()
+    Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+@contextmanager
+def in_background(context):
+    def wait_for(step):
+        return asyncio.run_coroutine_threadsafe(step, _event_loop()).result()
+
+    entered = wait_for(context.__aenter__())
+    try:
+        yield entered
+    finally:
+        wait_for(context.__aexit__(None, None, None))
+
+
 @contextmanager
 def running(model, audit, name="loans"):
-    with serving(name, model, audit) as address, Client(address) as client:
+    with in_background(serving(name, model, audit)) as address, Client(address) as client:
         yield Service(address, client, audit)
 
 
