@@ -1,6 +1,5 @@
 """Reproduces the League of Experts paper: python -m benchmarks.paper [PART ...]"""
 
-import sys
 import time
 import warnings
 from typing import Any
@@ -43,7 +42,7 @@ def in_parallel(job: Any, arguments: Any) -> list[Any]:
 
 
 def rules_of(league: LoEClassifier, X: pd.DataFrame, y: pd.Series) -> RuleLoEClassifier:
-    return RuleLoEClassifier(league=FrozenEstimator(league), max_rules=99).fit(X, y)
+    return RuleLoEClassifier(league=FrozenEstimator(league), refine=False, max_rules=99).fit(X, y)
 
 
 def rule_size(rules: RuleLoEClassifier) -> tuple[int, float]:
@@ -199,22 +198,21 @@ def importance_cost() -> None:
             league = LoEClassifier(
                 projection=8, special_values=special_values("heloc"), random_state=seed, **settings
             )
-            start = time.perf_counter()
+            start = time.process_time()
             league.fit(X, y)
-            runs.append([time.perf_counter() - start, 100 * league.score(X_test, y_test)])
+            runs.append([time.process_time() - start, 100 * league.score(X_test, y_test)])
         totals.append(np.mean(runs, axis=0))
     rows = [
         [name, f"{seconds:.2f}", f"{totals[1][0] / seconds:.0f}", f"{accuracy:.2f}"]
         for name, (seconds, accuracy) in zip(("20, the default", "1,000"), totals, strict=True)
     ]
-    print_table("HELOC with r = 8", ["Extra trees", "Seconds", "Speed-up", "Test accuracy"], rows)
+    print_table(
+        "HELOC with r = 8", ["Extra trees", "CPU seconds", "Speed-up", "Test accuracy"], rows
+    )
 
 
 PARTS = (table_4, tables_2_and_3, feature_reduction, linear_leagues, regression, importance_cost)
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UnseenValueWarning)
-    protocol.print_machine()
-    for part in PARTS:
-        if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
-            part()
+    protocol.run_parts(PARTS)

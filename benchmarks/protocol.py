@@ -2,7 +2,8 @@
 
 import os
 import platform
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,5 +62,11 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-def print_machine() -> None:
+def run_parts(parts: Sequence[Callable[[], None]]) -> None:
+    """Runs the parts that the command line names, or all."""
+    by_name = {part.__name__: part for part in parts}
+    if unknown := set(sys.argv[1:]) - set(by_name):
+        raise SystemExit(f"no part {min(unknown)}; there are {', '.join(by_name)}")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()

@@ -3,8 +3,9 @@ import numpy as np
 from loe_serve.train.dataset import class_sample, read_features
 
 
-def sample_of(frame, y, special_values=None):
+def sample_of(frame, y, special_values=None, weights=None):
     """A frame and its labels as the trainer sees them."""
     columns = read_features({n: np.asarray(frame[n]) for n in frame}, special_values, ())
     labels, positions = np.unique(y, return_inverse=True)
-    return class_sample(columns, labels, positions, np.ones(len(y)), "outcome", None)
+    weights = np.ones(len(y)) if weights is None else weights
+    return class_sample(columns, labels, positions, weights, "outcome", None)

@@ -1,5 +1,7 @@
 """A model as tables that people read."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from rich.table import Table
 
@@ -29,6 +31,13 @@ def print_model(model: Model) -> None:
     if codes := sorted({code for feature in model.required for code in feature.special_values}):
         listing = ", ".join(map(number_text, codes))
         out.print(f"Special codes ({listing}) are in no range: a clause must list them.")
+
+
+def print_frontier(points: Sequence[Mapping[str, float]]) -> None:
+    result = table(*points[0])
+    for point in points:
+        result.add_row(*(f"{v}" if isinstance(v, int) else f"{v:.3f}" for v in point.values()))
+    console().print("Scores on a held-out quarter of the rows", result, "")
 
 
 def _rule_table(model: Model) -> Table:

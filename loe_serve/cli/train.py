@@ -34,7 +34,10 @@ def train(
     data: DataFile,
     *,
     target: Annotated[str, typer.Option(help="The column to predict.")],
-    out: Annotated[Path, typer.Option(help="The model file to write.")],
+    out: Annotated[Path | None, typer.Option(help="The model file to write.")] = None,
+    frontier: Annotated[
+        bool, typer.Option("--frontier", help="Show held-out scores by number of rules.")
+    ] = False,
     kind: Annotated[Learner, typer.Option(help="What the model answers by.")] = Learner.RULES,
     task: Annotated[Task | None, typer.Option(help="By default, told from the target.")] = None,
     special_values: Annotated[
@@ -48,8 +51,11 @@ def train(
     max_rules: Annotated[int, typer.Option(min=1, help="The most rules.")] = 12,
     max_clauses: Annotated[int, typer.Option(min=1, help="The most clauses in a rule.")] = 4,
     min_rows: Annotated[int | None, typer.Option(min=1, help="Rows a rule must decide.")] = None,
-    experts: Annotated[int, typer.Option(min=1, help="Experts in the league.")] = 3,
-    depth: Annotated[int, typer.Option(min=1, help="The depth of a tree expert.")] = 2,
+    refine: Annotated[bool, typer.Option(help="Search for better rules than the paper's.")] = True,
+    rises_with: Annotated[Names, typer.Option(help="Risk must not fall as this rises.")] = None,
+    falls_with: Annotated[Names, typer.Option(help="Risk must not rise as this rises.")] = None,
+    experts: Annotated[int | None, typer.Option(min=1, help="Experts [default: 3].")] = None,
+    depth: Annotated[int | None, typer.Option(min=1, help="Their depth [default: 2].")] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
     reading: ReadOptions,
 ) -> None:
@@ -57,10 +63,17 @@ def train(
     import pandas as pd
 
     import loe_serve
-    from loe_serve.cli.describe import print_model
+    from loe_serve.cli.describe import print_frontier, print_model
     from loe_serve.tables.training import read_training_table
+    from loe_serve.train.frontier import held_out_frontier
 
-    check_output(out, data)
+    if out:
+        check_output(out, data)
+    elif not frontier:
+        raise DataError("give --out for the model file, or --frontier to choose a size first")
+    directions: Any = dict.fromkeys(rises_with or (), 1) | dict.fromkeys(falls_with or (), -1)
+    if kind is not Learner.RULES and (frontier or directions):
+        raise DataError("--frontier, --rises-with and --falls-with need --kind rules")
     table = read_training_table(
         data, reading, target=target, weight=weight, ignore=ignore or (), keep=keep or ()
     )
@@ -79,19 +92,31 @@ def train(
         **({"class_weight": "balanced"} if balanced else {}),
     }
     league_class = loe_serve.LoEClassifier if classifies else loe_serve.LoERegressor
-    league = league_class(n_experts=experts, max_depth=depth)
+    league = league_class(n_experts=experts or 3, max_depth=depth or 2)
     if kind is Learner.RULES:
         rule_class = loe_serve.RuleLoEClassifier if classifies else loe_serve.RuleLoERegressor
         estimator = rule_class(
-            max_rules=max_rules, max_clauses=max_clauses, min_rows=min_rows, league=league, **shared
+            max_rules=max_rules,
+            max_clauses=max_clauses,
+            min_rows=min_rows,
+            refine=refine,
+            monotone=directions or None,
+            league=league if experts or depth else None,
+            **shared,
         )
     else:
         estimator = league.set_params(expert=kind.removesuffix("-league"), **shared)
-    with progress_bars():
-        estimator.fit(table.columns, pd.Series(table.target, name=target), table.weights)
-    estimator.save(out)
-    print_model(estimator.model_)
-    note(f"wrote {out}")
+    frame, y = pd.DataFrame(table.columns, copy=False), pd.Series(table.target, name=target)
+    if frontier:
+        with progress_bars():
+            points = held_out_frontier(estimator, frame, y, table.weights)
+        print_frontier(points)
+    if out:
+        with progress_bars():
+            estimator.fit(frame, y, table.weights)
+        estimator.save(out)
+        print_model(estimator.model_)
+        note(f"wrote {out}")
 
 
 def _task(values: Any, name: str, asked: Task | None) -> Task:

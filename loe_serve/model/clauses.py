@@ -19,6 +19,7 @@ class Origin(StrEnum):
     ROUTING = "routing"
     EXPERT = "expert"
     BOTH = "both"
+    REFINED = "refined"
 
 
 @dataclass(frozen=True)

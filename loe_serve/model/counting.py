@@ -53,6 +53,10 @@ class Sample:
     def take(self, rows: Indices | Flags) -> "Sample":
         return Sample(self.columns.take(rows), self.y[rows], self.weights[rows], self.target)
 
+    def at_most(self, rows: int, rng: np.random.Generator) -> "Sample":
+        """A random part of a sample that has more rows."""
+        return self if len(self) <= rows else self.take(np.sort(rng.permutation(len(self))[:rows]))
+
     def tally(self, rows: Flags) -> Tally:
         return tally(self.y[rows], self.weights[rows], len(self.target.classes))
 

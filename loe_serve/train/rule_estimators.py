@@ -1,20 +1,30 @@
 """RuleLoE as scikit-learn estimators."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from loe_serve.errors import DataError
-from loe_serve.model.counting import Sample
+from loe_serve.model.counting import Draft, Sample
 from loe_serve.model.league import League
 from loe_serve.model.model import Model, Training
 from loe_serve.model.rules import Rule
 from loe_serve.train.base import Classifier, Count, Estimator, Regressor, Share
-from loe_serve.train.extraction import Filters, Size, published_rules
+from loe_serve.train.dataset import check_names
+from loe_serve.train.extraction import Filters, Size, league_drafts, published_rules
 from loe_serve.train.league_estimators import LoEClassifier, LoERegressor
+from loe_serve.train.refine.candidates import further_drafts
+from loe_serve.train.refine.problem import Monotone
+from loe_serve.train.refine.refinement import refine
+
+# Refinement needs its league only for a start, so the default one plays few rounds on few rows.
+_SEEDING_ROUNDS = 5
+_SEEDING_ROWS = 20_000
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -22,10 +32,13 @@ class RuleEstimator(Estimator):
     max_rules: Count = 12
     max_clauses: Count = 4
     min_rows: Count | None = None
+    refine: bool = True
+    monotone: Mapping[str, Literal[-1, 0, 1]] | None = None
     league: Any = None
     min_precision: Share = 0.0
     min_coverage: Share = 0.0
     prune_routing: bool = True
+    n_jobs: int | None = -1
 
     @property
     def rules_(self) -> tuple[Rule, ...]:
@@ -34,21 +47,54 @@ class RuleEstimator(Estimator):
         return self.model_.rules
 
     def _learn(self, sample: Sample, seed: int, training: Training) -> Model:
+        if self.refine and (self.min_precision or self.min_coverage):
+            raise DataError(
+                "min_precision and min_coverage filter published rules: set refine=False"
+            )
+        if self.monotone and not self.refine:
+            raise DataError("monotone directions need refine=True")
+        monotone = self._monotone(sample)
         league = self._league(sample, seed, training)
-        size = Size(self.max_rules, self.max_clauses, self.min_rows or 1)
-        filters = Filters(self.min_precision, self.min_coverage, self.prune_routing)
-        rules = published_rules(league, sample, size, filters)
+        if self.refine:
+            rules = self._refined(league, sample, monotone, np.random.default_rng(seed))
+        else:
+            size = Size(self.max_rules, self.max_clauses, self.min_rows or 1)
+            filters = Filters(self.min_precision, self.min_coverage, self.prune_routing)
+            rules = published_rules(league, sample, size, filters)
         return Model(tuple(sample.features), sample.target, rules, league, training)
+
+    def _refined(
+        self, league: League, sample: Sample, monotone: Monotone, rng: np.random.Generator
+    ) -> tuple[Rule, ...]:
+        min_rows = self.min_rows or min(20, max(1, len(sample) // 40))
+        size = Size(self.max_rules, self.max_clauses, min_rows)
+        return refine(self._drafts(league, sample, rng), sample, size, monotone, rng, self.n_jobs)
+
+    def _drafts(self, league: League, sample: Sample, rng: np.random.Generator) -> list[Draft]:
+        own = league_drafts(league, sample.columns.features, bool(sample.target.classes))
+        return [*own, *further_drafts(sample, rng)]
+
+    def _monotone(self, sample: Sample) -> Monotone:
+        directions, features = self.monotone or {}, sample.columns.features
+        check_names(directions, features, "monotone")
+        for name in directions:
+            if directions[name] and not features[name].is_number:
+                raise DataError(f"monotone names {name!r}, which holds categories")
+        if directions and sample.target.width != (2 if sample.target.classes else 1):
+            raise DataError("monotone directions need two classes or one numeric target")
+        return Monotone(directions, bad_class=1)
 
     def _league(self, sample: Sample, seed: int, training: Training) -> League:
         kind = LoEClassifier if is_classifier(self) else LoERegressor
-        given = kind() if self.league is None else self.league
+        default = kind(n_rounds=_SEEDING_ROUNDS) if self.refine else kind()
+        given = default if self.league is None else self.league
         frozen = isinstance(given, FrozenEstimator)
         estimator = given.estimator if frozen else given
         if not isinstance(estimator, kind):
             raise DataError(f"league takes a {kind.__name__}, got {type(estimator).__name__}")
         if not frozen:
-            return estimator.train_on(sample, seed).league
+            some = sample.at_most(_SEEDING_ROWS, np.random.default_rng(seed))
+            return estimator.train_on(some if self.refine else sample, seed).league
         model = estimator.model_
         same_data = model.training.data_fingerprint == training.data_fingerprint
         if not same_data or model.features != tuple(sample.features):

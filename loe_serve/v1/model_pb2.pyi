@@ -86,6 +86,8 @@ class _OriginEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     """The expert's path: it decides."""
     ORIGIN_BOTH: _Origin.ValueType  # 3
     """Conditions from both paths, merged."""
+    ORIGIN_REFINED: _Origin.ValueType  # 4
+    """Refinement added or changed it."""
 
 class Origin(_Origin, metaclass=_OriginEnumTypeWrapper):
     """Where a clause of a rule came from."""
@@ -97,6 +99,8 @@ ORIGIN_EXPERT: Origin.ValueType  # 2
 """The expert's path: it decides."""
 ORIGIN_BOTH: Origin.ValueType  # 3
 """Conditions from both paths, merged."""
+ORIGIN_REFINED: Origin.ValueType  # 4
+"""Refinement added or changed it."""
 global___Origin = Origin
 
 class _Basis:
@@ -417,7 +421,9 @@ class Rule(google.protobuf.message.Message):
     coverage: builtins.float
     """The matched share of all training rows, by sample and class weight."""
     expert: builtins.int
-    """The position in the league of the expert that the rule came from."""
+    """The position in the league of the expert that the rule came from. After refinement, the expert
+    whose rule shares most clauses with it; absent if none shares any.
+    """
     @property
     def clauses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Clause]: ...
     @property

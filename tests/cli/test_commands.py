@@ -1,5 +1,6 @@
 import io
 import json
+import signal
 import subprocess
 import sys
 
@@ -103,3 +104,23 @@ def test_heloc_trains_with_its_special_codes(data_folder, tmp_path):
     assert (predicted == pd.read_csv(data)["RiskPerformance"]).mean() > 0.7
     bounds = [t for rule in load(out).rules for c in rule.clauses for t in c.thresholds]
     assert all(bound >= 0 and bound.is_integer() for bound in bounds)
+
+
+def test_the_frontier_shows_held_out_scores_by_size(loan_book, tmp_path):
+    loan_book.head(400).to_csv(tmp_path / "d.csv", index=False)
+    lines = loe("train", tmp_path / "d.csv", "--target", "outcome", "--frontier").out.splitlines()
+    assert lines[1].split()[:5] == ["--max-rules", "Rules", "Clauses", "Accuracy", "AUC"]
+    points = [[float(cell) for cell in line.split()] for line in lines[3:] if line.strip()]
+    assert [point[0] for point in points] == [2, 4, 6, 8, 12, 16]
+    assert all(point[1] <= point[0] and point[4] > 0.5 for point in points)
+
+
+def test_ctrl_c_during_training_leaves_no_file(loans, tmp_path):
+    arguments = ["train", loans, "--target", "outcome", "--out", tmp_path / "m.loe"]
+    command = [sys.executable, "-m", "loe_serve", *arguments]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert "league" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert list(tmp_path.iterdir()) == []

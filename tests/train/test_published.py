@@ -13,7 +13,7 @@ from tests.samples import sample_of
 
 
 def published(**settings):
-    return RuleLoEClassifier(random_state=0, **settings)
+    return RuleLoEClassifier(refine=False, random_state=0, **settings)
 
 
 @pytest.fixture(scope="module")

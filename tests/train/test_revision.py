@@ -52,7 +52,7 @@ def test_features_can_be_allowed_and_forbidden(league, data):
 
 def test_rules_can_come_from_a_revised_league(league, data):
     revised = league.revise(*data, deepen=[0])
-    rules = RuleLoEClassifier(league=FrozenEstimator(revised)).fit(*data)
+    rules = RuleLoEClassifier(league=FrozenEstimator(revised), refine=False).fit(*data)
     assert rules.model_.league == revised.model_.league
     with pytest.raises(DataError, match="other data"):
         rules.fit(data[0][1:], data[1][1:])

@@ -8,7 +8,7 @@ from loe_serve import DataError, RuleLoEClassifier, load
 from loe_serve.model.clauses import all_hold
 
 
-@pytest.fixture(params=[{}], ids=["published"])
+@pytest.fixture(params=[{}, {"refine": False}], ids=["refined", "published"])
 def fit(request):
     def fit(columns, y, sample_weight=None, **settings):
         estimator = RuleLoEClassifier(**{"random_state": 0, **request.param, **settings})

@@ -1,0 +1,150 @@
+"""Accuracy of refined rule sets beside their rivals: python -m benchmarks.rules [PART ...]"""
+
+import sys
+import warnings
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.tree import DecisionTreeRegressor
+
+from benchmarks import protocol, rivals
+from benchmarks.protocol import CREDIT, KEEL, REGRESSION, print_table, special_values, splits
+from loe_serve import RuleLoEClassifier, RuleLoERegressor
+
+
+class SearchAlone(RuleLoEClassifier):
+    """The ablation: no candidates and no thresholds from any league."""
+
+    def _drafts(self, *_: Any) -> list[Any]:
+        return []
+
+
+OURS = {
+    "RuleLoE": RuleLoEClassifier,
+    "Search alone": SearchAlone,
+    "Published": lambda **settings: RuleLoEClassifier(refine=False, **settings),
+}
+RIVALS = {
+    "CART": rivals.cart,
+    "FIGS": rivals.figs,
+    "RIPPER": rivals.ripper,
+    "STreeD": rivals.streed,
+    "Boosting": rivals.boosting,
+}
+
+
+@cache
+def measure(learner: str, name: str, size: int) -> "pd.Series[float]":
+    runs = []
+    for seed, (X, X_test, y, y_test) in splits(name, one_hot=learner in RIVALS):
+        labels = np.unique(y)
+        y, y_test = (pd.Series(np.searchsorted(labels, part)) for part in (y, y_test))
+        run = {}
+        if learner in RIVALS:
+            model, run["rules"] = RIVALS[learner](X, y, size, seed)
+        else:
+            settings = {"max_rules": size, "special_values": special_values(name)}
+            model = OURS[learner](random_state=seed, **settings).fit(X, y)
+            partial = model.model_.decide_table(model.model_.read(X_test)).partial
+            run["rules"], run["full"] = len(model.rules_), 100 * (1 - partial.mean())
+            run["clauses"] = np.mean([len(rule.clauses) for rule in model.rules_])
+        run["accuracy"] = 100 * np.mean(model.predict(X_test) == y_test)
+        if learner not in ("RIPPER", "STreeD"):
+            run["auc"] = protocol.auc(model, X_test, y_test)
+        runs.append(run)
+    print(
+        f"{learner}, {name}, {size}: {pd.DataFrame(runs).mean().round(3).to_dict()}",
+        file=sys.stderr,
+    )
+    return pd.DataFrame(runs).mean()
+
+
+def mean(learner: str, names: tuple[str, ...], size: int) -> "pd.Series[float]":
+    return pd.DataFrame([measure(learner, name, size) for name in names]).mean()
+
+
+def by_data_set() -> None:
+    groups = {n: (n,) for n in KEEL + CREDIT} | {"**KEEL**": KEEL, "**Credit**": CREDIT}
+    rows = []
+    for title, names in groups.items():
+        ours, tree, ceiling = (
+            mean(learner, names, 12) for learner in ("RuleLoE", "CART", "Boosting")
+        )
+        is_credit = set(names) <= set(CREDIT)
+        rows.append(
+            [
+                title,
+                *(f"{result.accuracy:.2f}" for result in (ours, tree, ceiling)),
+                *(f"{result.auc:.3f}" if is_credit else "" for result in (ours, tree, ceiling)),
+                f"{ours.rules:.1f} of {ours.clauses:.1f}",
+                f"{ours.full:.2f}",
+            ]
+        )
+    learners = ["RuleLoE", "CART", "Boosting"]
+    header = [
+        "Data set",
+        *learners,
+        *(f"{n} AUC" for n in learners),
+        "Rules, clauses",
+        "Full matches",
+    ]
+    print_table("At most 12 rules", header, rows)
+
+
+def headline() -> None:
+    learners = ["RuleLoE", "Search alone", "Published", "CART"]
+    rows = [
+        [title, *(f"{mean(learner, names, size)[score]:{style}}" for learner in learners)]
+        for title, names, size, score, style in (
+            ("KEEL accuracy, at most 12 rules", KEEL, 12, "accuracy", ".2f"),
+            ("KEEL accuracy, at most 8 rules", KEEL, 8, "accuracy", ".2f"),
+            ("Credit AUC, at most 12 rules", CREDIT, 12, "auc", ".4f"),
+            ("HELOC accuracy, at most 6 rules", ("heloc",), 6, "accuracy", ".2f"),
+        )
+    ]
+    print_table("Summary", ["", *learners], rows)
+
+
+def regression() -> None:
+    rows = []
+    for name in REGRESSION:
+        runs = []
+        for (seed, (X, X_test, y, y_test)), (_, (hot, hot_test, _, _)) in zip(
+            splits(name), splits(name, one_hot=True), strict=True
+        ):
+            ours = RuleLoERegressor(random_state=seed).fit(X, y)
+            tree = DecisionTreeRegressor(max_leaf_nodes=12, random_state=seed).fit(hot, y)
+            runs.append(
+                [ours.score(X_test, y_test), tree.score(hot_test, y_test), len(ours.rules_)]
+            )
+        rows.append([name, *(f"{value:.3g}" for value in np.mean(runs, axis=0))])
+    print_table("Regression R²", ["Data set", "RuleLoE", "CART, 12 leaves", "Rules"], rows)
+
+
+def curves() -> None:
+    two_classes = tuple(name for name in KEEL if protocol.read(name)[1].nunique() == 2)
+    sizes = dict.fromkeys(("RuleLoE", "CART", "FIGS"), (4, 8, 12)) | {"STreeD": (4, 8)}
+    panels = {
+        "KEEL, all 12 sets": (KEEL, sizes),
+        "KEEL, the 6 sets of two classes": (two_classes, sizes | {"RIPPER": (4, 12)}),
+    }
+    figure, rows = Figure(figsize=(10, 4), layout="constrained"), []
+    for axis, (title, (names, learners)) in zip(figure.subplots(1, 2), panels.items(), strict=True):
+        for learner, limits in learners.items():
+            points = pd.DataFrame([mean(learner, names, size) for size in limits])
+            axis.plot(points.rules, points.accuracy, marker="o", label=learner)
+            cells = (f"{p.accuracy:.1f} with {p.rules:.1f}" for p in points.itertuples())
+            rows.append([title, learner, "; ".join(cells)])
+        axis.axhline(mean("Boosting", names, 12).accuracy, ls=":", color="grey", label="Boosting")
+        axis.set(title=title, xlabel="rules or leaves", ylabel="test accuracy, %")
+        axis.legend(loc="lower right")
+    figure.savefig(protocol.IMAGES / "accuracy-by-size.png", dpi=90)
+    print_table("Accuracy by size", ["Data", "Learner", "Accuracy with number of rules"], rows)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    protocol.run_parts([by_data_set, regression, headline, curves])

@@ -1,0 +1,1 @@
+"""Refinement: simulated annealing over whole rule sets, scored as they would be served."""

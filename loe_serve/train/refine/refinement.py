@@ -1,0 +1,148 @@
+"""The whole refinement: choose the cost of a clause by validation, then search on all rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from loe_serve.model.counting import Draft, Sample
+from loe_serve.model.rules import Rule
+from loe_serve.model.values import Indices
+from loe_serve.train.extraction import Size, catch_all
+from loe_serve.train.progress import track
+from loe_serve.train.refine.annealing import Schedule, Search
+from loe_serve.train.refine.candidates import to_drafts, to_rules
+from loe_serve.train.refine.grid import Cells
+from loe_serve.train.refine.problem import Monotone, Problem, as_bits, build_problem
+from loe_serve.train.refine.scoring import Goal
+from loe_serve.train.refine.state import Rules, no_rules
+from loe_serve.train.refine.teacher import soft_labels
+from loe_serve.train.tidying import thin_out
+
+T = TypeVar("T")
+
+SEARCH_ROWS = 40_000
+"""A larger sample is searched on this many of its rows, then polished and counted on all."""
+_CLAUSE_COSTS = (0.3, 1.0, 3.0, 9.0)
+# A quarter of the rows is held out at a time: each quarter in turn when they are few, else two.
+_FOLDS = 4
+_FEW_ROWS = 2000
+_CHAINS = 2
+# Moves in a chain. They depend on the data's shape alone, never on the clock.
+_MOVES_A_ROW = 100
+_MOVES_FOR_TWO_CLASSES = 200_000
+_MOVES_FOR_MORE = 450_000
+_POLISH_MOVES = 2_000
+# Temperatures, in nats. The score's own noise grows with the square root of the rows.
+_HOT_PER_ROOT_ROW = 0.25
+_COLD = 0.15
+
+
+def refine(
+    drafts: Sequence[Draft],
+    sample: Sample,
+    size: Size,
+    monotone: Monotone,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> tuple[Rule, ...]:
+    """The best rules that a search from these drafts finds, counted on the whole sample."""
+    grid = _grid(sample, drafts)
+    if not grid:
+        return thin_out([catch_all(sample)], sample, size.max_rules, size.min_rows)
+    candidates = to_rules(drafts, grid, min(size.max_clauses, len(grid)))
+    some = sample.at_most(SEARCH_ROWS, rng)
+    part, places = build_problem(some, grid, monotone, soft_labels(some, rng), rng)
+    whole = part if some is sample else build_problem(sample, grid, monotone, None, rng)[0]
+    several_outputs = len(sample.target.names) > 1  # segments follow only the first
+    campaign = _Campaign(
+        part._replace(exact=several_outputs),
+        places,
+        candidates,
+        size,
+        len(sample),
+        n_jobs,
+    )
+    cost, starts = campaign.validate(rng)
+    best = campaign.search(cost, starts, rng)
+    cost *= (len(sample) / len(places)) ** 0.5
+    goal = Goal(whole.everyone, len(sample), size.min_rows, cost)
+    final = Search(whole, goal, best, int(rng.integers(2**63)))
+    final.anneal(candidates, Schedule(_POLISH_MOVES, _COLD, _COLD / 10), cost)
+    found = to_drafts(final.rules, drafts, grid, bool(sample.target.classes))
+    return thin_out(found or [catch_all(sample)], sample, size.max_rules, size.min_rows)
+
+
+def _grid(sample: Sample, drafts: Sequence[Draft]) -> list[Cells]:
+    wishes: dict[str, set[float]] = {feature.name: set() for feature in sample.features}
+    for clause in (clause for draft in drafts for clause in draft.clauses):
+        wishes[clause.feature].update(clause.thresholds)
+    grid = (Cells(f, sample.columns[f.name], wishes[f.name]) for f in sample.features)
+    return [cells for cells in grid if len(cells) > 1]
+
+
+@dataclass(frozen=True)
+class _Campaign:
+    problem: Problem
+    places: Indices
+    candidates: Rules
+    size: Size
+    all_rows: int
+    n_jobs: int | None
+
+    def validate(self, rng: np.random.Generator) -> tuple[float, list[Rules]]:
+        """The cost at which pruned sets do best on held-out rows, and each fold's set at it."""
+        ordered = np.sort(self.places)  # by segment, and shuffled within: so folds are stratified
+        folds = [ordered[fold::_FOLDS] for fold in range(_FOLDS if len(ordered) < _FEW_ROWS else 2)]
+        paths = self._each(
+            self._pruning_path,
+            folds,
+            rng,
+            "Choosing the cost of a clause (the first run also compiles)",
+        )
+        worths = np.sum([[worth for worth, _ in path] for path in paths], axis=0)
+        best = len(worths) - 1 - int(worths[::-1].argmax())
+        return _CLAUSE_COSTS[best], [path[best][1] for path in paths]
+
+    def search(self, cost: float, starts: Sequence[Rules], rng: np.random.Generator) -> Rules:
+        def run(start: Rules, seed: int) -> tuple[float, Rules]:
+            search = Search(self.problem, self._goal(self.places), start, seed)
+            search.anneal(self.candidates, self._schedule(1.0), cost)
+            return search.score, search.rules
+
+        goal = self._goal(self.places)._replace(clause_cost=cost)
+        starts = sorted(starts, key=lambda rules: -Search(self.problem, goal, rules, 0).score)
+        ends = self._each(run, starts[:_CHAINS], rng, "Refining the rules")
+        return max(ends, key=lambda end: end[0])[1]
+
+    def _pruning_path(self, held_out: Indices, seed: int) -> list[tuple[float, Rules]]:
+        rows = np.setdiff1d(self.places, held_out)
+        start = no_rules(self.size.max_rules, self.candidates.clauses.shape[1])
+        search = Search(self.problem, self._goal(rows), start, seed)
+        held_out_bits, path = as_bits(held_out, len(self.problem.everyone)), []
+        schedule = self._schedule(0.2)
+        for cost in _CLAUSE_COSTS:
+            search.anneal(self.candidates, schedule, cost)
+            path.append((search.worth_on(held_out_bits), search.rules))
+            schedule = Schedule(self._schedule(0.01).moves, cost / 2, _COLD)
+        return path
+
+    def _goal(self, rows: Indices) -> Goal:
+        min_rows = max(1, -(-self.size.min_rows * len(rows) // self.all_rows))
+        return Goal(as_bits(rows, len(self.problem.everyone)), len(rows), min_rows, 0.0)
+
+    def _schedule(self, share: float) -> Schedule:
+        rows = len(self.places)
+        most = _MOVES_FOR_MORE if self.problem.classes > 2 else _MOVES_FOR_TWO_CLASSES
+        moves = int(share * min(most, _MOVES_A_ROW * rows))
+        return Schedule(moves, _HOT_PER_ROOT_ROW * rows**0.5, _COLD)
+
+    def _each(
+        self, job: Callable[..., T], items: Sequence[object], rng: np.random.Generator, stage: str
+    ) -> list[T]:
+        seeds = rng.integers(2**63, size=len(items)).tolist()
+        jobs = (delayed(job)(item, seed) for item, seed in zip(items, seeds, strict=True))
+        results = Parallel(self.n_jobs, prefer="threads", return_as="generator")(jobs)
+        return list(track(results, stage, len(items)))
