@@ -19,3 +19,7 @@ class AuditError(LoeError):
 
 class UnseenValueWarning(UserWarning):
     """A feature that the model uses holds a value that training never saw."""
+
+    @classmethod
+    def of(cls, feature: str, rows: int) -> "UnseenValueWarning":
+        return cls(f"{feature} has a value that training never saw in {rows:,} of the rows")

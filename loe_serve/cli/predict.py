@@ -11,7 +11,7 @@ import typer
 
 from loe_serve.cli.options import DataFile, ModelFile, check_output, reads_a_table
 from loe_serve.cli.output import warn
-from loe_serve.errors import DataError
+from loe_serve.errors import DataError, UnseenValueWarning
 from loe_serve.files import atomic_write
 from loe_serve.tables.options import ReadOptions
 
@@ -40,7 +40,7 @@ def predict(
             stream = io.TextIOWrapper(stack.enter_context(atomic_write(out)), "utf-8", newline="")
         for chunk in feature_chunks(loaded.required, data, reading, carry or ()):
             columns = loaded.read(chunk)
-            unseen.update({name: int(columns.unseen(name).sum()) for name in columns.features})
+            unseen += columns.count_unseen()
             results = result_columns(loaded, columns)
             if clash := results.keys() & set(carry or ()):
                 raise DataError(f"--carry {min(clash)} is also a result's name; use --rename")
@@ -48,5 +48,5 @@ def predict(
             writer = writer or CsvWriter(stream, list(results))
             writer.write(list(results.values()))
         stream.flush()
-    for name, rows in (+unseen).items():
-        warn(f"{name} has a value that training never saw in {rows:,} of the rows")
+    for name, rows in unseen.items():
+        warn(str(UnseenValueWarning.of(name, rows)))

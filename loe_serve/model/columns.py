@@ -1,6 +1,7 @@
 """Tables in the model's terms: float64 for numbers, and integer codes for categories."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from loe_serve.model.values import Flags, Indices, Row
 
 MISSING_CODE = -1
 UNSEEN_CODE = -2
+# Small enough that a chunk stays in the processor's cache while every clause reads it.
+CHUNK_ROWS = 16_384
 
 Column = NDArray[Any]
 
@@ -48,6 +51,23 @@ class Columns:
             flags |= column == code
         return flags
 
+    def count_unseen(self) -> Counter[str]:
+        """Rows with a value that training never saw, by feature. An infinity is a DataError."""
+        counts: Counter[str] = Counter()
+        for name, feature in self.features.items():
+            if feature.is_number:
+                is_plain = bool(np.isfinite(self[name]).all())
+                if not is_plain:
+                    refuse_infinity(feature, self[name])
+                if is_plain and feature.profile.marks and all(feature.profile.listed_rows):
+                    continue
+            counts[name] = int(np.count_nonzero(self.unseen(name)))
+        return +counts
+
+    def chunks(self) -> Iterator["Columns"]:
+        for start in range(0, max(self._rows, 1), CHUNK_ROWS):
+            yield self.take(slice(start, start + CHUNK_ROWS))
+
     @classmethod
     def from_row(cls, features: Sequence[Feature], row: Row) -> "Columns":
         """A table of one row whose values were already read."""
@@ -63,7 +83,8 @@ class Columns:
 def read_columns(table: Any, contract: Sequence[Feature], needed: Sequence[Feature]) -> Columns:
     """The needed columns of a DataFrame, a mapping of columns, a list of mappings or a 2-D array.
 
-    Named columns are found by name. An array holds the whole contract, in its order.
+    Named columns are found by name. An array holds the whole contract, in its order. Infinities are
+    left for `Columns.count_unseen` to refuse.
     """
     if isinstance(table, Sequence) and table and isinstance(table[0], Mapping):
         shared = set(table[0]).intersection(*table)
@@ -124,11 +145,12 @@ def read_column(feature: Feature, values: Any) -> Column:
         return np.array([codes[value] for value in distinct], dtype=np.int32)[inverse]
     if column.dtype.kind not in "fiu":
         return np.array([feature.read(value) for value in column], dtype=np.float64)
-    column = column.astype(np.float64, copy=False)
-    if (infinite := np.isinf(column)).any():
-        row = int(infinite.argmax())
-        raise DataError(f"feature {feature.name!r} takes a finite number, got infinity (row {row})")
-    return column
+    return column.astype(np.float64, copy=False)
+
+
+def refuse_infinity(feature: Feature, column: Column) -> None:
+    if np.isinf(column).any():
+        raise DataError(f"feature {feature.name!r} takes a finite number, got infinity")
 
 
 def _objects(values: Sequence[object]) -> Column:

@@ -3,7 +3,8 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from loe_serve.errors import DataError, ModelError, UnseenValueWarning
 from loe_serve.files import atomic_write
 from loe_serve.model.clauses import conjunction_text
-from loe_serve.model.columns import Columns, read_columns
+from loe_serve.model.columns import Columns, read_columns, refuse_infinity
 from loe_serve.model.decisions import Decision, Decisions
 from loe_serve.model.envelope import FORMAT_VERSION, MAX_MODEL_BYTES, seal, unseal
 from loe_serve.model.features import Feature
@@ -55,16 +56,16 @@ class Model:
 
     def predict(self, table: Any) -> NDArray[Any]:
         """Labels or values for a DataFrame, a mapping of columns, a list of rows or a 2-D array."""
-        decisions = self._decide_with_warning(table)
-        if self.rules:
-            return self.target.predictions(self._rule_outputs).take(decisions.source, axis=0)
-        return self.target.predictions(decisions.outputs)
+        if not self.rules:
+            return self.target.predictions(self._by_chunk(table, lambda chunk: chunk.outputs))
+        fired = self._by_chunk(table, lambda chunk: chunk.source)
+        return self.target.predictions(self._rule_outputs).take(fired, axis=0)
 
     def predict_proba(self, table: Any) -> Floats:
         """Probabilities (rows, classes), in the order of `target.classes`."""
         if not self.target.classes:
             raise DataError("a regression model has no probabilities")
-        return self._decide_with_warning(table).outputs
+        return self._by_chunk(table, lambda chunk: chunk.outputs)
 
     def decide(self, features: Mapping[str, object]) -> Decision:
         """The answer for one row, given by feature name. None is missing."""
@@ -121,7 +122,11 @@ class Model:
         return Decision(self.target, row, output, int(decisions.source[0]), unseen)
 
     def read(self, table: Any) -> Columns:
-        return read_columns(table, self.features, self.required)
+        """The required columns of a table, checked."""
+        columns = read_columns(table, self.features, self.required)
+        for feature in self.required:
+            refuse_infinity(feature, columns[feature.name])
+        return columns
 
     def decide_table(self, columns: Columns) -> Decisions:
         if self.rules:
@@ -167,13 +172,15 @@ class Model:
     def _rule_outputs(self) -> Floats:
         return np.array([rule.output for rule in self.rules])
 
-    def _decide_with_warning(self, table: Any) -> Decisions:
-        columns = self.read(table)
-        for name in columns.features:
-            if rows := int(np.count_nonzero(columns.unseen(name))):
-                text = f"{name} has a value that training never saw in {rows} of the rows"
-                warnings.warn(text, UnseenValueWarning, stacklevel=3)
-        return self.decide_table(columns)
+    def _by_chunk(self, table: Any, part: Callable[[Decisions], NDArray[Any]]) -> NDArray[Any]:
+        unseen: Counter[str] = Counter()
+        parts = []
+        for chunk in read_columns(table, self.features, self.required).chunks():
+            unseen += chunk.count_unseen()
+            parts.append(part(self.decide_table(chunk)))
+        for name, rows in unseen.items():
+            warnings.warn(UnseenValueWarning.of(name, rows), stacklevel=3)
+        return np.concatenate(parts)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

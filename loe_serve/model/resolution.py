@@ -11,9 +11,6 @@ from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
 from loe_serve.model.values import Flags, Indices, Row, Value
 
-# Small enough that a chunk's columns stay in the processor's cache while every clause reads them.
-CHUNK_ROWS = 32_768
-
 
 class FeatureCells:
     """One feature's values, cut into the cells that no clause tells apart.
@@ -81,10 +78,7 @@ class Resolver:
 
     def resolve_table(self, columns: Columns) -> tuple[Indices, Flags]:
         """`resolve` for every row."""
-        fired = np.empty(len(columns), dtype=np.intp)
-        for start in range(0, len(columns), CHUNK_ROWS):
-            rows = slice(start, start + CHUNK_ROWS)
-            fired[rows] = self._first_full(columns.take(rows))
+        fired = self._first_full(columns)
         partial = fired == len(self.rules)
         if partial.any():
             gaps = np.flatnonzero(partial)
@@ -104,7 +98,7 @@ class Resolver:
         best = np.zeros(len(columns), dtype=np.intp)
         best_share = np.zeros(len(columns))
         for index, rule in enumerate(self.rules):
-            share = np.sum([clause.mask(columns) for clause in rule], axis=0) / len(rule)
+            share = sum(clause.mask(columns) for clause in rule) / len(rule)
             best[share > best_share] = index
             np.maximum(best_share, share, out=best_share)
         return best

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from loe_serve.errors import DataError
 from loe_serve.limits import MAX_CATEGORIES, MAX_COLUMNS
-from loe_serve.model.columns import Column, Columns, read_column
+from loe_serve.model.columns import Column, Columns, read_column, refuse_infinity
 from loe_serve.model.counting import Sample, profile, tally
 from loe_serve.model.features import Feature, Kind
 from loe_serve.model.target import LabelType, Target
@@ -58,6 +58,7 @@ def read_features(
         if not feature.is_number and isinstance(special_values, Mapping) and codes:
             raise DataError(f"special_values names {name!r}, which holds categories")
         arrays.append(read_column(feature, column))
+        refuse_infinity(feature, arrays[-1])
         features.append(replace(feature, profile=profile(feature, arrays[-1])))
     return Columns(features, arrays, len(arrays[0]))
 

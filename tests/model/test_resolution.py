@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loe_serve import DataError, UnseenValueWarning
-from loe_serve.model import resolution
 from tests import strategies
 from tests.cases import model_from_case
 
@@ -66,7 +65,7 @@ def test_row_and_table_agree_with_the_method(case, rows):
 
 def test_chunks_do_not_change_answers(loan_model, loan_book, monkeypatch):
     whole = loan_model.predict_proba(loan_book)
-    monkeypatch.setattr(resolution, "CHUNK_ROWS", 7)
+    monkeypatch.setattr("loe_serve.model.columns.CHUNK_ROWS", 7)
     assert np.array_equal(loan_model.predict_proba(loan_book), whole)
 
 
