@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 from loe_serve.errors import AuditError, DataError, LoeError, ModelError, UnseenValueWarning
 
 if TYPE_CHECKING:
+    from loe_serve.lending.advisor import Advisor
     from loe_serve.model.model import Model, load
     from loe_serve.service.client import Application, Client, ServiceError
     from loe_serve.train.league_estimators import LoEClassifier, LoERegressor
     from loe_serve.train.rule_estimators import RuleLoEClassifier, RuleLoERegressor
 
 __all__ = [
+    "Advisor",
     "Application",
     "AuditError",
     "Client",
@@ -30,6 +32,7 @@ __all__ = [
 
 # Imported on first use, so that serving never loads scikit-learn and `loe --help` stays quick.
 _HOMES = {
+    "Advisor": "lending.advisor",
     "Application": "service.client",
     "Client": "service.client",
     "LoEClassifier": "train.league_estimators",

@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or untouched."""
+"""Small files: read as text, and written so that they are either whole or untouched."""
 
 import os
 import secrets
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from loe_serve.errors import DataError
 
 
 @contextmanager
@@ -25,3 +27,10 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        return Path(path).read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise DataError(f"{os.fspath(path)} is not text in UTF-8; save it so") from None

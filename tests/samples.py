@@ -1,11 +1,14 @@
 import numpy as np
 
+from loe_serve.lending.config import PolicyConfig
 from loe_serve.train.dataset import class_sample, read_features
 
 
 def sample_of(frame, y, special_values=None, weights=None):
     """A frame and its labels as the trainer sees them."""
-    columns = read_features({n: np.asarray(frame[n]) for n in frame}, special_values, ())
+    columns = read_features(
+        {n: np.asarray(frame[n]) for n in frame}, special_values, (), PolicyConfig()
+    )
     labels, positions = np.unique(y, return_inverse=True)
     weights = np.ones(len(y)) if weights is None else weights
     return class_sample(columns, labels, positions, weights, "outcome", None)

@@ -11,6 +11,7 @@ from google.protobuf.struct_pb2 import Struct, Value
 
 from loe_serve.errors import AuditError
 from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload
+from loe_serve.v1.decision_pb2 import ReasonBasis
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -97,6 +98,9 @@ class Record:
             form["subject_ref"] = payload.subject_ref
             form["inputs"] = struct_json(payload.inputs)
             form["warnings"] = [{"feature": w.feature, "text": w.text} for w in payload.warnings]
+            if payload.reasons:
+                form["reasons"] = [MessageToDict(reason) for reason in payload.reasons]
+                form["reason_basis"] = ReasonBasis.Name(payload.reason_basis)
             if payload.error:
                 form["error"] = payload.error
         return form | {"chain": header.chain, "sequence": header.sequence}

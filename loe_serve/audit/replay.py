@@ -8,6 +8,7 @@ from loe_serve.errors import LoeError
 from loe_serve.model.values import number_text
 from loe_serve.v1.audit_pb2 import Outcome
 from loe_serve.v1.decision_pb2 import MATCH_PARTIAL
+from loe_serve.v1.model_pb2 import Action
 
 
 class Replay:
@@ -47,4 +48,9 @@ def source_text(outcome: Outcome) -> str:
 
 
 def outcome_text(outcome: Outcome) -> str:
-    return f"{prediction_text(outcome)} by {source_text(outcome)}"
+    text = f"{prediction_text(outcome)} by {source_text(outcome)}"
+    return f"{action_text(outcome.action)}: {text}" if outcome.action else text
+
+
+def action_text(action: Action.ValueType) -> str:
+    return Action.Name(action).removeprefix("ACTION_")

@@ -27,7 +27,24 @@ _APPLICATIONS: dict[str, dict[str, Any]] = {
     "stretched": _STEADY | {"credit_score": 598, "debt_ratio": 51, "months_since_delinquency": 4},
     "unscored": _STEADY | {"credit_score": None, "monthly_income": None, "housing": "rent"},
 }
-_TRAIN = "--target outcome --special-values months_since_delinquency=-7"
+_POLICY = """\
+bad_label = "default"
+approve_up_to = 0.12
+decline_from = 0.25
+
+[features]
+credit_score = { risk = "falls", reason = "Credit score is too low" }
+monthly_income = { risk = "falls", reason = "Income is too low", changeable = true }
+debt_ratio = { risk = "rises", reason = "Debt is too high for the income", changeable = true }
+job = { reason = "Type of employment" }
+housing = { reason = "Type of housing" }
+purpose = { reason = "Purpose of the loan", changeable = true }
+
+[features.months_since_delinquency]
+special_values = { "-7" = "No delinquency on record" }
+risk = "falls"
+reason = "A delinquency is too recent"
+"""
 
 
 def demo(
@@ -36,7 +53,7 @@ def demo(
     """Train on a synthetic loan book, serve the model, decide and read the audit log."""
     from loe_serve.cli.loan_book import synthetic_loan_book
     from loe_serve.service.client import Client
-    from loe_serve.service.texts import answer_lines
+    from loe_serve.service.texts import answer_lines, verdict_lines
 
     folder.mkdir(parents=True, exist_ok=True)
     data, model, audit = (str(folder / n) for n in ("synthetic-loans.csv", "loans.loe", "audit.db"))
@@ -44,11 +61,13 @@ def demo(
     book.to_csv(data, index=False, float_format="%g")
     bad_rate = (book["outcome"] == "default").mean()
     print(plain(f"Wrote {data}: {len(book):,} synthetic loans, of which {bad_rate:.0%} defaulted."))
-    _run("train", data, *_TRAIN.split(), "--out", model)
+    (policy := folder / "policy.toml").write_text(_POLICY)
+    _run("train", data, "--target", "outcome", "--config", str(policy), "--out", model)
     with _server(model, audit) as address, Client(address) as client:
         for name, features in _APPLICATIONS.items():
             answer = client.decide(features, subject_ref=f"synthetic-{name}")
-            print(f"\nDecide, for the {name} applicant:", *answer_lines(answer), sep="\n  ")
+            lines = *verdict_lines(answer), *answer_lines(answer)
+            print(f"\nDecide, for the {name} applicant:", *lines, sep="\n  ")
     _run("audit", "list", "--audit", audit)
     _run("audit", "show", answer.decision_id, "--audit", audit)
     _run("audit", "verify", "--audit", audit)

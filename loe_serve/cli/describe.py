@@ -1,6 +1,6 @@
 """A model as tables that people read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from rich.table import Table
@@ -31,6 +31,8 @@ def print_model(model: Model) -> None:
     if codes := sorted({code for feature in model.required for code in feature.special_values}):
         listing = ", ".join(map(number_text, codes))
         out.print(f"Special codes ({listing}) are in no range: a clause must list them.")
+    for line in _policy_lines(model):
+        out.print(plain(line))
 
 
 def print_frontier(points: Sequence[Mapping[str, float]]) -> None:
@@ -43,11 +45,12 @@ def print_frontier(points: Sequence[Mapping[str, float]]) -> None:
 def _rule_table(model: Model) -> Table:
     has_classes = bool(model.target.classes)
     measure = "Precision" if has_classes else "RMS error"
-    result = table("#", "Rule", "If", "Then", measure, "Coverage", "Matched", "Decided")
+    lending = [] if model.target.bad_class is None else ["Bad rate"]
+    result = table("#", "Rule", "If", "Then", measure, "Coverage", "Matched", "Decided", *lending)
     for column in result.columns[4:]:
         column.justify = "right"
-    for position in (0, 1, 4, 5, 6, 7):
-        result.columns[position].no_wrap = True
+    for column in (*result.columns[:2], *result.columns[4:]):
+        column.no_wrap = True
     for rank, rule in enumerate(model.rules, start=1):
         lines = [plain(conjunction_text([clause], model.by_name)) for clause in rule.clauses]
         bracketed = [
@@ -63,8 +66,28 @@ def _rule_table(model: Model) -> Table:
             f"{rule.coverage:.1%}",
             _rows(rule.matched),
             _rows(rule.decided),
+            *(_risk(model, rule) for _ in lending),
         )
     return result
+
+
+def _risk(model: Model, rule: Rule) -> str:
+    rate = model.target.bad_rate(rule.decided)
+    text = "none" if rate is None else f"{rate:.1%}"
+    return f"{text} {model.policy.action_at(rate):7}" if model.policy else text
+
+
+def _policy_lines(model: Model) -> Iterator[str]:
+    if policy := model.policy:
+        yield f"Approve up to {policy.approve_up_to}; decline from {policy.decline_from}"
+        for rule in policy.knock_outs:
+            text = conjunction_text(rule.clauses, model.by_name)
+            yield f"Knock-out {rule.reason_code}: decline if {text}"
+        if policy.prohibited:
+            yield f"Prohibited: {', '.join(policy.prohibited)}"
+    for edit in model.edits:
+        origin = f"from {edit.parent_digest[:12]}" if edit.parent_digest else "from written rules"
+        yield f"Edited {origin} by {edit.author or 'an unnamed author'}: {edit.note or 'no note'}"
 
 
 def _outcome(model: Model, rule: Rule) -> str:

@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from loe_serve.cli import audit, demo, predict, serve, show, train
+from loe_serve.cli import audit, demo, diff, edit, lending, predict, serve, show, train
 from loe_serve.cli.output import note, warn
 from loe_serve.errors import LoeError
 
@@ -18,7 +18,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, train.train, show.show, predict.predict, serve.serve):
+for command in (
+    demo.demo,
+    lending.init,
+    train.train,
+    show.show,
+    predict.predict,
+    lending.recourse,
+    lending.check,
+    edit.edit,
+    diff.diff,
+    serve.serve,
+):
     app.command()(command)
 app.add_typer(audit.app, name="audit")
 

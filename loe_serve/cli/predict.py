@@ -22,17 +22,20 @@ def predict(
     data: DataFile,
     *,
     carry: Annotated[list[str] | None, typer.Option(help="A column to copy, as an ID.")] = None,
+    reasons: Annotated[bool, typer.Option("--reasons", help="Add the policy's reasons.")] = False,
     out: Annotated[Path | None, typer.Option(help="A file to write, in place of stdout.")] = None,
     reading: ReadOptions,
 ) -> None:
     """Score a table, and write CSV with one line for each row. Nothing is audited."""
-    from loe_serve.cli.scoring import feature_chunks, result_columns
+    from loe_serve.cli.scoring import feature_chunks, reason_column, result_columns
+    from loe_serve.lending.advisor import Advisor
     from loe_serve.model.model import load
     from loe_serve.tables.writing import CsvWriter
 
     if out:
         check_output(out, model, data)
     loaded = load(model)
+    advisor = Advisor(loaded) if reasons else None
     unseen: Counter[str] = Counter()
     with ExitStack() as stack:
         stream, writer = sys.stdout, None
@@ -42,6 +45,8 @@ def predict(
             columns = loaded.read(chunk)
             unseen += columns.count_unseen()
             results = result_columns(loaded, columns)
+            if advisor:
+                results["reasons"] = reason_column(advisor, loaded, chunk)
             if clash := results.keys() & set(carry or ()):
                 raise DataError(f"--carry {min(clash)} is also a result's name; use --rename")
             results = {name: chunk[name] for name in carry or ()} | results

@@ -8,6 +8,7 @@ import typer
 
 from loe_serve.cli.options import DataFile, check_output, reads_a_table
 from loe_serve.cli.output import note, progress_bars, warn
+from loe_serve.cli.policy_flags import ApproveUpTo, BadLabel, ConfigFile, DeclineFrom, policy_form
 from loe_serve.errors import DataError
 from loe_serve.tables.options import ReadOptions
 
@@ -44,6 +45,11 @@ def train(
         Names,
         typer.Option(help="Codes that are not quantities: -7,-8 for all, or COLUMN=-7,-8 for one."),
     ] = None,
+    config: ConfigFile = None,
+    bad_label: BadLabel = None,
+    approve_up_to: ApproveUpTo = None,
+    decline_from: DeclineFrom = None,
+    prohibit: Annotated[Names, typer.Option(help="A column that must not be used.")] = None,
     weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
     balanced: Annotated[bool, typer.Option("--balanced", help="Weigh classes equally.")] = False,
     ignore: Annotated[Names, typer.Option(help="A column not to learn from.")] = None,
@@ -71,9 +77,18 @@ def train(
         check_output(out, data)
     elif not frontier:
         raise DataError("give --out for the model file, or --frontier to choose a size first")
-    directions: Any = dict.fromkeys(rises_with or (), 1) | dict.fromkeys(falls_with or (), -1)
-    if kind is not Learner.RULES and (frontier or directions):
-        raise DataError("--frontier, --rises-with and --falls-with need --kind rules")
+    policy = policy_form(
+        config, bad_label=bad_label, approve_up_to=approve_up_to, decline_from=decline_from
+    )
+    for names, setting in (
+        (rises_with, {"risk": "rises"}),
+        (falls_with, {"risk": "falls"}),
+        (prohibit, {"prohibited": True}),
+    ):
+        for name in names or ():
+            policy.setdefault("features", {}).setdefault(name, {}).update(setting)
+    if kind is not Learner.RULES and frontier:
+        raise DataError("--frontier needs --kind rules")
     table = read_training_table(
         data, reading, target=target, weight=weight, ignore=ignore or (), keep=keep or ()
     )
@@ -87,6 +102,7 @@ def train(
     shared: dict[str, Any] = {
         "special_values": _special_values(special_values or [], numbers),
         "categorical": categorical,
+        "policy": _for_columns(policy, table.left_out) or None,
         "random_state": seed,
         "n_jobs": -1,
         **({"class_weight": "balanced"} if balanced else {}),
@@ -100,7 +116,6 @@ def train(
             max_clauses=max_clauses,
             min_rows=min_rows,
             refine=refine,
-            monotone=directions or None,
             league=league if experts or depth else None,
             **shared,
         )
@@ -117,6 +132,13 @@ def train(
         estimator.save(out)
         print_model(estimator.model_)
         note(f"wrote {out}")
+
+
+def _for_columns(policy: dict[str, Any], left_out: list[str]) -> dict[str, Any]:
+    """A policy may describe a column that this run leaves out."""
+    for name in left_out:
+        policy.get("features", {}).pop(name, None)
+    return policy
 
 
 def _task(values: Any, name: str, asked: Task | None) -> Task:

@@ -1,6 +1,7 @@
 """A clause: the test of one feature, for one value and for a column."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ class Origin(StrEnum):
     EXPERT = "expert"
     BOTH = "both"
     REFINED = "refined"
+    EDITED = "edited"
 
 
 @dataclass(frozen=True)
@@ -219,9 +221,20 @@ def _range_text(name: str, span: Range) -> str:
     if span.at_most is None:
         if span.above is None:
             return f"{name} is any ordinary number"
-        return f"{name} > {number_text(span.above)}"
-    lower = "" if span.above is None else f"{number_text(span.above)} < "
-    return f"{lower}{name} <= {number_text(span.at_most)}"
+        bound, is_stepped = _bound_text(span.above)
+        return f"{name} {'>=' if is_stepped else '>'} {bound}"
+    bound, is_stepped = _bound_text(span.at_most)
+    text = f"{name} {'<' if is_stepped else '<='} {bound}"
+    if span.above is None:
+        return text
+    bound, is_stepped = _bound_text(span.above)
+    return f"{bound} {'<=' if is_stepped else '<'} {text}"
+
+
+def _bound_text(bound: float) -> tuple[str, bool]:
+    """A policy's "below 18" is stored as the float64 just under 18, and reads better from above."""
+    own, next_up = number_text(bound), number_text(math.nextafter(bound, math.inf))
+    return (next_up, True) if len(next_up) + 4 < len(own) else (own, False)
 
 
 def _listing(values: Sequence[float | str], feature: Feature) -> str:

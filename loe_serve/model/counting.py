@@ -1,5 +1,7 @@
 """From bare rules and labelled rows to a ranked, counted rule set."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -75,12 +77,14 @@ def tally(y: NDArray[Any], weights: Floats, classes: int) -> Tally:
     )
 
 
-def profile(feature: Feature, column: Column) -> Profile:
+def profile(feature: Feature, column: Column, thresholds: Sequence[float] = ()) -> Profile:
     if not feature.is_number:
         counts = np.bincount(column[column >= 0], minlength=len(feature.categories))
         return Profile(int((column < 0).sum()), tuple(counts.tolist()))
     ordered = np.sort(column[feature.ordinary(column)])
     positions = np.linspace(0, len(ordered) - 1, 101 if len(ordered) else 0).round().astype(int)
+    above = np.searchsorted(ordered, thresholds, side="right")
+    positions = np.r_[positions, above[above < len(ordered)], above[above > 0] - 1]
     marks = np.unique(ordered[positions])
     return Profile(
         int(np.isnan(column).sum()),
@@ -88,6 +92,17 @@ def profile(feature: Feature, column: Column) -> Profile:
         tuple(marks.tolist()),
         tuple(np.searchsorted(ordered, marks, side="right").tolist()),
     )
+
+
+def fingerprint(sample: Sample) -> str:
+    """The same for the same typed data, whichever file or frame it came from."""
+    contract = [[feature.name, feature.categories] for feature in sample.features]
+    digest = hashlib.sha256(json.dumps([contract, sample.target.classes]).encode())
+    arrays = [sample.columns[feature.name] for feature in sample.features]
+    for array in (*arrays, sample.y, sample.weights):
+        # One bit pattern for every NaN, and for both zeros.
+        digest.update(np.where(np.isnan(array), np.nan, array + 0.0).astype("<f8").tobytes())
+    return digest.hexdigest()
 
 
 def count_rules(drafts: Sequence[Draft], sample: Sample) -> tuple[Rule, ...]:

@@ -1,10 +1,12 @@
 """A model's answer, for one row and for a table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from loe_serve.model.policy import Action
 from loe_serve.model.rules import Rule
 from loe_serve.model.target import Target
 from loe_serve.model.values import Flags, Floats, Indices, Row
@@ -23,6 +25,9 @@ class Decision:
     rule: Rule | None = None
     partial: bool = False
     truth: int = field(default=0, repr=False)
+    action: Action | None = None
+    invalid: Sequence[str] = ()
+    """The used features whose value is outside the policy's valid range."""
 
     @property
     def prediction(self) -> Any:

@@ -33,6 +33,7 @@ class Feature:
     special_values: tuple[float, ...] = ()
     categories: tuple[str, ...] = ()
     profile: Profile = Profile()
+    direction: int = 0
 
     @cached_property
     def is_number(self) -> bool:

@@ -27,8 +27,14 @@ def model_json(model: Model) -> dict[str, Any]:
         "settings": {setting.name: json.loads(setting.json) for setting in model.training.settings},
         "features": [_feature_json(feature) for feature in model.features],
         "required_features": [feature.name for feature in model.required],
+        "edits": [asdict(edit) for edit in model.edits],
         "rules": [rule_json(model, rule) for rule in model.rules],
     }
+    if target.bad_class is not None:
+        form["bad_label"] = target.classes[target.bad_class]
+    if model.policy:
+        policy = to_message(model.policy, model_pb2.Policy())
+        form["policy"] = MessageToDict(policy, preserving_proto_field_name=True)
     if model.league and not model.rules:
         league = to_message(model.league, model_pb2.League())
         form["league"] = MessageToDict(league, preserving_proto_field_name=True)
@@ -46,6 +52,10 @@ def rule_json(model: Model, rule: Rule) -> dict[str, Any]:
             "precision": rule.precision,
             "correct": rule.matched.rows[rule.label],
         }
+    if model.target.bad_class is not None:
+        answer["bad_rate"] = model.target.bad_rate(rule.decided)
+    if model.policy:
+        answer["action"] = model.policy.action_at(answer["bad_rate"])
     return {
         "id": rule.id,
         "text": model.rule_text(rule),
@@ -63,7 +73,8 @@ def rule_json(model: Model, rule: Rule) -> dict[str, Any]:
 
 def _feature_json(feature: Feature) -> dict[str, Any]:
     listed = "special_values" if feature.is_number else "categories"
-    return {"name": feature.name, "kind": feature.kind, listed: list(feature.listed)}
+    form = {"name": feature.name, "kind": feature.kind, listed: list(feature.listed)}
+    return form | ({"direction": feature.direction} if feature.direction else {})
 
 
 def _tally_json(tally: Tally) -> dict[str, Any]:

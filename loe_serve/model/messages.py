@@ -32,7 +32,7 @@ def to_message(source: object, message: M) -> M:
         elif field.message_type:
             to_message(value, getattr(message, field.name))
         elif field.enum_type:
-            setattr(message, field.name, _enum_numbers(field.enum_type)[value])
+            setattr(message, field.name, _enum_numbers(field.enum_type)[value.name])
         else:
             setattr(message, field.name, value)
     return message
@@ -63,7 +63,7 @@ def _reader(hint: Any, field: Any) -> Callable[[Any], Any]:
     if not issubclass(hint, StrEnum):
         return lambda value: value
     members: dict[int, StrEnum] = {
-        _enum_numbers(field.enum_type)[member]: member for member in hint
+        _enum_numbers(field.enum_type)[member.name]: member for member in hint
     }
 
     def read_enum(number: int) -> StrEnum:
@@ -77,4 +77,4 @@ def _reader(hint: Any, field: Any) -> Callable[[Any], Any]:
 @cache
 def _enum_numbers(enum: Any) -> dict[str, int]:
     prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
-    return {value.name.removeprefix(prefix).lower(): value.number for value in enum.values}
+    return {value.name.removeprefix(prefix): value.number for value in enum.values}

@@ -23,6 +23,7 @@ from loe_serve.model.envelope import FORMAT_VERSION, MAX_MODEL_BYTES, seal, unse
 from loe_serve.model.features import Feature
 from loe_serve.model.league import League
 from loe_serve.model.messages import from_message, to_message
+from loe_serve.model.policy import Gate, Policy
 from loe_serve.model.resolution import Resolver
 from loe_serve.model.rules import Rule
 from loe_serve.model.target import Target
@@ -43,6 +44,15 @@ class Training:
     data_fingerprint: str = ""
 
 
+@dataclass(frozen=True)
+class Edit:
+    parent_digest: str
+    author: str
+    note: str
+    changes: tuple[str, ...]
+    data_fingerprint: str
+
+
 @dataclass(frozen=True, repr=False)
 class Model:
     """A ranked rule set or, if it has no rules, a league. Get one from `load`."""
@@ -52,20 +62,28 @@ class Model:
     rules: tuple[Rule, ...] = ()
     league: League | None = None
     training: Training = Training()
+    policy: Policy | None = None
+    edits: tuple[Edit, ...] = ()
     format_version: int = FORMAT_VERSION
 
     def predict(self, table: Any) -> NDArray[Any]:
         """Labels or values for a DataFrame, a mapping of columns, a list of rows or a 2-D array."""
         if not self.rules:
-            return self.target.predictions(self._by_chunk(table, lambda chunk: chunk.outputs))
-        fired = self._by_chunk(table, lambda chunk: chunk.source)
+            return self.target.predictions(
+                self._by_chunk(table, lambda rows: self.decide_table(rows).outputs)
+            )
+        fired = self._by_chunk(table, lambda rows: self.decide_table(rows).source)
         return self.target.predictions(self._rule_outputs).take(fired, axis=0)
 
     def predict_proba(self, table: Any) -> Floats:
         """Probabilities (rows, classes), in the order of `target.classes`."""
         if not self.target.classes:
             raise DataError("a regression model has no probabilities")
-        return self._by_chunk(table, lambda chunk: chunk.outputs)
+        return self._by_chunk(table, lambda rows: self.decide_table(rows).outputs)
+
+    def predict_action(self, table: Any) -> NDArray[Any]:
+        """The lending policy's "APPROVE", "REFER" or "DECLINE" for each row."""
+        return self._by_chunk(table, self.actions)
 
     def decide(self, features: Mapping[str, object]) -> Decision:
         """The answer for one row, given by feature name. None is missing."""
@@ -92,7 +110,7 @@ class Model:
     def required(self) -> tuple[Feature, ...]:
         """The features that can change an answer, and that a query must therefore hold."""
         if self.rules:
-            used = frozenset(self.resolver.cells)
+            used = frozenset(self.resolver.cells).union(self.policy.tested if self.policy else ())
         else:
             assert self.league
             used = self.league.used_features
@@ -101,6 +119,13 @@ class Model:
     @cached_property
     def resolver(self) -> Resolver:
         return Resolver([rule.clauses for rule in self.rules], self.by_name)
+
+    @cached_property
+    def gate(self) -> Gate:
+        if self.policy is None:
+            raise DataError("the model has no lending policy")
+        rates = [self.target.bad_rate(rule.decided) for rule in self.rules]
+        return Gate(self.policy, self.required, rates)
 
     def rule_text(self, rule: Rule) -> str:
         return conjunction_text(rule.clauses, self.by_name)
@@ -116,7 +141,11 @@ class Model:
             truth = self.resolver.truth(row)
             index, partial = self.resolver.resolve(truth)
             rule = self.rules[index]
-            return Decision(self.target, row, rule.output, index, unseen, rule, partial, truth)
+            decision = Decision(self.target, row, rule.output, index, unseen, rule, partial, truth)
+            if self.policy:
+                decision.invalid = self.gate.invalid(row)
+                decision.action = self.gate.action(row, index, partial, unseen, decision.invalid)
+            return decision
         decisions = self.decide_table(Columns.from_row(self.required, row))
         output = tuple(decisions.outputs[0].tolist())
         return Decision(self.target, row, output, int(decisions.source[0]), unseen)
@@ -135,6 +164,10 @@ class Model:
         assert self.league
         nearest, outputs = self.league.evaluate(columns, self.target.width)
         return Decisions(nearest, np.zeros(len(columns), dtype=bool), outputs, slice(None))
+
+    def actions(self, columns: Columns) -> NDArray[Any]:
+        gate, decisions = self.gate, self.decide_table(columns)
+        return gate.actions(columns, decisions.source, decisions.partial)
 
     def to_bytes(self) -> bytes:
         """The contents of the model's file."""
@@ -172,12 +205,12 @@ class Model:
     def _rule_outputs(self) -> Floats:
         return np.array([rule.output for rule in self.rules])
 
-    def _by_chunk(self, table: Any, part: Callable[[Decisions], NDArray[Any]]) -> NDArray[Any]:
+    def _by_chunk(self, table: Any, part: Callable[[Columns], NDArray[Any]]) -> NDArray[Any]:
         unseen: Counter[str] = Counter()
         parts = []
         for chunk in read_columns(table, self.features, self.required).chunks():
             unseen += chunk.count_unseen()
-            parts.append(part(self.decide_table(chunk)))
+            parts.append(part(chunk))
         for name, rows in unseen.items():
             warnings.warn(UnseenValueWarning.of(name, rows), stacklevel=3)
         return np.concatenate(parts)

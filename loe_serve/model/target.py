@@ -38,6 +38,7 @@ class Target:
     classes: tuple[str, ...] = ()
     label_type: LabelType = LabelType.UNSPECIFIED
     class_weights: tuple[float, ...] = ()
+    bad_class: int | None = None
 
     @property
     def width(self) -> int:
@@ -62,6 +63,15 @@ class Target:
         if self.classes:
             return np.asarray(self.labels[outputs.argmax(axis=1)])
         return outputs[:, 0] if self.width == 1 else outputs
+
+    def bad_rate(self, tally: Tally) -> float | None:
+        """By sample weight alone. There is none without a bad class or without rows."""
+        weight = sum(tally.weights)
+        return (
+            tally.weights[self.bad_class] / weight
+            if weight and self.bad_class is not None
+            else None
+        )
 
     def learning_weights(self, tally: Tally) -> Floats:
         """A tally's weights as learning and ranking see them: times the class weights."""

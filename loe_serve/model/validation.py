@@ -11,6 +11,7 @@ from loe_serve.errors import ModelError
 from loe_serve.model.clauses import Clause
 from loe_serve.model.features import Feature
 from loe_serve.model.league import Expert, League
+from loe_serve.model.policy import Action, Policy
 from loe_serve.model.rules import Rule, quality, rank_key, rule_id
 from loe_serve.model.target import LabelType, Tally, Target
 from loe_serve.model.trees import Tree
@@ -35,6 +36,10 @@ def validate(model: "Model") -> None:
     _require(len({rule.id for rule in model.rules}) == len(model.rules), "a rule appears twice")
     keys = [rank_key(rule.matched, rule.label, model.target) for rule in model.rules]
     _require(keys == sorted(keys), "its rules are not in rank order")
+    if model.policy:
+        has_bad_rates = model.rules and model.target.bad_class is not None
+        _require(has_bad_rates, "a lending policy needs rules and a bad class")
+        _check_policy(model.policy, model.by_name)
 
 
 def _require(condition: object, fault: str) -> None:
@@ -54,6 +59,7 @@ def _check_feature(feature: Feature) -> None:
     where, seen = f"feature {feature.name!r}", feature.profile
     _require(feature.name, "a feature has no name")
     foreign = feature.categories if feature.is_number else feature.special_values
+    _require(abs(feature.direction) <= feature.is_number, f"{where} cannot have that direction")
     _require(not foreign, f"{where} lists values of the other kind")
     listed_well = _ascending(feature.listed) and _finite(feature.special_values)
     _require(listed_well and all(feature.categories), f"{where} lists unsorted or empty values")
@@ -77,6 +83,7 @@ def _check_target(target: Target) -> None:
         bool(target.classes) == (target.label_type is not LabelType.UNSPECIFIED),
         "classes and a label type go together",
     )
+    _require(target.bad_class in (None, *range(len(target.classes))), "its bad class is unknown")
     try:
         _ = target.labels
     except ValueError:
@@ -139,6 +146,24 @@ def _check_rule(rule: Rule, features: Mapping[str, Feature], target: Target) -> 
         and np.allclose((stated, rule.coverage), quality(rule.matched, label, target), 1e-9, 0),
         f"{where} has a precision or coverage that its counts do not give",
     )
+
+
+def _check_policy(policy: Policy, features: Mapping[str, Feature]) -> None:
+    _require(0 <= policy.approve_up_to <= policy.decline_from <= 1, "its cut-offs are out of order")
+    doubts = {policy.on_partial_match, policy.on_unseen_value}
+    _require(Action.APPROVE not in doubts and policy.max_reasons, "its policy is malformed")
+    _require(not features.keys() & policy.prohibited, "it holds a prohibited feature")
+    for knock_out in policy.knock_outs:
+        _require(knock_out.clauses and knock_out.reason, "a knock-out lacks a clause or a reason")
+        for clause in knock_out.clauses:
+            _check_clause(clause, features, "a knock-out")
+    for own in policy.features:
+        _require(own.name in features, f"its policy names the unknown feature {own.name!r}")
+        bounds = own.valid.thresholds if own.valid else []
+        _require(
+            not bounds or (features[own.name].is_number and _finite(bounds) and _ascending(bounds)),
+            f"feature {own.name!r} has a malformed valid range",
+        )
 
 
 def _check_tree(tree: Tree, features: Mapping[str, Feature], width: int, where: str) -> None:

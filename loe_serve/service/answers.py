@@ -11,12 +11,15 @@ from loe_serve.model.messages import to_message
 from loe_serve.model.model import Model
 from loe_serve.service.inputs import drop_foreign, read_inputs
 from loe_serve.service.league_traces import LeagueTracer
+from loe_serve.service.lending_answers import ACTIONS, Lending
+from loe_serve.service.refusals import ServiceError, Status
 from loe_serve.service.traces import RuleTracer
 from loe_serve.v1.audit_pb2 import Outcome, RecordHeader, RecordPayload
 from loe_serve.v1.decision_pb2 import (
     MATCH_FULL,
     MATCH_PARTIAL,
     DecideResponse,
+    FindRecourseResponse,
     GetModelResponse,
     RuleSummary,
 )
@@ -36,7 +39,8 @@ class ServedModel:
         self.name = name
         self.model = model
         self._tracer = RuleTracer(model) if model.rules else LeagueTracer(model)
-        self._by_rule: dict[tuple[int, bool], tuple[bytes, Event]] = {}
+        self._lending = Lending(model) if model.policy else None
+        self._by_rule: dict[tuple[int, bool, str | None], tuple[bytes, Event]] = {}
 
     def decide(self, inputs: Struct) -> Decision:
         return self.model.decide_row(read_inputs(self.model, inputs))
@@ -44,7 +48,8 @@ class ServedModel:
     def answer(self, inputs: Struct, subject_ref: str, *, trace: bool) -> Answer:
         decision = self.decide(inputs)
         verdict, event = self._verdict(decision)
-        response = DecideResponse.FromString(verdict)
+        shown, recorded = self._lending.reasons(decision) if self._lending else (b"", b"")
+        response = DecideResponse.FromString(verdict + shown)
         if trace:
             self._tracer.fill(response.trace, decision)
 
@@ -55,7 +60,17 @@ class ServedModel:
         for name in decision.unseen:
             text = self.model.by_name[name].unseen_warning(decision.row[name])
             payload.warnings.append(response.warnings.add(feature=name, text=text))
-        return Answer(response, event, payload.SerializeToString())
+        for name in decision.invalid:
+            text = f"{name} is outside its valid range"
+            payload.warnings.append(response.warnings.add(feature=name, text=text))
+        return Answer(response, event, payload.SerializeToString() + recorded)
+
+    def recourse(self, inputs: Struct, max_options: int) -> FindRecourseResponse:
+        if self._lending is None:
+            raise ServiceError(Status.FAILED_PRECONDITION, "the model has no lending policy")
+        response = self._lending.recourse(self.decide(inputs), max_options)
+        response.model, response.model_digest = self.name, self.model.digest
+        return response
 
     def outcome(self, decision: Decision) -> Outcome:
         outcome = Outcome(prediction=decision.label_text)
@@ -66,6 +81,8 @@ class ServedModel:
             outcome.match = MATCH_PARTIAL if decision.partial else MATCH_FULL
         else:
             outcome.expert = decision.source
+        if decision.action:
+            outcome.action = ACTIONS[decision.action]
         return outcome
 
     @cached_property
@@ -78,13 +95,15 @@ class ServedModel:
         to_message(model.target, message.target)
         for rule in model.rules:
             to_message(rule, message.rules.add())
+        if model.policy:
+            to_message(model.policy, message.policy)
         return message
 
     def _verdict(self, decision: Decision) -> tuple[bytes, Event]:
-        """The parts of the answer and of the header that follow from the fired rule alone."""
+        """The parts of the answer and of the header that follow from the rule and the action."""
         if decision.rule is None:
             return self._build_verdict(decision)
-        key = (decision.source, decision.partial)
+        key = (decision.source, decision.partial, decision.action)
         if key not in self._by_rule:
             self._by_rule[key] = self._build_verdict(decision)
         return self._by_rule[key]
@@ -96,6 +115,7 @@ class ServedModel:
             model_digest=model.digest,
             prediction=outcome.prediction,
             match=outcome.match,
+            action=outcome.action,
         )
         if model.target.classes:
             response.probabilities.update(zip(model.target.classes, decision.output, strict=True))
@@ -111,6 +131,7 @@ class ServedModel:
                 precision=rule.precision,
                 squared_error=rule.squared_error,
                 coverage=rule.coverage,
+                bad_rate=model.target.bad_rate(rule.decided),
             )
             response.rule.CopyFrom(summary)
         header = RecordHeader(model=self.name, model_digest=model.digest, outcome=outcome)

@@ -69,6 +69,14 @@ class Client:
             for result in response.results
         ]
 
+    def find_recourse(
+        self, features: Mapping[str, object], *, max_options: int = 0
+    ) -> pb.FindRecourseResponse:
+        request = pb.FindRecourseRequest(model=self._model, max_options=max_options)
+        _fill(request.features, features)
+        with _service_errors():
+            return self._stub.FindRecourse(request, timeout=self._timeout)
+
     def get_model(self) -> pb.GetModelResponse:
         with _service_errors():
             return self._stub.GetModel(pb.GetModelRequest(model=self._model), timeout=self._timeout)

@@ -19,6 +19,8 @@ from loe_serve.v1.decision_pb2 import (
     DecideBatchResponse,
     DecideRequest,
     DecideResponse,
+    FindRecourseRequest,
+    FindRecourseResponse,
     GetModelResponse,
 )
 
@@ -55,10 +57,10 @@ class Decider:
         self._archive = Archive(log.store)
 
     async def describe(self, model_name: str) -> GetModelResponse:
-        served = self._find(model_name)
-        if served is None:
-            raise _not_found(model_name)
-        return served.description
+        return self._require(model_name).description
+
+    async def recourse(self, request: FindRecourseRequest) -> FindRecourseResponse:
+        return self._require(request.model).recourse(request.features, request.max_options)
 
     async def decide(self, request: DecideRequest) -> DecideResponse:
         call = _Call(request.model, self._find(request.model), trace=True)
@@ -88,6 +90,12 @@ class Decider:
             else:
                 row.decision.CopyFrom(result)
         return response
+
+    def _require(self, model_name: str) -> ServedModel:
+        served = self._find(model_name)
+        if served is None:
+            raise _not_found(model_name)
+        return served
 
     def _find(self, model_name: str) -> ServedModel | None:
         served = self._served

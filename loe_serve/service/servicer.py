@@ -27,6 +27,11 @@ class Servicer(DecisionServiceServicer):
     ) -> pb.DecideBatchResponse:
         return await _call(self._decider.decide_batch, request, context)
 
+    async def FindRecourse(
+        self, request: pb.FindRecourseRequest, context: Context
+    ) -> pb.FindRecourseResponse:
+        return await _call(self._decider.recourse, request, context)
+
     async def GetModel(self, request: pb.GetModelRequest, context: Context) -> pb.GetModelResponse:
         return await _call(self._decider.describe, request.model, context)
 

@@ -1,12 +1,13 @@
 """Answers and records as lines for people. They hold users' text as it is, unescaped."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from google.protobuf.struct_pb2 import Value
 
 from loe_serve.audit.records import Record, value_json
-from loe_serve.audit.replay import outcome_text
+from loe_serve.audit.replay import action_text, outcome_text
+from loe_serve.v1 import decision_pb2 as pb
 from loe_serve.v1.decision_pb2 import ClauseTrace, DecideResponse, LeagueTrace
 
 RECORD_HEADINGS = f"{'Decision ID':32}  {'Time':27}  {'Digest':8}  Result"
@@ -33,9 +34,27 @@ def record_lines(record: Record) -> list[str]:
         "Payload": "" if payload else "missing",
     }
     lines = [f"{name:11} {text}" for name, text in facts.items() if text]
+    if payload:
+        lines += _reason_lines(payload.reasons, payload.reason_basis)
     if payload and (inputs := payload.inputs.fields):
         lines += ["Inputs", *(f"  {name} = {_value(inputs[name])}" for name in sorted(inputs))]
     return lines
+
+
+def verdict_lines(answer: DecideResponse) -> list[str]:
+    """The action and the reasons, as the caller got them."""
+    lines = [f"{action_text(answer.action)}: predicted {answer.prediction}"]
+    lines += _reason_lines(answer.reasons, answer.reason_basis)
+    return lines + (["  and more, in the audit record"] if answer.more_reasons else [])
+
+
+def _reason_lines(reasons: Sequence[pb.Reason], basis: pb.ReasonBasis.ValueType) -> list[str]:
+    heading = {
+        pb.REASON_BASIS_NO_FIX: "Reasons (the fired rule's, as no change would be approved)",
+        pb.REASON_BASIS_CUT_SHORT: "Reasons (the fired rule's, as the search was cut short)",
+    }.get(basis, "Reasons")
+    listed = [f"  {number}. {r.text} [{r.code}]" for number, r in enumerate(reasons, start=1)]
+    return [heading, *listed] if listed else []
 
 
 def answer_lines(answer: DecideResponse) -> list[str]:

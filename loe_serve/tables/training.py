@@ -29,6 +29,8 @@ class TrainingTable:
     target: np.ndarray
     weights: np.ndarray | None
     warnings: list[str]
+    left_out: list[str]
+    """The file's other columns."""
 
 
 def read_training_table(
@@ -64,7 +66,8 @@ def read_training_table(
             columns[name] = values
     if not columns:
         raise DataError("; ".join(["no column is left to learn from", *reader.warnings[:3]]))
-    return TrainingTable(columns, labels, weights, reader.warnings)
+    left_out = [name for name in table.names if name not in columns]
+    return TrainingTable(columns, labels, weights, reader.warnings, left_out)
 
 
 class _Reader:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Annotated, Any, Literal, Self, get_type_hints
 
@@ -18,8 +18,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from loe_serve.errors import DataError
+from loe_serve.lending import binding
+from loe_serve.lending.config import read_config
 from loe_serve.model.columns import as_column, column_names
-from loe_serve.model.counting import Sample
+from loe_serve.model.counting import Sample, fingerprint
 from loe_serve.model.model import Model, Setting, Training
 from loe_serve.model.values import Floats
 from loe_serve.train import dataset
@@ -34,6 +36,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     special_values: Sequence[float] | Mapping[str, Sequence[float]] | None = None
     categorical: Sequence[str] | None = None
+    policy: Any = None
     n_jobs: int | None = None
     random_state: Any = None
 
@@ -46,8 +49,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31)
         elif seed < 0:
             raise DataError(f"random_state must not be negative, got {seed}")
-        settings = {**self.get_params(deep=False), "random_state": int(seed)}
-        training = Training(_settings(settings), dataset.fingerprint(sample))
+        settings = self.get_params(deep=False) | {"random_state": int(seed), "policy": self._config}
+        training = Training(_settings(settings), fingerprint(sample))
         self.model_: Model = self._learn(sample, int(seed), training)
         return self
 
@@ -86,9 +89,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             X = pd.DataFrame(X, copy=False)
         if (names := column_names(X)) and len(X):
             validate_data(self, X, skip_check_array=True)
-            return self._sample({name: X[name] for name in names}, y, sample_weight)
-        matrix = self._matrix(X, reset=True)
-        return self._sample({f"x{i}": c for i, c in enumerate(matrix.T)}, y, sample_weight)
+            table = {name: X[name] for name in names}
+        else:
+            table = {f"x{i}": column for i, column in enumerate(self._matrix(X, reset=True).T)}
+        self._config = config = read_config({} if self.policy is None else self.policy)
+        binding.check_columns(config, table)
+        self._columns = list(table)
+        if len(config.prohibited) == len(table):
+            raise DataError("the policy prohibits every column")
+        sample = self._sample(table, y, sample_weight)
+        return replace(sample, target=binding.declared_target(sample.target, config))
 
     def _features(
         self, table: dict[str, Any], y: NDArray[Any], sample_weight: Any
@@ -102,7 +112,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         categorical += [n for n, c in table.items() if str(getattr(c, "dtype", "")) == "category"]
         kept = slice(None) if weights.all() else weights > 0
         arrays = {name: as_column(values)[kept] for name, values in table.items()}
-        columns = dataset.read_features(arrays, self.special_values, categorical)
+        columns = dataset.read_features(arrays, self.special_values, categorical, self._config)
         return columns, y[kept], weights[kept]
 
     def _table(self, X: Any) -> Any:
@@ -110,7 +120,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if column_names(X) and hasattr(self, "feature_names_in_"):
             return X
-        return self._matrix(X, reset=False)
+        return dict(zip(self._columns, self._matrix(X, reset=False).T, strict=True))
 
     def _matrix(self, X: Any, *, reset: bool) -> NDArray[Any]:
         if isinstance(X, list) and np.asarray(X).dtype.kind == "U":

@@ -1,7 +1,5 @@
 """From a user's table to a Sample: the feature contract, the target and the weights."""
 
-import hashlib
-import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from loe_serve.errors import DataError
+from loe_serve.lending.binding import declared_feature
+from loe_serve.lending.config import FeatureConfig, PolicyConfig
 from loe_serve.limits import MAX_CATEGORIES, MAX_COLUMNS
 from loe_serve.model.columns import Column, Columns, read_column, refuse_infinity
 from loe_serve.model.counting import Sample, profile, tally
@@ -39,9 +39,12 @@ def check_names(names: Collection[str], known: Collection[str], setting: str) ->
 
 
 def read_features(
-    table: Mapping[str, Column], special_values: SpecialValues, categorical: Collection[str]
+    table: Mapping[str, Column],
+    special_values: SpecialValues,
+    categorical: Collection[str],
+    config: PolicyConfig,
 ) -> Columns:
-    """Infers each column's kind, and profiles it."""
+    """Infers each column's kind, and profiles it. Prohibited columns go no further than here."""
     if len(table) > MAX_COLUMNS:
         raise DataError(f"the table has {len(table):,} features; the limit is {MAX_COLUMNS:,}")
     check_names(categorical, table, "categorical")
@@ -51,12 +54,18 @@ def read_features(
     for name, column in table.items():
         if not name:
             raise DataError("a column has no name")
-        codes = special_values
-        if isinstance(codes, Mapping):
-            codes = codes.get(name)
-        feature = _infer(name, column, () if codes is None else codes, name in categorical)
-        if not feature.is_number and isinstance(special_values, Mapping) and codes:
-            raise DataError(f"special_values names {name!r}, which holds categories")
+        if name in config.prohibited:
+            continue
+        named = [*config.features.get(name, FeatureConfig()).special_values]
+        shared: Sequence[float] = ()
+        if isinstance(special_values, Mapping):
+            named += special_values.get(name, ())
+        elif special_values is not None:
+            shared = special_values
+        feature = _infer(name, column, [*named, *shared], name in categorical)
+        if named and not feature.is_number:
+            raise DataError(f"special values are given for {name!r}, which holds categories")
+        feature = declared_feature(feature, config)
         arrays.append(read_column(feature, column))
         refuse_infinity(feature, arrays[-1])
         features.append(replace(feature, profile=profile(feature, arrays[-1])))
@@ -166,14 +175,3 @@ def _class_weights(
         if not 0 < weight < np.inf:
             raise DataError(f"the class weight of {label!r} must be above 0, got {weight}")
     return tuple(by_text.get(label, 1.0) for label in classes)
-
-
-def fingerprint(sample: Sample) -> str:
-    """The same for the same typed data, whichever file or frame it came from."""
-    contract = [[feature.name, feature.categories] for feature in sample.features]
-    digest = hashlib.sha256(json.dumps([contract, sample.target.classes]).encode())
-    arrays = [sample.columns[feature.name] for feature in sample.features]
-    for array in (*arrays, sample.y, sample.weights):
-        # One bit pattern for every NaN, and for both zeros.
-        digest.update(np.where(np.isnan(array), np.nan, array + 0.0).astype("<f8").tobytes())
-    return digest.hexdigest()

@@ -14,12 +14,12 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from loe_serve.errors import DataError
-from loe_serve.model.counting import Sample
+from loe_serve.model.counting import Sample, fingerprint
 from loe_serve.model.explanation import Explanation, explain
 from loe_serve.model.model import Model, Training
 from loe_serve.model.values import Floats, Indices
 from loe_serve.train.base import Classifier, Count, Estimator, Regressor, Share
-from loe_serve.train.dataset import check_names, fingerprint
+from loe_serve.train.dataset import check_names
 from loe_serve.train.design import Design
 from loe_serve.train.importance import Importance
 from loe_serve.train.league import TrainedLeague, train_league
@@ -59,7 +59,8 @@ class LeagueEstimator(Estimator):
     def feature_importances_(self) -> Floats:
         """One share for each feature (equations 15 to 17)."""
         check_is_fitted(self)
-        return np.array(self._trained.league.importances)
+        shares = dict(zip(self.model_.by_name, self._trained.league.importances, strict=True))
+        return np.array([shares.get(name, 0.0) for name in self._columns])
 
     def assign(self, X: Any) -> Indices:
         """The position of each row's expert."""
@@ -70,7 +71,7 @@ class LeagueEstimator(Estimator):
         """Why one row, a mapping, Series or sequence, gets its answer."""
         check_is_fitted(self)
         if not hasattr(row, "keys"):
-            row = dict(zip(self.model_.by_name, row, strict=True))
+            row = dict(zip(self._columns, row, strict=True))
         return explain(self.model_, self.model_.decide(dict(row)))
 
     def surrogate_quality(self, X: Any) -> SurrogateQuality:
@@ -118,6 +119,8 @@ class LeagueEstimator(Estimator):
         return self._train(sample, self._seats(), self._plan(sample), seed, self.n_restarts)
 
     def _learn(self, sample: Sample, seed: int, training: Training) -> Model:
+        if self._config.approve_up_to is not None or any(f.direction for f in sample.features):
+            raise DataError("a league takes no cut-offs and no directions of risk; a rule set does")
         return self._keep(self.train_on(sample, seed), sample, seed, training)
 
     def _train(

@@ -1,7 +1,7 @@
 """RuleLoE as scikit-learn estimators."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from loe_serve.errors import DataError
+from loe_serve.lending.binding import with_policy
+from loe_serve.model.columns import Columns
 from loe_serve.model.counting import Draft, Sample
 from loe_serve.model.league import League
 from loe_serve.model.model import Model, Training
@@ -19,7 +21,6 @@ from loe_serve.train.dataset import check_names
 from loe_serve.train.extraction import Filters, Size, league_drafts, published_rules
 from loe_serve.train.league_estimators import LoEClassifier, LoERegressor
 from loe_serve.train.refine.candidates import further_drafts
-from loe_serve.train.refine.problem import Monotone
 from loe_serve.train.refine.refinement import refine
 
 # Refinement needs its league only for a start, so the default one plays few rounds on few rows.
@@ -53,36 +54,46 @@ class RuleEstimator(Estimator):
             )
         if self.monotone and not self.refine:
             raise DataError("monotone directions need refine=True")
-        monotone = self._monotone(sample)
         league = self._league(sample, seed, training)
+        sample = self._directed(sample)
         if self.refine:
-            rules = self._refined(league, sample, monotone, np.random.default_rng(seed))
+            rules = self._refined(league, sample, np.random.default_rng(seed))
         else:
             size = Size(self.max_rules, self.max_clauses, self.min_rows or 1)
             filters = Filters(self.min_precision, self.min_coverage, self.prune_routing)
             rules = published_rules(league, sample, size, filters)
-        return Model(tuple(sample.features), sample.target, rules, league, training)
+        model = Model(tuple(sample.features), sample.target, rules, league, training)
+        return with_policy(model, self._config, sample.columns)
 
     def _refined(
-        self, league: League, sample: Sample, monotone: Monotone, rng: np.random.Generator
+        self, league: League, sample: Sample, rng: np.random.Generator
     ) -> tuple[Rule, ...]:
         min_rows = self.min_rows or min(20, max(1, len(sample) // 40))
         size = Size(self.max_rules, self.max_clauses, min_rows)
-        return refine(self._drafts(league, sample, rng), sample, size, monotone, rng, self.n_jobs)
+        return refine(self._drafts(league, sample, rng), sample, size, rng, self.n_jobs)
 
     def _drafts(self, league: League, sample: Sample, rng: np.random.Generator) -> list[Draft]:
         own = league_drafts(league, sample.columns.features, bool(sample.target.classes))
         return [*own, *further_drafts(sample, rng)]
 
-    def _monotone(self, sample: Sample) -> Monotone:
-        directions, features = self.monotone or {}, sample.columns.features
-        check_names(directions, features, "monotone")
-        for name in directions:
-            if directions[name] and not features[name].is_number:
-                raise DataError(f"monotone names {name!r}, which holds categories")
-        if directions and sample.target.width != (2 if sample.target.classes else 1):
-            raise DataError("monotone directions need two classes or one numeric target")
-        return Monotone(directions, bad_class=1)
+    def _directed(self, sample: Sample) -> Sample:
+        """Adds `monotone` to the policy's directions. The bad class defaults to the second."""
+        directions, target = self.monotone or {}, sample.target
+        check_names(directions, sample.columns.features, "monotone")
+        features = [
+            replace(f, direction=directions.get(f.name, f.direction)) for f in sample.features
+        ]
+        if not any(feature.direction for feature in features):
+            return sample
+        for feature in features:
+            if feature.direction and not feature.is_number:
+                raise DataError(f"monotone names {feature.name!r}, which holds categories")
+        if target.bad_class is None and len(target.classes) == 2:
+            target = replace(target, bad_class=1)
+        elif target.bad_class is None and target.width > 1:
+            raise DataError("directions need two classes, a bad label or one numeric target")
+        columns = Columns(features, [sample.columns[f.name] for f in features], len(sample))
+        return replace(sample, columns=columns, target=target)
 
     def _league(self, sample: Sample, seed: int, training: Training) -> League:
         kind = LoEClassifier if is_classifier(self) else LoERegressor
@@ -97,7 +108,9 @@ class RuleEstimator(Estimator):
             return estimator.train_on(some if self.refine else sample, seed).league
         model = estimator.model_
         same_data = model.training.data_fingerprint == training.data_fingerprint
-        if not same_data or model.features != tuple(sample.features):
+        if not same_data or [f.listed for f in model.features] != [
+            f.listed for f in sample.features
+        ]:
             raise DataError("the frozen league was fitted on other data or other special values")
         assert model.league
         return model.league

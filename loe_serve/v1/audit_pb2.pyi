@@ -16,6 +16,7 @@ import google.protobuf.internal.containers
 import google.protobuf.message
 import google.protobuf.struct_pb2
 import loe_serve.v1.decision_pb2
+import loe_serve.v1.model_pb2
 import typing
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
@@ -86,11 +87,13 @@ class Outcome(google.protobuf.message.Message):
     RULE_ID_FIELD_NUMBER: builtins.int
     MATCH_FIELD_NUMBER: builtins.int
     EXPERT_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
     prediction: builtins.str
     rule_id: builtins.str
     match: loe_serve.v1.decision_pb2.Match.ValueType
     expert: builtins.int
     """The expert that answered, when a league did."""
+    action: loe_serve.v1.model_pb2.Action.ValueType
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Every output of a regression."""
@@ -103,9 +106,10 @@ class Outcome(google.protobuf.message.Message):
         rule_id: builtins.str = ...,
         match: loe_serve.v1.decision_pb2.Match.ValueType = ...,
         expert: builtins.int | None = ...,
+        action: loe_serve.v1.model_pb2.Action.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_expert", b"_expert", "expert", b"expert"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expert", b"_expert", "expert", b"expert", "match", b"match", "prediction", b"prediction", "rule_id", b"rule_id", "values", b"values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_expert", b"_expert", "action", b"action", "expert", b"expert", "match", b"match", "prediction", b"prediction", "rule_id", b"rule_id", "values", b"values"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_expert", b"_expert"]) -> typing.Literal["expert"] | None: ...
 
 global___Outcome = Outcome
@@ -138,9 +142,12 @@ class RecordPayload(google.protobuf.message.Message):
     INPUTS_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
+    REASONS_FIELD_NUMBER: builtins.int
+    REASON_BASIS_FIELD_NUMBER: builtins.int
     subject_ref: builtins.str
     error: builtins.str
     """What a refused caller was told."""
+    reason_basis: loe_serve.v1.decision_pb2.ReasonBasis.ValueType
     @property
     def inputs(self) -> google.protobuf.struct_pb2.Struct:
         """The request's features as received, less the names outside the model's contract. A refusal
@@ -149,6 +156,10 @@ class RecordPayload(google.protobuf.message.Message):
 
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[loe_serve.v1.decision_pb2.FeatureWarning]: ...
+    @property
+    def reasons(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[loe_serve.v1.decision_pb2.Reason]:
+        """Every reason, also those that the answer left out."""
+
     def __init__(
         self,
         *,
@@ -156,8 +167,10 @@ class RecordPayload(google.protobuf.message.Message):
         inputs: google.protobuf.struct_pb2.Struct | None = ...,
         warnings: collections.abc.Iterable[loe_serve.v1.decision_pb2.FeatureWarning] | None = ...,
         error: builtins.str = ...,
+        reasons: collections.abc.Iterable[loe_serve.v1.decision_pb2.Reason] | None = ...,
+        reason_basis: loe_serve.v1.decision_pb2.ReasonBasis.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["inputs", b"inputs"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "inputs", b"inputs", "subject_ref", b"subject_ref", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "inputs", b"inputs", "reason_basis", b"reason_basis", "reasons", b"reasons", "subject_ref", b"subject_ref", "warnings", b"warnings"]) -> None: ...
 
 global___RecordPayload = RecordPayload

@@ -44,6 +44,34 @@ MATCH_PARTIAL: Match.ValueType  # 2
 """No rule held in full. The one with the largest share of true clauses fired."""
 global___Match = Match
 
+class _ReasonBasis:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _ReasonBasisEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_ReasonBasis.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    REASON_BASIS_UNSPECIFIED: _ReasonBasis.ValueType  # 0
+    REASON_BASIS_FIXES: _ReasonBasis.ValueType  # 1
+    """The features of every minimal fix."""
+    REASON_BASIS_NO_FIX: _ReasonBasis.ValueType  # 2
+    """There is no fix, so they are the fired rule's features."""
+    REASON_BASIS_CUT_SHORT: _ReasonBasis.ValueType  # 3
+    """The search reached its bound, so they are the fired rule's features."""
+
+class ReasonBasis(_ReasonBasis, metaclass=_ReasonBasisEnumTypeWrapper):
+    """Where the reasons come from, beside any knock-outs. A fix is a set of features whose change would
+    give APPROVE.
+    """
+
+REASON_BASIS_UNSPECIFIED: ReasonBasis.ValueType  # 0
+REASON_BASIS_FIXES: ReasonBasis.ValueType  # 1
+"""The features of every minimal fix."""
+REASON_BASIS_NO_FIX: ReasonBasis.ValueType  # 2
+"""There is no fix, so they are the fired rule's features."""
+REASON_BASIS_CUT_SHORT: ReasonBasis.ValueType  # 3
+"""The search reached its bound, so they are the fired rule's features."""
+global___ReasonBasis = ReasonBasis
+
 @typing.final
 class DecideRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -111,6 +139,10 @@ class DecideResponse(google.protobuf.message.Message):
     RULE_FIELD_NUMBER: builtins.int
     TRACE_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
+    REASONS_FIELD_NUMBER: builtins.int
+    MORE_REASONS_FIELD_NUMBER: builtins.int
+    REASON_BASIS_FIELD_NUMBER: builtins.int
     decision_id: builtins.str
     """The key of the audit record."""
     model: builtins.str
@@ -120,6 +152,11 @@ class DecideResponse(google.protobuf.message.Message):
     value: builtins.float
     """A regression's prediction; of several outputs, the first."""
     match: global___Match.ValueType
+    action: loe_serve.v1.model_pb2.Action.ValueType
+    """The rest is set only by a model with a lending policy."""
+    more_reasons: builtins.bool
+    """Whether there are further reasons. The audit record has them all."""
+    reason_basis: global___ReasonBasis.ValueType
     @property
     def probabilities(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """By class label."""
@@ -136,6 +173,10 @@ class DecideResponse(google.protobuf.message.Message):
     def trace(self) -> global___Trace: ...
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FeatureWarning]: ...
+    @property
+    def reasons(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Reason]:
+        """For DECLINE and REFER: at least one, the most important first, up to the policy's number."""
+
     def __init__(
         self,
         *,
@@ -150,12 +191,143 @@ class DecideResponse(google.protobuf.message.Message):
         rule: global___RuleSummary | None = ...,
         trace: global___Trace | None = ...,
         warnings: collections.abc.Iterable[global___FeatureWarning] | None = ...,
+        action: loe_serve.v1.model_pb2.Action.ValueType = ...,
+        reasons: collections.abc.Iterable[global___Reason] | None = ...,
+        more_reasons: builtins.bool = ...,
+        reason_basis: global___ReasonBasis.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_value", b"_value", "rule", b"rule", "trace", b"trace", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_value", b"_value", "decision_id", b"decision_id", "match", b"match", "model", b"model", "model_digest", b"model_digest", "prediction", b"prediction", "probabilities", b"probabilities", "rule", b"rule", "trace", b"trace", "value", b"value", "values", b"values", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_value", b"_value", "action", b"action", "decision_id", b"decision_id", "match", b"match", "model", b"model", "model_digest", b"model_digest", "more_reasons", b"more_reasons", "prediction", b"prediction", "probabilities", b"probabilities", "reason_basis", b"reason_basis", "reasons", b"reasons", "rule", b"rule", "trace", b"trace", "value", b"value", "values", b"values", "warnings", b"warnings"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_value", b"_value"]) -> typing.Literal["value"] | None: ...
 
 global___DecideResponse = DecideResponse
+
+@typing.final
+class Reason(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    FEATURES_FIELD_NUMBER: builtins.int
+    code: builtins.str
+    text: builtins.str
+    @property
+    def features(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        code: builtins.str = ...,
+        text: builtins.str = ...,
+        features: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["code", b"code", "features", b"features", "text", b"text"]) -> None: ...
+
+global___Reason = Reason
+
+@typing.final
+class FindRecourseRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    FEATURES_FIELD_NUMBER: builtins.int
+    MAX_OPTIONS_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """As in DecideRequest."""
+    max_options: builtins.int
+    """3 if it is 0."""
+    @property
+    def features(self) -> google.protobuf.struct_pb2.Struct: ...
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        features: google.protobuf.struct_pb2.Struct | None = ...,
+        max_options: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["features", b"features"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["features", b"features", "max_options", b"max_options", "model", b"model"]) -> None: ...
+
+global___FindRecourseRequest = FindRecourseRequest
+
+@typing.final
+class FindRecourseResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    MODEL_DIGEST_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
+    OPTIONS_FIELD_NUMBER: builtins.int
+    CUT_SHORT_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    model_digest: builtins.str
+    action: loe_serve.v1.model_pb2.Action.ValueType
+    """The action for the features as they are."""
+    cut_short: builtins.bool
+    """The search reached its bound, so an empty list proves nothing."""
+    @property
+    def options(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RecourseOption]:
+        """The fewest changes first, then the nearest. Each was run through the policy and approved.
+        None is a valid answer.
+        """
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        model_digest: builtins.str = ...,
+        action: loe_serve.v1.model_pb2.Action.ValueType = ...,
+        options: collections.abc.Iterable[global___RecourseOption] | None = ...,
+        cut_short: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "cut_short", b"cut_short", "model", b"model", "model_digest", b"model_digest", "options", b"options"]) -> None: ...
+
+global___FindRecourseResponse = FindRecourseResponse
+
+@typing.final
+class RecourseOption(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CHANGES_FIELD_NUMBER: builtins.int
+    RULE_ID_FIELD_NUMBER: builtins.int
+    rule_id: builtins.str
+    """The rule that would then fire."""
+    @property
+    def changes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Change]:
+        """To be made together."""
+
+    def __init__(
+        self,
+        *,
+        changes: collections.abc.Iterable[global___Change] | None = ...,
+        rule_id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["changes", b"changes", "rule_id", b"rule_id"]) -> None: ...
+
+global___RecourseOption = RecourseOption
+
+@typing.final
+class Change(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FEATURE_FIELD_NUMBER: builtins.int
+    OBSERVED_FIELD_NUMBER: builtins.int
+    NEEDED_FIELD_NUMBER: builtins.int
+    feature: builtins.str
+    @property
+    def observed(self) -> google.protobuf.struct_pb2.Value: ...
+    @property
+    def needed(self) -> google.protobuf.struct_pb2.Value: ...
+    def __init__(
+        self,
+        *,
+        feature: builtins.str = ...,
+        observed: google.protobuf.struct_pb2.Value | None = ...,
+        needed: google.protobuf.struct_pb2.Value | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["needed", b"needed", "observed", b"observed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["feature", b"feature", "needed", b"needed", "observed", b"observed"]) -> None: ...
+
+global___Change = Change
 
 @typing.final
 class RuleSummary(google.protobuf.message.Message):
@@ -167,6 +339,7 @@ class RuleSummary(google.protobuf.message.Message):
     PRECISION_FIELD_NUMBER: builtins.int
     SQUARED_ERROR_FIELD_NUMBER: builtins.int
     COVERAGE_FIELD_NUMBER: builtins.int
+    BAD_RATE_FIELD_NUMBER: builtins.int
     id: builtins.str
     text: builtins.str
     """The conditions, for people. Programs read the clauses from GetModel."""
@@ -175,6 +348,8 @@ class RuleSummary(google.protobuf.message.Message):
     precision: builtins.float
     squared_error: builtins.float
     coverage: builtins.float
+    bad_rate: builtins.float
+    """Of its decided training rows, if the model names a bad class."""
     def __init__(
         self,
         *,
@@ -184,9 +359,12 @@ class RuleSummary(google.protobuf.message.Message):
         precision: builtins.float | None = ...,
         squared_error: builtins.float | None = ...,
         coverage: builtins.float = ...,
+        bad_rate: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_precision", b"_precision", "_squared_error", b"_squared_error", "precision", b"precision", "squared_error", b"squared_error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_precision", b"_precision", "_squared_error", b"_squared_error", "coverage", b"coverage", "id", b"id", "precision", b"precision", "rank", b"rank", "squared_error", b"squared_error", "text", b"text"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_bad_rate", b"_bad_rate", "_precision", b"_precision", "_squared_error", b"_squared_error", "bad_rate", b"bad_rate", "precision", b"precision", "squared_error", b"squared_error"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_bad_rate", b"_bad_rate", "_precision", b"_precision", "_squared_error", b"_squared_error", "bad_rate", b"bad_rate", "coverage", b"coverage", "id", b"id", "precision", b"precision", "rank", b"rank", "squared_error", b"squared_error", "text", b"text"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_bad_rate", b"_bad_rate"]) -> typing.Literal["bad_rate"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_precision", b"_precision"]) -> typing.Literal["precision"] | None: ...
     @typing.overload
@@ -196,7 +374,7 @@ global___RuleSummary = RuleSummary
 
 @typing.final
 class FeatureWarning(google.protobuf.message.Message):
-    """A feature that the model uses had a value that training never saw."""
+    """A feature that the model uses had a value that training never saw, or one outside its valid range."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -540,6 +718,7 @@ class GetModelResponse(google.protobuf.message.Message):
     REQUIRED_FEATURES_FIELD_NUMBER: builtins.int
     TARGET_FIELD_NUMBER: builtins.int
     RULES_FIELD_NUMBER: builtins.int
+    POLICY_FIELD_NUMBER: builtins.int
     name: builtins.str
     digest: builtins.str
     @property
@@ -556,6 +735,8 @@ class GetModelResponse(google.protobuf.message.Message):
     def rules(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[loe_serve.v1.model_pb2.Rule]:
         """In firing order."""
 
+    @property
+    def policy(self) -> loe_serve.v1.model_pb2.Policy: ...
     def __init__(
         self,
         *,
@@ -565,8 +746,9 @@ class GetModelResponse(google.protobuf.message.Message):
         required_features: collections.abc.Iterable[builtins.str] | None = ...,
         target: loe_serve.v1.model_pb2.Target | None = ...,
         rules: collections.abc.Iterable[loe_serve.v1.model_pb2.Rule] | None = ...,
+        policy: loe_serve.v1.model_pb2.Policy | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["target", b"target"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["digest", b"digest", "features", b"features", "name", b"name", "required_features", b"required_features", "rules", b"rules", "target", b"target"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["policy", b"policy", "target", b"target"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["digest", b"digest", "features", b"features", "name", b"name", "policy", b"policy", "required_features", b"required_features", "rules", b"rules", "target", b"target"]) -> None: ...
 
 global___GetModelResponse = GetModelResponse

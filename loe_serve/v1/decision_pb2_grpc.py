@@ -53,6 +53,11 @@ class DecisionServiceStub(object):
                 request_serializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchRequest.SerializeToString,
                 response_deserializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchResponse.FromString,
                 _registered_method=True)
+        self.FindRecourse = channel.unary_unary(
+                '/loe_serve.v1.DecisionService/FindRecourse',
+                request_serializer=loe__serve_dot_v1_dot_decision__pb2.FindRecourseRequest.SerializeToString,
+                response_deserializer=loe__serve_dot_v1_dot_decision__pb2.FindRecourseResponse.FromString,
+                _registered_method=True)
         self.GetModel = channel.unary_unary(
                 '/loe_serve.v1.DecisionService/GetModel',
                 request_serializer=loe__serve_dot_v1_dot_decision__pb2.GetModelRequest.SerializeToString,
@@ -85,6 +90,14 @@ class DecisionServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindRecourse(self, request, context):
+        """What an applicant could change to be approved. It is not a decision, and leaves no audit record.
+        FAILED_PRECONDITION if the model has no policy.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetModel(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -103,6 +116,11 @@ def add_DecisionServiceServicer_to_server(servicer, server):
                     servicer.DecideBatch,
                     request_deserializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchRequest.FromString,
                     response_serializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchResponse.SerializeToString,
+            ),
+            'FindRecourse': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindRecourse,
+                    request_deserializer=loe__serve_dot_v1_dot_decision__pb2.FindRecourseRequest.FromString,
+                    response_serializer=loe__serve_dot_v1_dot_decision__pb2.FindRecourseResponse.SerializeToString,
             ),
             'GetModel': grpc.unary_unary_rpc_method_handler(
                     servicer.GetModel,
@@ -173,6 +191,33 @@ class DecisionService(object):
             '/loe_serve.v1.DecisionService/DecideBatch',
             loe__serve_dot_v1_dot_decision__pb2.DecideBatchRequest.SerializeToString,
             loe__serve_dot_v1_dot_decision__pb2.DecideBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindRecourse(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/loe_serve.v1.DecisionService/FindRecourse',
+            loe__serve_dot_v1_dot_decision__pb2.FindRecourseRequest.SerializeToString,
+            loe__serve_dot_v1_dot_decision__pb2.FindRecourseResponse.FromString,
             options,
             channel_credentials,
             insecure,

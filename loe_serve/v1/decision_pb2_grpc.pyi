@@ -41,6 +41,14 @@ class DecisionServiceStub:
     ]
     """Each row is decided or refused on its own, and has its own audit record."""
 
+    FindRecourse: grpc.UnaryUnaryMultiCallable[
+        loe_serve.v1.decision_pb2.FindRecourseRequest,
+        loe_serve.v1.decision_pb2.FindRecourseResponse,
+    ]
+    """What an applicant could change to be approved. It is not a decision, and leaves no audit record.
+    FAILED_PRECONDITION if the model has no policy.
+    """
+
     GetModel: grpc.UnaryUnaryMultiCallable[
         loe_serve.v1.decision_pb2.GetModelRequest,
         loe_serve.v1.decision_pb2.GetModelResponse,
@@ -68,6 +76,14 @@ class DecisionServiceAsyncStub:
         loe_serve.v1.decision_pb2.DecideBatchResponse,
     ]
     """Each row is decided or refused on its own, and has its own audit record."""
+
+    FindRecourse: grpc.aio.UnaryUnaryMultiCallable[
+        loe_serve.v1.decision_pb2.FindRecourseRequest,
+        loe_serve.v1.decision_pb2.FindRecourseResponse,
+    ]
+    """What an applicant could change to be approved. It is not a decision, and leaves no audit record.
+    FAILED_PRECONDITION if the model has no policy.
+    """
 
     GetModel: grpc.aio.UnaryUnaryMultiCallable[
         loe_serve.v1.decision_pb2.GetModelRequest,
@@ -100,6 +116,16 @@ class DecisionServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[loe_serve.v1.decision_pb2.DecideBatchResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.DecideBatchResponse]]:
         """Each row is decided or refused on its own, and has its own audit record."""
+
+    @abc.abstractmethod
+    def FindRecourse(
+        self,
+        request: loe_serve.v1.decision_pb2.FindRecourseRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[loe_serve.v1.decision_pb2.FindRecourseResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.FindRecourseResponse]]:
+        """What an applicant could change to be approved. It is not a decision, and leaves no audit record.
+        FAILED_PRECONDITION if the model has no policy.
+        """
 
     @abc.abstractmethod
     def GetModel(

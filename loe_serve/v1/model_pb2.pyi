@@ -88,6 +88,8 @@ class _OriginEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     """Conditions from both paths, merged."""
     ORIGIN_REFINED: _Origin.ValueType  # 4
     """Refinement added or changed it."""
+    ORIGIN_EDITED: _Origin.ValueType  # 5
+    """A person added or changed it."""
 
 class Origin(_Origin, metaclass=_OriginEnumTypeWrapper):
     """Where a clause of a rule came from."""
@@ -101,6 +103,8 @@ ORIGIN_BOTH: Origin.ValueType  # 3
 """Conditions from both paths, merged."""
 ORIGIN_REFINED: Origin.ValueType  # 4
 """Refinement added or changed it."""
+ORIGIN_EDITED: Origin.ValueType  # 5
+"""A person added or changed it."""
 global___Origin = Origin
 
 class _Basis:
@@ -125,6 +129,27 @@ BASIS_EXPERT_LEAF: Basis.ValueType  # 2
 BASIS_MATCHED: Basis.ValueType  # 3
 global___Basis = Basis
 
+class _Action:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _ActionEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Action.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    ACTION_UNSPECIFIED: _Action.ValueType  # 0
+    """The model has no policy."""
+    ACTION_APPROVE: _Action.ValueType  # 1
+    ACTION_REFER: _Action.ValueType  # 2
+    ACTION_DECLINE: _Action.ValueType  # 3
+
+class Action(_Action, metaclass=_ActionEnumTypeWrapper): ...
+
+ACTION_UNSPECIFIED: Action.ValueType  # 0
+"""The model has no policy."""
+ACTION_APPROVE: Action.ValueType  # 1
+ACTION_REFER: Action.ValueType  # 2
+ACTION_DECLINE: Action.ValueType  # 3
+global___Action = Action
+
 @typing.final
 class Model(google.protobuf.message.Message):
     """A model with rules answers by its rules. One without answers by its league."""
@@ -137,6 +162,8 @@ class Model(google.protobuf.message.Message):
     LEAGUE_FIELD_NUMBER: builtins.int
     RULES_FIELD_NUMBER: builtins.int
     TRAINING_FIELD_NUMBER: builtins.int
+    POLICY_FIELD_NUMBER: builtins.int
+    EDITS_FIELD_NUMBER: builtins.int
     format_version: builtins.int
     """Equals the envelope's version, and is covered by the digest."""
     @property
@@ -159,6 +186,14 @@ class Model(google.protobuf.message.Message):
 
     @property
     def training(self) -> global___Training: ...
+    @property
+    def policy(self) -> global___Policy:
+        """Turns the fired rule into an action. Only a rule set for classes can have one."""
+
+    @property
+    def edits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Edit]:
+        """The edits since training, oldest first."""
+
     def __init__(
         self,
         *,
@@ -168,9 +203,11 @@ class Model(google.protobuf.message.Message):
         league: global___League | None = ...,
         rules: collections.abc.Iterable[global___Rule] | None = ...,
         training: global___Training | None = ...,
+        policy: global___Policy | None = ...,
+        edits: collections.abc.Iterable[global___Edit] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["league", b"league", "target", b"target", "training", b"training"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["features", b"features", "format_version", b"format_version", "league", b"league", "rules", b"rules", "target", b"target", "training", b"training"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["league", b"league", "policy", b"policy", "target", b"target", "training", b"training"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["edits", b"edits", "features", b"features", "format_version", b"format_version", "league", b"league", "policy", b"policy", "rules", b"rules", "target", b"target", "training", b"training"]) -> None: ...
 
 global___Model = Model
 
@@ -185,8 +222,13 @@ class Feature(google.protobuf.message.Message):
     SPECIAL_VALUES_FIELD_NUMBER: builtins.int
     CATEGORIES_FIELD_NUMBER: builtins.int
     PROFILE_FIELD_NUMBER: builtins.int
+    DIRECTION_FIELD_NUMBER: builtins.int
     name: builtins.str
     kind: global___FeatureKind.ValueType
+    direction: builtins.int
+    """1 if the risk is declared to rise with the value, -1 if to fall, and 0 otherwise. The risk is a
+    rule's bad rate, or a regression's prediction.
+    """
     @property
     def special_values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Numbers that are codes and not quantities, ascending. They are in no range."""
@@ -205,9 +247,10 @@ class Feature(google.protobuf.message.Message):
         special_values: collections.abc.Iterable[builtins.float] | None = ...,
         categories: collections.abc.Iterable[builtins.str] | None = ...,
         profile: global___Profile | None = ...,
+        direction: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["profile", b"profile"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["categories", b"categories", "kind", b"kind", "name", b"name", "profile", b"profile", "special_values", b"special_values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["categories", b"categories", "direction", b"direction", "kind", b"kind", "name", b"name", "profile", b"profile", "special_values", b"special_values"]) -> None: ...
 
 global___Feature = Feature
 
@@ -228,7 +271,9 @@ class Profile(google.protobuf.message.Message):
 
     @property
     def marks(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """Ordinary numbers that training saw, ascending: the extremes and each percentile."""
+        """Ordinary numbers that training saw, ascending: the extremes, each percentile and, in a model
+        with a policy, the neighbours on both sides of each threshold.
+        """
 
     @property
     def rows_at_most(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
@@ -257,8 +302,11 @@ class Target(google.protobuf.message.Message):
     LABEL_TYPE_FIELD_NUMBER: builtins.int
     CLASS_WEIGHTS_FIELD_NUMBER: builtins.int
     TOTALS_FIELD_NUMBER: builtins.int
+    BAD_CLASS_FIELD_NUMBER: builtins.int
     label_type: global___LabelType.ValueType
     """The type that Python gives the labels back in."""
+    bad_class: builtins.int
+    """The class whose share of a rule's decided rows, by sample weight alone, is the rule's bad rate."""
     @property
     def names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """One name, or one for each output of a regression."""
@@ -283,9 +331,11 @@ class Target(google.protobuf.message.Message):
         label_type: global___LabelType.ValueType = ...,
         class_weights: collections.abc.Iterable[builtins.float] | None = ...,
         totals: global___Tally | None = ...,
+        bad_class: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["totals", b"totals"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["class_weights", b"class_weights", "classes", b"classes", "label_type", b"label_type", "names", b"names", "totals", b"totals"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_bad_class", b"_bad_class", "bad_class", b"bad_class", "totals", b"totals"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_bad_class", b"_bad_class", "bad_class", b"bad_class", "class_weights", b"class_weights", "classes", b"classes", "label_type", b"label_type", "names", b"names", "totals", b"totals"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_bad_class", b"_bad_class"]) -> typing.Literal["bad_class"] | None: ...
 
 global___Target = Target
 
@@ -731,3 +781,182 @@ class Training(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["data_fingerprint", b"data_fingerprint", "settings", b"settings"]) -> None: ...
 
 global___Training = Training
+
+@typing.final
+class Policy(google.protobuf.message.Message):
+    """The action is that of the first of these that applies:
+
+      1. DECLINE if every clause of a knock-out holds, on values that are valid.
+      2. REFER if a required feature is outside its valid range, or a knock-out's feature is missing.
+      3. on_partial_match and on_unseen_value, where they apply and are present; of two, the stricter.
+      4. DECLINE if the fired rule's bad rate >= decline_from, APPROVE if it is <= approve_up_to, and
+         otherwise REFER, as also when the rule decided no training rows.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    APPROVE_UP_TO_FIELD_NUMBER: builtins.int
+    DECLINE_FROM_FIELD_NUMBER: builtins.int
+    ON_PARTIAL_MATCH_FIELD_NUMBER: builtins.int
+    ON_UNSEEN_VALUE_FIELD_NUMBER: builtins.int
+    MAX_REASONS_FIELD_NUMBER: builtins.int
+    KNOCK_OUTS_FIELD_NUMBER: builtins.int
+    FEATURES_FIELD_NUMBER: builtins.int
+    PROHIBITED_FIELD_NUMBER: builtins.int
+    approve_up_to: builtins.float
+    decline_from: builtins.float
+    on_partial_match: global___Action.ValueType
+    """REFER or DECLINE. If absent, the fired rule's bad rate decides."""
+    on_unseen_value: global___Action.ValueType
+    """The same, for a value of a required feature that training never saw."""
+    max_reasons: builtins.int
+    """How many reasons an answer holds. The audit record holds all."""
+    @property
+    def knock_outs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___KnockOut]: ...
+    @property
+    def features(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FeaturePolicy]: ...
+    @property
+    def prohibited(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Columns that were kept out of the model."""
+
+    def __init__(
+        self,
+        *,
+        approve_up_to: builtins.float = ...,
+        decline_from: builtins.float = ...,
+        on_partial_match: global___Action.ValueType | None = ...,
+        on_unseen_value: global___Action.ValueType | None = ...,
+        max_reasons: builtins.int = ...,
+        knock_outs: collections.abc.Iterable[global___KnockOut] | None = ...,
+        features: collections.abc.Iterable[global___FeaturePolicy] | None = ...,
+        prohibited: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "approve_up_to", b"approve_up_to", "decline_from", b"decline_from", "features", b"features", "knock_outs", b"knock_outs", "max_reasons", b"max_reasons", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value", "prohibited", b"prohibited"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_on_partial_match", b"_on_partial_match"]) -> typing.Literal["on_partial_match"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_on_unseen_value", b"_on_unseen_value"]) -> typing.Literal["on_unseen_value"] | None: ...
+
+global___Policy = Policy
+
+@typing.final
+class KnockOut(google.protobuf.message.Message):
+    """It changes the action and the reasons, never the prediction, ranks or counts."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CLAUSES_FIELD_NUMBER: builtins.int
+    REASON_CODE_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    reason_code: builtins.str
+    reason: builtins.str
+    @property
+    def clauses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Clause]: ...
+    def __init__(
+        self,
+        *,
+        clauses: collections.abc.Iterable[global___Clause] | None = ...,
+        reason_code: builtins.str = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["clauses", b"clauses", "reason", b"reason", "reason_code", b"reason_code"]) -> None: ...
+
+global___KnockOut = KnockOut
+
+@typing.final
+class FeaturePolicy(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    MINIMUM_FIELD_NUMBER: builtins.int
+    MAXIMUM_FIELD_NUMBER: builtins.int
+    REASON_CODE_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    REASON_IF_MISSING_FIELD_NUMBER: builtins.int
+    MEANINGS_FIELD_NUMBER: builtins.int
+    CHANGEABLE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    minimum: builtins.float
+    """The valid range of ordinary numbers, with both ends."""
+    maximum: builtins.float
+    reason_code: builtins.str
+    """Empty text stands for a plain default."""
+    reason: builtins.str
+    reason_if_missing: builtins.str
+    changeable: builtins.bool
+    """Whether recourse may ask the applicant to change it."""
+    @property
+    def meanings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Meaning]: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        minimum: builtins.float | None = ...,
+        maximum: builtins.float | None = ...,
+        reason_code: builtins.str = ...,
+        reason: builtins.str = ...,
+        reason_if_missing: builtins.str = ...,
+        meanings: collections.abc.Iterable[global___Meaning] | None = ...,
+        changeable: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_maximum", b"_maximum", "_minimum", b"_minimum", "maximum", b"maximum", "minimum", b"minimum"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_maximum", b"_maximum", "_minimum", b"_minimum", "changeable", b"changeable", "maximum", b"maximum", "meanings", b"meanings", "minimum", b"minimum", "name", b"name", "reason", b"reason", "reason_code", b"reason_code", "reason_if_missing", b"reason_if_missing"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_maximum", b"_maximum"]) -> typing.Literal["maximum"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_minimum", b"_minimum"]) -> typing.Literal["minimum"] | None: ...
+
+global___FeaturePolicy = FeaturePolicy
+
+@typing.final
+class Meaning(google.protobuf.message.Message):
+    """What a special value stands for. It is the reason's wording for an applicant who has that value."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    code: builtins.float
+    text: builtins.str
+    def __init__(
+        self,
+        *,
+        code: builtins.float = ...,
+        text: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["code", b"code", "text", b"text"]) -> None: ...
+
+global___Meaning = Meaning
+
+@typing.final
+class Edit(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PARENT_DIGEST_FIELD_NUMBER: builtins.int
+    AUTHOR_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
+    CHANGES_FIELD_NUMBER: builtins.int
+    DATA_FINGERPRINT_FIELD_NUMBER: builtins.int
+    parent_digest: builtins.str
+    """The digest of the model that was edited. Empty if the rules were first written by hand."""
+    author: builtins.str
+    note: builtins.str
+    data_fingerprint: builtins.str
+    """Of the data that the rules were then counted on, as in Training."""
+    @property
+    def changes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """What changed, in words."""
+
+    def __init__(
+        self,
+        *,
+        parent_digest: builtins.str = ...,
+        author: builtins.str = ...,
+        note: builtins.str = ...,
+        changes: collections.abc.Iterable[builtins.str] | None = ...,
+        data_fingerprint: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["author", b"author", "changes", b"changes", "data_fingerprint", b"data_fingerprint", "note", b"note", "parent_digest", b"parent_digest"]) -> None: ...
+
+global___Edit = Edit

@@ -17,7 +17,7 @@ from loe_serve.train.refine import refinement
 from loe_serve.train.refine.annealing import Schedule, Search
 from loe_serve.train.refine.candidates import to_drafts
 from loe_serve.train.refine.grid import Cells
-from loe_serve.train.refine.problem import Monotone, build_problem
+from loe_serve.train.refine.problem import build_problem
 from loe_serve.train.refine.scoring import Goal
 from loe_serve.train.refine.state import no_rules
 from tests.samples import sample_of
@@ -82,7 +82,7 @@ def test_the_search_ranks_and_counts_as_the_service_does(data, weighted):
     rng = np.random.default_rng(0)
     sample = sample_of(*data, weights=rng.uniform(0.1, 3, len(data[1])) if weighted else None)
     grid = [Cells(feature, sample.columns[feature.name], ()) for feature in sample.features]
-    problem, _ = build_problem(sample, grid, Monotone({}, 0), None, rng)
+    problem, _ = build_problem(sample, grid, None, rng)
     for seed in range(10):
         search = Search(problem, Goal(problem.everyone, len(sample), 5, 0.0), no_rules(8, 3), seed)
         search.anneal(no_rules(0, 3), Schedule(400, 5.0, 1.0), 0.5)

@@ -6,7 +6,7 @@ segment's mean. Where rows differ within a segment that is approximate, and `exa
 rows.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,15 +53,9 @@ class Problem(NamedTuple):
     class_weights: Floats
 
 
-class Monotone(NamedTuple):
-    directions: Mapping[str, int]
-    bad_class: int
-
-
 def build_problem(
     sample: Sample,
     grid: Sequence[Cells],
-    monotone: Monotone,
     soft: Floats | None,
     rng: np.random.Generator,
 ) -> tuple[Problem, Indices]:
@@ -111,8 +105,8 @@ def build_problem(
         classes=classes,
         width=max(classes, 1) + values.shape[1],
         taught=soft is not None,
-        directions=np.array([monotone.directions.get(cells.feature.name, 0) for cells in grid]),
-        bad_class=monotone.bad_class,
+        directions=np.array([cells.feature.direction for cells in grid]),
+        bad_class=sample.target.bad_class or 0,
         class_weights=np.array(sample.target.class_weights, dtype=float),
     )
     _fill_bits(problem, places)

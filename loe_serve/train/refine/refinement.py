@@ -15,7 +15,7 @@ from loe_serve.train.progress import track
 from loe_serve.train.refine.annealing import Schedule, Search
 from loe_serve.train.refine.candidates import to_drafts, to_rules
 from loe_serve.train.refine.grid import Cells
-from loe_serve.train.refine.problem import Monotone, Problem, as_bits, build_problem
+from loe_serve.train.refine.problem import Problem, as_bits, build_problem
 from loe_serve.train.refine.scoring import Goal
 from loe_serve.train.refine.state import Rules, no_rules
 from loe_serve.train.refine.teacher import soft_labels
@@ -44,7 +44,6 @@ def refine(
     drafts: Sequence[Draft],
     sample: Sample,
     size: Size,
-    monotone: Monotone,
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> tuple[Rule, ...]:
@@ -54,8 +53,8 @@ def refine(
         return thin_out([catch_all(sample)], sample, size.max_rules, size.min_rows)
     candidates = to_rules(drafts, grid, min(size.max_clauses, len(grid)))
     some = sample.at_most(SEARCH_ROWS, rng)
-    part, places = build_problem(some, grid, monotone, soft_labels(some, rng), rng)
-    whole = part if some is sample else build_problem(sample, grid, monotone, None, rng)[0]
+    part, places = build_problem(some, grid, soft_labels(some, rng), rng)
+    whole = part if some is sample else build_problem(sample, grid, None, rng)[0]
     several_outputs = len(sample.target.names) > 1  # segments follow only the first
     campaign = _Campaign(
         part._replace(exact=several_outputs),

@@ -1,0 +1,1 @@
+"""Lending: the policy file, reasons, recourse, and the review and editing of rules."""

@@ -1,0 +1,117 @@
+"""Changes to a rule set by hand. The result is a new model that names its parent."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from decimal import ROUND_HALF_UP, Decimal
+
+from loe_serve.errors import DataError
+from loe_serve.model.clauses import Clause, Origin, Range, conjunction_text
+from loe_serve.model.counting import Draft, Sample, count_rules
+from loe_serve.model.rules import Basis, Rule, rule_id
+from loe_serve.model.values import number_text
+
+
+class Editor:
+    """Rules are named by the IDs that they had before the edit."""
+
+    def __init__(self, rules: Iterable[Rule], sample: Sample) -> None:
+        self.changes: list[str] = []
+        self._sample = sample
+        self._drafts = {
+            rule.id: Draft(
+                rule.clauses,
+                rule.label,
+                rule.expert,
+                rule.output if rule.basis is Basis.EXPERT_LEAF else None,
+            )
+            for rule in rules
+        }
+
+    def remove(self, identifier: str) -> None:
+        self._require(identifier)
+        self.changes.append(f"removed {identifier}: {self._text(self._drafts.pop(identifier))}")
+
+    def add(self, draft: Draft) -> None:
+        identifier = self._id(draft)
+        if identifier in self._drafts:
+            raise DataError(f"the model already has the rule {self._text(draft)}")
+        self._drafts[identifier] = draft
+        self.changes.append(f"added {identifier}: {self._text(draft)}")
+
+    def replace_all(self, drafts: Iterable[Draft]) -> None:
+        """A rule that is there already stays as it is, with its provenance."""
+        wanted = {self._id(draft): draft for draft in drafts}
+        for identifier in [own for own in self._drafts if own not in wanted]:
+            self.remove(identifier)
+        for identifier in [own for own in wanted if own not in self._drafts]:
+            self.add(wanted[identifier])
+
+    def move_threshold(self, feature: str, old: float, new: float, only: str | None) -> None:
+        """In every rule that has it, so that neighbouring ranges still meet, or in `only` one."""
+        if only:
+            self._require(only)
+        if not self._map_thresholds(feature, lambda own: new if own == old else own, only):
+            where = f"rule {only} has no" if only else "no rule has the"
+            raise DataError(f"{where} threshold {number_text(old)} on {feature!r} to change")
+
+    def round_thresholds(self, feature: str, step: float) -> None:
+        if not any(
+            c.feature == feature and c.thresholds for d in self._drafts.values() for c in d.clauses
+        ):
+            raise DataError(f"no rule has a threshold on {feature!r} to round")
+        unit = Decimal(repr(step))
+        self._map_thresholds(
+            feature,
+            lambda own: (
+                float((Decimal(repr(own)) / unit).to_integral_value(ROUND_HALF_UP) * unit) + 0.0
+            ),
+            None,
+        )
+
+    def counted(self) -> tuple[Rule, ...]:
+        """The rules, counted and ranked anew. Two that have become the same are one."""
+        if not self._drafts:
+            raise DataError("the edit leaves no rule")
+        distinct = {self._id(draft): draft for draft in self._drafts.values()}
+        return count_rules(list(distinct.values()), self._sample)
+
+    def _map_thresholds(
+        self, feature: str, change: Callable[[float], float], only: str | None
+    ) -> bool:
+        count = len(self.changes)
+        for identifier, draft in self._drafts.items():
+            clauses = tuple(
+                _moved(clause, change) if clause.feature == feature else clause
+                for clause in draft.clauses
+            )
+            if only in (None, identifier) and clauses != draft.clauses:
+                if any(c.range and c.range.low >= c.range.high for c in clauses):
+                    raise DataError(
+                        f"the edit leaves rule {identifier} an empty range of {feature!r}"
+                    )
+                self._drafts[identifier] = after = replace(draft, clauses=clauses, leaf=None)
+                self.changes.append(
+                    f"changed {identifier} to {self._id(after)}: {self._text(after)}"
+                )
+        return len(self.changes) > count
+
+    def _require(self, identifier: str) -> None:
+        if identifier not in self._drafts:
+            raise DataError(f"there is no rule {identifier}; `loe show` lists the IDs")
+
+    def _id(self, draft: Draft) -> str:
+        return rule_id(draft.clauses, draft.label, self._sample.target)
+
+    def _text(self, draft: Draft) -> str:
+        text = conjunction_text(draft.clauses, self._sample.columns.features)
+        return (
+            text if draft.label is None else f"{text} -> {self._sample.target.classes[draft.label]}"
+        )
+
+
+def _moved(clause: Clause, change: Callable[[float], float]) -> Clause:
+    if clause.range is None:
+        return clause
+    bounds = (clause.range.above, clause.range.at_most)
+    span = Range(*(None if bound is None else change(bound) for bound in bounds))
+    return clause if span == clause.range else replace(clause, range=span, origin=Origin.EDITED)

@@ -1,0 +1,108 @@
+"""A commented policy file to start from, written from a look at the data."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from loe_serve.model.columns import Column
+from loe_serve.model.values import Floats, number_text, text_form
+
+_BAD_WORDS = ("bad", "default", "defaulted", "charged off", "delinquent")
+_NINES = {99, 999, 9999, 99999, 999999, 9999999, 998, 9998, 997, 9997}
+
+_HEAD = """\
+# A lending policy for `loe train --config`. The values below are guesses: check each one.
+
+# The outcome that the bad rate counts. The labels are {labels}.
+bad_label = {bad}
+
+# A rule approves if its bad rate is at most the first, declines if it is at least the second, and
+# otherwise refers. The bad rate of all rows is {rate:.1%}.
+approve_up_to = {approve}
+decline_from = {decline}
+
+# For an applicant whom no rule fits in full, or who has a value that training never saw:
+# "refer", "decline", or "follow" the fired rule.
+on_partial_match = "refer"
+on_unseen_value = "refer"
+
+max_reasons = 4
+
+# A knock-out declines whatever the rules say, if all of its conditions hold. A condition takes
+# above, at_least, below, at_most, or one_of = [...] for categories and special codes.
+# [[knock_outs]]
+# when = [{{ feature = {example}, below = 0 }}]
+# reason_code = "K1"
+# reason = "What the applicant is told"
+
+# Each feature takes:
+#   special_values      codes that are not quantities, each with the wording of its reason
+#   min, max            the valid range; an applicant outside it is referred
+#   risk                "rises" or "falls" as the value rises; the rules will keep to it
+#   reason_code, reason, reason_if_missing      what a declined applicant is told
+#   changeable          whether recourse may ask the applicant to change it
+#   prohibited          keeps it out of the model"""
+
+
+def starter(columns: Mapping[str, Column], target: Column, notes: Sequence[str]) -> str:
+    """`notes` are the reader's remarks, such as the ID columns that it left out."""
+    counts = Counter(text_form(label) or "" for label in target.tolist())
+    rarest = min(sorted(counts), key=counts.__getitem__)
+    bad = next((label for label in counts if label.lower() in _BAD_WORDS), rarest)
+    rate = counts[bad] / len(target)
+    numbers = [name for name, column in columns.items() if column.dtype != object]
+    lines = [
+        _HEAD.format(
+            labels=", ".join(map(_quoted, sorted(counts))),
+            bad=_quoted(bad),
+            rate=rate,
+            approve=f"{rate * 0.75:.2g}",
+            decline=f"{rate + min(rate, (1 - rate) / 4):.2g}",
+            example=_quoted(numbers[0] if numbers else "age"),
+        )
+    ]
+    lines += [f"\n# Note: {_quoted(note)[1:-1]}" for note in notes]
+    for name, column in columns.items():
+        lines += ["", f"[features.{_quoted(name)}]"]
+        lines += _number_lines(column) if name in numbers else _category_lines(column)
+        lines += ['reason = ""', "changeable = false", "prohibited = false"]
+    return "\n".join(lines) + "\n"
+
+
+def likely_codes(column: Floats) -> list[float]:
+    """Repeated whole numbers that stand apart: a few negatives, or nines far above the rest."""
+    distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    usual = distinct[(distinct >= 0) & ~np.isin(distinct, list(_NINES))]
+    negatives = distinct[distinct < 0]
+    if len(usual) < 2:
+        return []
+    apart = np.isin(distinct, list(_NINES)) & (distinct > 1.5 * usual[-1])
+    if len(negatives) <= 3:
+        apart |= (distinct < 0) & (distinct == distinct.round())
+    return [float(value) for value in distinct[apart & (counts > 1)]]
+
+
+def _number_lines(column: Floats) -> Iterator[str]:
+    codes = likely_codes(column)
+    ordinary = column[~np.isnan(column) & ~np.isin(column, codes)]
+    low, high = number_text(ordinary.min()), number_text(ordinary.max())
+    yield f"# Numbers from {low} to {high}; {np.isnan(column).sum():,} missing."
+    if codes:
+        found = ", ".join(f"{number_text(c)} ({(column == c).sum():,} rows)" for c in codes)
+        yield f"# These look like codes: {found}. Remove any that is a quantity."
+        yield "special_values = { " + ", ".join(f'"{number_text(c)}" = ""' for c in codes) + " }"
+    yield '# risk = "rises"'
+
+
+def _category_lines(column: Column) -> Iterator[str]:
+    counts = Counter(column.tolist())
+    missing = counts.pop(None, 0)
+    common = ", ".join(_quoted(name) for name, _ in counts.most_common(4))
+    yield f"# {len(counts):,} categories, such as {common}; {missing:,} missing."
+
+
+def _quoted(text: str) -> str:
+    # JSON's escapes are TOML's too, but TOML also forbids a bare DEL.
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

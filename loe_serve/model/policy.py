@@ -1,0 +1,151 @@
+"""The lending policy, and the action that it gives. `Policy` in model.proto specifies both."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loe_serve.model.clauses import Clause, Range, all_hold
+from loe_serve.model.columns import Columns
+from loe_serve.model.features import Feature
+from loe_serve.model.values import Flags, Indices, Row
+
+
+class Action(StrEnum):
+    """From the mildest to the strictest."""
+
+    APPROVE = "APPROVE"
+    REFER = "REFER"
+    DECLINE = "DECLINE"
+
+
+@dataclass(frozen=True)
+class KnockOut:
+    clauses: tuple[Clause, ...]
+    reason_code: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Meaning:
+    code: float
+    text: str
+
+
+@dataclass(frozen=True)
+class FeaturePolicy:
+    name: str
+    minimum: float | None = None
+    maximum: float | None = None
+    reason_code: str = ""
+    reason: str = ""
+    reason_if_missing: str = ""
+    meanings: tuple[Meaning, ...] = ()
+    changeable: bool = False
+
+    @property
+    def valid(self) -> Clause | None:
+        """The valid ordinary numbers, if any are not."""
+        if self.minimum is None and self.maximum is None:
+            return None
+        above = None if self.minimum is None else math.nextafter(self.minimum, -math.inf)
+        return Clause(self.name, Range(above, self.maximum))
+
+
+@dataclass(frozen=True)
+class Policy:
+    approve_up_to: float
+    decline_from: float
+    on_partial_match: Action | None = Action.REFER
+    on_unseen_value: Action | None = Action.REFER
+    max_reasons: int = 4
+    knock_outs: tuple[KnockOut, ...] = ()
+    features: tuple[FeaturePolicy, ...] = ()
+    prohibited: tuple[str, ...] = ()
+
+    @cached_property
+    def tested(self) -> tuple[str, ...]:
+        """The features of the knock-outs."""
+        return tuple(dict.fromkeys(c.feature for rule in self.knock_outs for c in rule.clauses))
+
+    def of(self, name: str) -> FeaturePolicy:
+        return next((own for own in self.features if own.name == name), FeaturePolicy(name))
+
+    def action_at(self, bad_rate: float | None) -> Action:
+        if bad_rate is None:
+            return Action.REFER
+        if bad_rate >= self.decline_from:
+            return Action.DECLINE
+        return Action.APPROVE if bad_rate <= self.approve_up_to else Action.REFER
+
+
+class Gate:
+    """A policy bound to a rule set. It gives the action for one row or for a table."""
+
+    def __init__(
+        self, policy: Policy, required: Sequence[Feature], bad_rates: Sequence[float | None]
+    ) -> None:
+        self.policy = policy
+        self.rule_actions = [policy.action_at(rate) for rate in bad_rates]
+        self._features = {feature.name: feature for feature in required}
+        self.validity = {
+            feature.name: Clause(feature.name, valid.range, feature.special_values, missing=True)
+            for feature in required
+            if (valid := policy.of(feature.name).valid)
+        }
+        """For each required feature that has a valid range, the clause that valid values meet."""
+
+    def invalid(self, row: Row) -> list[str]:
+        return [name for name, clause in self.validity.items() if not self._holds(clause, row)]
+
+    def knocked_out(self, row: Row, invalid: Sequence[str]) -> list[KnockOut]:
+        return [
+            rule
+            for rule in self.policy.knock_outs
+            if all(self._holds(c, row) and c.feature not in invalid for c in rule.clauses)
+        ]
+
+    def action(
+        self, row: Row, fired: int, partial: bool, unseen: Sequence[str], invalid: Sequence[str]
+    ) -> Action:
+        policy = self.policy
+        if policy.knock_outs and self.knocked_out(row, invalid):
+            return Action.DECLINE
+        if invalid or None in map(row.get, policy.tested):
+            return Action.REFER
+        doubts = (partial and policy.on_partial_match, unseen and policy.on_unseen_value)
+        if Action.DECLINE in doubts:
+            return Action.DECLINE
+        return Action.REFER if Action.REFER in doubts else self.rule_actions[fired]
+
+    def actions(self, columns: Columns, fired: Indices, partial: Flags) -> NDArray[Any]:
+        """`action` for every row. Each step overrides those before it."""
+        policy = self.policy
+        actions = np.array([action.value for action in self.rule_actions], dtype=object)[fired]
+        unseen = np.any([columns.unseen(name) for name in self._features], axis=0)
+        for action in (Action.REFER, Action.DECLINE):
+            for rows, given in (
+                (partial, policy.on_partial_match),
+                (unseen, policy.on_unseen_value),
+            ):
+                if given is action:
+                    actions[rows] = action.value
+        actions[~all_hold(list(self.validity.values()), columns)] = Action.REFER.value
+        for name in policy.tested:
+            actions[Clause(name, missing=True).mask(columns)] = Action.REFER.value
+        for rule in policy.knock_outs:
+            actions[all_hold(self.guarded(rule), columns)] = Action.DECLINE.value
+        return actions
+
+    def guarded(self, rule: KnockOut) -> list[Clause]:
+        """A knock-out's clauses, with those that ask for its values to be valid."""
+        guards = [self.validity[c.feature] for c in rule.clauses if c.feature in self.validity]
+        return [*rule.clauses, *guards]
+
+    def _holds(self, clause: Clause, row: Row) -> bool:
+        return clause.holds(self._features[clause.feature], row[clause.feature])

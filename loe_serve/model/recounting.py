@@ -1,0 +1,43 @@
+"""New labelled rows, read as a Sample under an existing contract."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from loe_serve.errors import DataError
+from loe_serve.limits import MAX_CATEGORIES
+from loe_serve.model.columns import Column, Columns, read_column
+from loe_serve.model.counting import Sample, profile, tally
+from loe_serve.model.features import Feature
+from loe_serve.model.target import Target
+from loe_serve.model.values import Floats
+
+
+def recounted(
+    features: Sequence[Feature], target: Target, table: Mapping[str, Column], weights: Floats
+) -> Sample:
+    """The profiles and totals become those of the table, and new categories join their features."""
+    y = outcomes(target, table)
+    profiled, arrays = [], []
+    for feature in features:
+        if not feature.is_number:
+            categories = sorted({*feature.categories, *table[feature.name]} - {None})
+            if len(categories) > MAX_CATEGORIES:
+                raise DataError(f"{feature.name!r} would pass {MAX_CATEGORIES:,} categories")
+            feature = replace(feature, categories=tuple(categories))
+        arrays.append(read_column(feature, table[feature.name]))
+        profiled.append(replace(feature, profile=profile(feature, arrays[-1])))
+    totals = tally(y, weights, len(target.classes))
+    return Sample(Columns(profiled, arrays, len(y)), y, weights, replace(target, totals=totals))
+
+
+def outcomes(target: Target, table: Mapping[str, Column]) -> Column:
+    """Class positions (rows,) or values (rows, outputs). No outcome may be missing."""
+    if not target.classes:
+        return np.column_stack([table[name] for name in target.names])
+    labels, positions = table[target.names[0]], {text: i for i, text in enumerate(target.classes)}
+    if unknown := set(labels) - set(positions):
+        known = ", ".join(map(repr, target.classes))
+        raise DataError(f"the data has the label {min(unknown)!r}, but the model's are {known}")
+    return np.array([positions[label] for label in labels], dtype=np.intp)

@@ -1,0 +1,63 @@
+import math
+from itertools import product
+
+import numpy as np
+from hypothesis import given, settings
+
+from loe_serve.lending.checks import check
+from loe_serve.model.clauses import all_hold
+from tests import strategies
+from tests.lending.support import lender, models_with_policy
+
+ORDINARY = sorted({*strategies.BOUNDS, -1.0, math.nextafter(-1, -2), 2e7})
+
+
+@settings(max_examples=120)
+@given(models_with_policy())
+def test_findings_agree_with_a_look_at_every_cell(model):
+    names = [feature.name for feature in model.required]
+    axes = [[*(ORDINARY if f.is_number else ()), None, *f.listed] for f in model.required]
+    columns = model.read([dict(zip(names, values, strict=True)) for values in product(*axes)])
+    decisions = model.decide_table(columns)
+    usual = all_hold(list(model.gate.validity.values()), columns)
+    usual &= ~np.any([columns.unseen(name) for name in names], axis=0)
+    found = {
+        kind: [f for f in check(model) if f.kind == kind]
+        for kind in ("gap", "unreachable", "direction")
+    }
+
+    assert bool(found["gap"]) == (decisions.partial & usual).any()
+    assert all(model.decide(row).partial for finding in found["gap"] for row in finding.examples)
+
+    fired = set(decisions.source[~decisions.partial])
+    hidden = [rule.id for rank, rule in enumerate(model.rules) if rank not in fired]
+    assert [finding.text.split()[1] for finding in found["unreachable"]] == hidden
+
+    rates = np.array([model.target.bad_rate(rule.decided) for rule in model.rules])
+    risks = np.where(usual & ~decisions.partial, rates[decisions.source], np.nan)
+    breached = []
+    for axis, feature in enumerate(model.required):
+        along = np.moveaxis(risks.reshape([len(values) for values in axes]), axis, 0)
+        along = along[: len(ORDINARY)] * feature.direction
+        if (along < np.fmax.accumulate(along, axis=0)).any():
+            breached.append(feature.name)
+    assert len(found["direction"]) == len(breached)
+    for name, finding in zip(breached, found["direction"], strict=True):
+        low, high = (model.decide(row) for row in finding.examples)
+        assert [n for n in names if low.row[n] != high.row[n]] == [name]
+        assert (rates[high.source] - rates[low.source]) * model.by_name[name].direction < 0
+
+
+def test_a_sound_model_has_no_findings_once_it_has_wording():
+    assert [finding.text.split()[0] for finding in check(lender())] == [
+        "income",
+        "debt",
+        "loan_purpose",
+    ]
+    features = {name: {"reason": "Why"} for name in ("income", "debt", "loan_purpose")}
+    assert check(lender(features=features)) == []
+
+
+def test_a_search_that_is_cut_short_says_so(monkeypatch):
+    monkeypatch.setattr("loe_serve.lending.boxes.MAX_STEPS", 0)
+    assert "cut-short" in {finding.kind for finding in check(lender())}

@@ -1,0 +1,181 @@
+import io
+import json
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from loe_serve import load
+from tests.commands import loe
+
+CUTS = ["--bad-label", "default", "--approve-up-to", "0.1", "--decline-from", "0.3"]
+
+
+@pytest.fixture(scope="module")
+def files(loan_book, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lending")
+    data, model = folder / "loans.csv", folder / "m.loe"
+    loan_book[:1200].to_csv(data, index=False)
+    flags = ["--prohibit", "job", "--falls-with", "credit_score", "--max-rules", "6", *CUTS]
+    loe("train", data, "--target", "outcome", "--out", model, *flags)
+    return model, data
+
+
+@pytest.fixture
+def edit(files, tmp_path):
+    def edit(*arguments, source=files[0], expect=0):
+        result = loe(
+            "edit", source, files[1], "--out", tmp_path / "new.loe", *arguments, expect=expect
+        )
+        assert (tmp_path / "new.loe").exists() == (expect == 0)
+        return result.err if expect else load(tmp_path / "new.loe")
+
+    return edit
+
+
+def test_flags_make_a_policy(files):
+    model = load(files[0])
+    assert (model.policy.prohibited, model.by_name["credit_score"].direction) == (("job",), -1)
+    scored = pd.read_csv(io.StringIO(loe("predict", *files, "--reasons").out))
+    assert scored["action"].tolist() == model.predict_action(pd.read_csv(files[1])).tolist()
+    assert (scored["reasons"].isna() == (scored["action"] == "APPROVE")).all()
+
+
+def test_check_blocks_a_release_unless_told_not_to(files):
+    assert "wording: credit_score is used" in loe("check", files[0], expect=1).out
+    findings = json.loads(
+        loe("check", files[0], "--allow", "wording", "--allow", "gap", "--json").out
+    )
+    assert all(finding["examples"] for finding in findings)
+
+
+def test_init_points_out_codes_and_ids_and_its_file_trains(loan_book, tmp_path):
+    book = loan_book[:300].rename(columns={"job": 'job "title"\\'})
+    book.insert(0, "loan_id", range(1000, 1300))
+    book.to_csv(tmp_path / "d.csv", index=False)
+    said = loe("init", tmp_path / "d.csv", "--out", tmp_path / "loe.toml").err
+    assert "loan_id" in said
+    assert "months_since_delinquency: likely special codes -7" in said
+    form = tomllib.loads((tmp_path / "loe.toml").read_text())
+    assert (form["bad_label"], list(form["features"])) == ("default", list(book.columns[1:-1]))
+    flags = ["--config", tmp_path / "loe.toml", "--ignore", "housing", "--out", tmp_path / "m.loe"]
+    loe("train", tmp_path / "d.csv", "--target", "outcome", *flags)
+    assert load(tmp_path / "m.loe").by_name["months_since_delinquency"].special_values == (-7,)
+    assert "exists" in loe("init", tmp_path / "d.csv", "--out", tmp_path / "loe.toml", expect=1).err
+
+
+def test_an_edit_recounts_and_records_its_lineage(files, edit, tmp_path):
+    parent = load(files[0])
+    child = edit("--remove-rule", parent.rules[0].id, "--author", "risk-team", "--note", "too lax")
+    (record,) = child.edits
+    assert (record.parent_digest, record.author, record.note) == (
+        parent.digest,
+        "risk-team",
+        "too lax",
+    )
+    assert [rule.id for rule in child.rules] == [rule.id for rule in parent.rules[1:]]
+    assert child.rules[0].decided == child.rules[0].matched
+    (tmp_path / "new.loe").rename(tmp_path / "child.loe")
+    grandchild = edit("--approve-up-to", "0.05", source=tmp_path / "child.loe")
+    assert [e.parent_digest for e in grandchild.edits] == [parent.digest, child.digest]
+    assert "approve_up_to: 0.1 -> 0.05" in grandchild.edits[1].changes
+
+
+def score_bounds(model):
+    return {
+        t
+        for r in model.rules
+        for c in r.clauses
+        if c.feature == "credit_score"
+        for t in c.thresholds
+    }
+
+
+def test_thresholds_can_be_moved_and_rounded(files, edit):
+    before = score_bounds(load(files[0]))
+    assert score_bounds(edit("--round-to", "credit_score=10")) == {
+        (t + 5) // 10 * 10 for t in before
+    }
+    old = max(before)
+    moved = edit("--threshold", f"credit_score:{old:g}={old + 0.5}")
+    assert score_bounds(moved) == before - {old} | {old + 0.5}
+    assert "edited" in {clause.origin for rule in moved.rules for clause in rule.clauses}
+
+
+HIGH_SCORE = {"label": "repaid", "clauses": [{"feature": "credit_score", "range": {"above": 800}}]}
+
+
+def test_an_added_rule_takes_its_rank_from_the_data(edit, loan_book):
+    model = edit("--add-rule", json.dumps(HIGH_SCORE))
+    (added,) = (rule for rule in model.rules if model.rule_text(rule) == "credit_score > 800")
+    outcomes = loan_book[:1200].query("credit_score > 800")["outcome"]
+    assert added.precision == pytest.approx(np.mean(outcomes == "repaid"))
+    assert model.rules.index(added) == sum(r.precision > added.precision for r in model.rules)
+
+
+def test_the_json_of_show_can_be_edited_by_hand(files, edit, tmp_path):
+    parent, form = load(files[0]), json.loads(loe("show", files[0], "--json").out)
+    (tmp_path / "r.json").write_text(json.dumps(form))
+    assert edit("--rules", tmp_path / "r.json").rules == parent.rules
+    form["rules"][0] = HIGH_SCORE
+    (tmp_path / "r.json").write_text(json.dumps(form))
+    changes = edit("--rules", tmp_path / "r.json").edits[0].changes
+    assert [change.split()[0] for change in changes] == ["removed", "added", "counted"]
+
+
+def test_a_lender_can_bring_existing_rules(loan_book, edit, tmp_path):
+    rules = [
+        {"label": "repaid", "clauses": [{"feature": "housing", "values": [kind]}]}
+        for kind in ("rent", "own")
+    ]
+    form = {"features": [{"name": "housing", "kind": "category"}], "rules": rules}
+    (tmp_path / "r.json").write_text(json.dumps(form))
+    model = edit("--target", "outcome", *CUTS, source=tmp_path / "r.json")
+    owners = loan_book[:1200].query("housing == 'own'")["outcome"]
+    assert model.rule_text(model.rules[0]) == "housing is own"
+    assert model.target.bad_rate(model.rules[0].decided) == pytest.approx(
+        np.mean(owners == "default")
+    )
+
+
+def test_a_policy_file_replaces_the_policy(edit, tmp_path):
+    (tmp_path / "p.toml").write_text(
+        'knock_outs = [{ when = [{ feature = "debt_ratio", above = 60 }], reason = "Debt" }]'
+    )
+    model = edit("--config", tmp_path / "p.toml", *CUTS)
+    assert model.policy.tested == ("debt_ratio",)
+    assert model.policy.prohibited == ()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--remove-rule", "r0"], "no rule r0"),
+        (["--threshold", "credit_score:1=2"], "no rule has the threshold 1"),
+        (["--threshold", "credit_score"], "FEATURE:OLD=NEW"),
+        (["--round-to", "housing=1"], "no rule has a threshold on 'housing'"),
+        (["--add-rule", "{"], "--add-rule"),
+        (["--add-rule", json.dumps(HIGH_SCORE | {"label": "default"})], "majority of neither"),
+        (["--add-rule", json.dumps(HIGH_SCORE).replace("800", "900")], "matches no row"),
+        (["--add-rule", json.dumps(HIGH_SCORE).replace("credit_score", "job")], "'job'"),
+        (["--approve-up-to", "0.9"], "cut-offs are out of order"),
+    ],
+)
+def test_an_invalid_edit_writes_nothing(edit, arguments, message):
+    assert message in edit(*arguments, expect=1)
+
+
+def test_diff_shows_who_moves_and_their_bad_rate(files, edit, tmp_path):
+    old, book = load(files[0]), pd.read_csv(files[1])
+    new = edit("--approve-up-to", "0.25", "--add-rule", json.dumps(HIGH_SCORE))
+    text = loe("diff", files[0], tmp_path / "new.loe", files[1]).out
+    moved = (old.predict_action(book) == "REFER") & (new.predict_action(book) == "APPROVE")
+    rate = np.mean(book["outcome"][moved] == "default")
+    line = next(
+        line.split() for line in text.splitlines() if line.split()[:2] == ["REFER", "APPROVE"]
+    )
+    assert (line[2], line[4]) == (str(moved.sum()), f"{rate:.1%}")
+    (added,) = {rule.id for rule in new.rules} - {rule.id for rule in old.rules}
+    assert f"+ {added} credit_score > 800" in text
+    assert "approve_up_to: 0.1 -> 0.25" in text
