@@ -95,7 +95,7 @@ def by_data_set() -> None:
 
 
 def headline() -> None:
-    learners = ["RuleLoE", "Search alone", "Published", "CART"]
+    learners = ["RuleLoE", "Published", "CART"]
     rows = [
         [title, *(f"{mean(learner, names, size)[score]:{style}}" for learner in learners)]
         for title, names, size, score, style in (
@@ -106,6 +106,14 @@ def headline() -> None:
         )
     ]
     print_table("Summary", ["", *learners], rows)
+
+
+def ablation() -> None:
+    rows = [
+        [learner, f"{mean(learner, KEEL, 12).accuracy:.2f}", f"{mean(learner, CREDIT, 12).auc:.4f}"]
+        for learner in ("RuleLoE", "Search alone")
+    ]
+    print_table("What the league adds, at 12 rules", ["", "KEEL accuracy", "Credit AUC"], rows)
 
 
 def regression() -> None:
@@ -147,4 +155,4 @@ def curves() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    protocol.run_parts([by_data_set, regression, headline, curves])
+    protocol.run_parts([by_data_set, regression, headline, ablation, curves])

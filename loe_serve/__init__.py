@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from loe_serve.errors import AuditError, DataError, LoeError, ModelError, UnseenValueWarning
+from loe_serve.errors import (
+    AuditError,
+    DataError,
+    ExportError,
+    LoeError,
+    ModelError,
+    UnseenValueWarning,
+)
 
 if TYPE_CHECKING:
     from loe_serve.lending.advisor import Advisor
@@ -18,6 +25,7 @@ __all__ = [
     "AuditError",
     "Client",
     "DataError",
+    "ExportError",
     "LoEClassifier",
     "LoERegressor",
     "LoeError",

@@ -23,3 +23,7 @@ class UnseenValueWarning(UserWarning):
     @classmethod
     def of(cls, feature: str, rows: int) -> "UnseenValueWarning":
         return cls(f"{feature} has a value that training never saw in {rows:,} of the rows")
+
+
+class ExportError(LoeError):
+    """A model cannot be exported in this form, or its export would answer differently."""

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from loe_serve import RuleLoEClassifier
 from loe_serve.cli.loan_book import NO_DELINQUENCY, synthetic_loan_book
+from tests.postgres import running_postgres
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
@@ -56,3 +57,9 @@ def loan_model_path(loan_model, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "loans.loe"
     loan_model.save(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as server:
+        yield server

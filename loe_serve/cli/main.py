@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from loe_serve.cli import audit, demo, diff, edit, lending, predict, serve, show, train
+from loe_serve.cli import audit, demo, diff, edit, export, lending, predict, serve, show, train
 from loe_serve.cli.output import note, warn
 from loe_serve.errors import LoeError
 
@@ -28,6 +28,7 @@ for command in (
     lending.check,
     edit.edit,
     diff.diff,
+    export.export,
     serve.serve,
 ):
     app.command()(command)

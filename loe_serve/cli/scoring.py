@@ -41,10 +41,8 @@ def result_columns(model: Model, columns: Columns) -> dict[str, Any]:
     results: dict[str, Any] = {}
     if target.classes:
         results["prediction"] = np.array(target.classes, dtype=object)[outputs.argmax(axis=1)]
-    elif target.width == 1:
-        results["prediction"] = outputs[:, 0]
     else:
-        results |= {f"prediction_{n}": c for n, c in zip(target.names, outputs.T, strict=True)}
+        results |= dict(zip(target.prediction_names, outputs.T, strict=True))
     if model.rules:
         results["rule_id"] = np.array([rule.id for rule in model.rules])[decisions.source]
         results["match"] = np.where(decisions.partial, "partial", "full")

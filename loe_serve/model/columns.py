@@ -14,7 +14,8 @@ from loe_serve.model.values import Flags, Indices, Row
 MISSING_CODE = -1
 UNSEEN_CODE = -2
 # Small enough that a chunk stays in the processor's cache while every clause reads it.
-CHUNK_ROWS = 16_384
+CHUNK_ROWS = 32_768
+_COPY_ROWS = 2_048
 
 Column = NDArray[Any]
 
@@ -66,7 +67,9 @@ class Columns:
 
     def chunks(self) -> Iterator["Columns"]:
         for start in range(0, max(self._rows, 1), CHUNK_ROWS):
-            yield self.take(slice(start, start + CHUNK_ROWS))
+            parts = [array[start : start + CHUNK_ROWS] for array in self._arrays.values()]
+            rows = min(CHUNK_ROWS, self._rows - start)
+            yield Columns(list(self.features.values()), _contiguous(parts, rows), rows)
 
     @classmethod
     def from_row(cls, features: Sequence[Feature], row: Row) -> "Columns":
@@ -146,6 +149,16 @@ def read_column(feature: Feature, values: Any) -> Column:
     if column.dtype.kind not in "fiu":
         return np.array([feature.read(value) for value in column], dtype=np.float64)
     return column.astype(np.float64, copy=False)
+
+
+def _contiguous(parts: list[Column], rows: int) -> list[Column]:
+    """Columns of a table that is stored row by row are copied in step, to read each row once."""
+    copies = [part if part.flags.c_contiguous else np.empty(rows, part.dtype) for part in parts]
+    pairs = [(copy, part) for copy, part in zip(copies, parts, strict=True) if copy is not part]
+    for start in range(0, rows, _COPY_ROWS):
+        for copy, part in pairs:
+            copy[start : start + _COPY_ROWS] = part[start : start + _COPY_ROWS]
+    return copies
 
 
 def refuse_infinity(feature: Feature, column: Column) -> None:

@@ -25,7 +25,7 @@ def model_json(model: Model) -> dict[str, Any]:
         "training_rows": target.totals.total_rows,
         "data_fingerprint": model.training.data_fingerprint,
         "settings": {setting.name: json.loads(setting.json) for setting in model.training.settings},
-        "features": [_feature_json(feature) for feature in model.features],
+        "features": [feature_json(feature) for feature in model.features],
         "required_features": [feature.name for feature in model.required],
         "edits": [asdict(edit) for edit in model.edits],
         "rules": [rule_json(model, rule) for rule in model.rules],
@@ -71,7 +71,7 @@ def rule_json(model: Model, rule: Rule) -> dict[str, Any]:
     }
 
 
-def _feature_json(feature: Feature) -> dict[str, Any]:
+def feature_json(feature: Feature) -> dict[str, Any]:
     listed = "special_values" if feature.is_number else "categories"
     form = {"name": feature.name, "kind": feature.kind, listed: list(feature.listed)}
     return form | ({"direction": feature.direction} if feature.direction else {})

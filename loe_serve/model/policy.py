@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loe_serve.model.clauses import Clause, Range, all_hold
+from loe_serve.model.clauses import Clause, Range, all_hold, all_seen
 from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
 from loe_serve.model.values import Flags, Indices, Row
@@ -84,6 +84,14 @@ class Policy:
         return Action.APPROVE if bad_rate <= self.approve_up_to else Action.REFER
 
 
+class Override(NamedTuple):
+    action: Action
+    clauses: Sequence[Clause] | None
+    """None stands for a partial match."""
+    when: bool = True
+    """Whether it applies where they all hold, or where they do not."""
+
+
 class Gate:
     """A policy bound to a rule set. It gives the action for one row or for a table."""
 
@@ -124,28 +132,29 @@ class Gate:
         return Action.REFER if Action.REFER in doubts else self.rule_actions[fired]
 
     def actions(self, columns: Columns, fired: Indices, partial: Flags) -> NDArray[Any]:
-        """`action` for every row. Each step overrides those before it."""
-        policy = self.policy
+        """`action` for every row."""
         actions = np.array([action.value for action in self.rule_actions], dtype=object)[fired]
-        unseen = np.any([columns.unseen(name) for name in self._features], axis=0)
-        for action in (Action.REFER, Action.DECLINE):
-            for rows, given in (
-                (partial, policy.on_partial_match),
-                (unseen, policy.on_unseen_value),
-            ):
-                if given is action:
-                    actions[rows] = action.value
-        actions[~all_hold(list(self.validity.values()), columns)] = Action.REFER.value
-        for name in policy.tested:
-            actions[Clause(name, missing=True).mask(columns)] = Action.REFER.value
-        for rule in policy.knock_outs:
-            actions[all_hold(self.guarded(rule), columns)] = Action.DECLINE.value
+        for action, clauses, when in self.overrides:
+            rows = partial if clauses is None else all_hold(clauses, columns)
+            actions[rows == when] = action.value
         return actions
 
-    def guarded(self, rule: KnockOut) -> list[Clause]:
-        """A knock-out's clauses, with those that ask for its values to be valid."""
-        guards = [self.validity[c.feature] for c in rule.clauses if c.feature in self.validity]
-        return [*rule.clauses, *guards]
+    @cached_property
+    def overrides(self) -> list[Override]:
+        """The policy as steps on the fired rule's action, of which the last that applies wins."""
+        policy, steps = self.policy, []
+        for action in (Action.REFER, Action.DECLINE):
+            if policy.on_partial_match is action:
+                steps.append(Override(action, None))
+            if policy.on_unseen_value is action:
+                steps.append(Override(action, [*map(all_seen, self._features.values())], False))
+        if self.validity:
+            steps.append(Override(Action.REFER, list(self.validity.values()), False))
+        steps += [Override(Action.REFER, [Clause(name, missing=True)]) for name in policy.tested]
+        for rule in policy.knock_outs:
+            guards = [self.validity[c.feature] for c in rule.clauses if c.feature in self.validity]
+            steps.append(Override(Action.DECLINE, [*rule.clauses, *guards]))
+        return steps
 
     def _holds(self, clause: Clause, row: Row) -> bool:
         return clause.holds(self._features[clause.feature], row[clause.feature])

@@ -45,6 +45,11 @@ class Target:
         """The length of an output: classes, or a regression's targets."""
         return len(self.classes or self.names)
 
+    @property
+    def prediction_names(self) -> list[str]:
+        """The columns that hold the predictions in a table of results."""
+        return [f"prediction_{name}" for name in self.names] if self.names[1:] else ["prediction"]
+
     @cached_property
     def labels(self) -> NDArray[Any]:
         """The classes in the type that they were given in."""

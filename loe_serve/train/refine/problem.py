@@ -19,6 +19,7 @@ from loe_serve.train.refine.native import Bits, Ints, entry_point
 
 _TARGET_BANDS = 16
 _WEIGHT_BANDS = 4
+FEW_ROWS = 2000
 
 
 class Problem(NamedTuple):
@@ -47,6 +48,8 @@ class Problem(NamedTuple):
     classes: int
     width: int
     taught: bool
+    right_answer: float
+    """What a correct label earns, beside its log-likelihood."""
     directions: Ints
     """For each feature, 1 or -1 if the risk must rise or fall with it, and otherwise 0."""
     bad_class: int
@@ -105,6 +108,8 @@ def build_problem(
         classes=classes,
         width=max(classes, 1) + values.shape[1],
         taught=soft is not None,
+        # On few rows a count of right answers is mostly noise, and the likelihood must lead.
+        right_answer=1.0 if len(sample) < FEW_ROWS else 3.0,
         directions=np.array([cells.feature.direction for cells in grid]),
         bad_class=sample.target.bad_class or 0,
         class_weights=np.array(sample.target.class_weights, dtype=float),

@@ -15,7 +15,7 @@ from loe_serve.train.progress import track
 from loe_serve.train.refine.annealing import Schedule, Search
 from loe_serve.train.refine.candidates import to_drafts, to_rules
 from loe_serve.train.refine.grid import Cells
-from loe_serve.train.refine.problem import Problem, as_bits, build_problem
+from loe_serve.train.refine.problem import FEW_ROWS, Problem, as_bits, build_problem
 from loe_serve.train.refine.scoring import Goal
 from loe_serve.train.refine.state import Rules, no_rules
 from loe_serve.train.refine.teacher import soft_labels
@@ -28,16 +28,15 @@ SEARCH_ROWS = 40_000
 _CLAUSE_COSTS = (0.3, 1.0, 3.0, 9.0)
 # A quarter of the rows is held out at a time: each quarter in turn when they are few, else two.
 _FOLDS = 4
-_FEW_ROWS = 2000
 _CHAINS = 2
 # Moves in a chain. They depend on the data's shape alone, never on the clock.
 _MOVES_A_ROW = 100
 _MOVES_FOR_TWO_CLASSES = 200_000
 _MOVES_FOR_MORE = 450_000
 _POLISH_MOVES = 2_000
-# Temperatures, in nats. The score's own noise grows with the square root of the rows.
+# The score's own noise, and so the temperature, grows with the square root of the rows.
 _HOT_PER_ROOT_ROW = 0.25
-_COLD = 0.15
+_COOLING = 40
 
 
 def refine(
@@ -69,7 +68,7 @@ def refine(
     cost *= (len(sample) / len(places)) ** 0.5
     goal = Goal(whole.everyone, len(sample), size.min_rows, cost)
     final = Search(whole, goal, best, int(rng.integers(2**63)))
-    final.anneal(candidates, Schedule(_POLISH_MOVES, _COLD, _COLD / 10), cost)
+    final.anneal(candidates, Schedule(_POLISH_MOVES, cost / 10, cost / 100), cost)
     found = to_drafts(final.rules, drafts, grid, bool(sample.target.classes))
     return thin_out(found or [catch_all(sample)], sample, size.max_rules, size.min_rows)
 
@@ -91,10 +90,19 @@ class _Campaign:
     all_rows: int
     n_jobs: int | None
 
+    @property
+    def _unit(self) -> float:
+        """Costs and temperatures follow the scale of the score."""
+        return (1 + self.problem.right_answer) / 2 if self.problem.classes else 1.0
+
+    @property
+    def _costs(self) -> list[float]:
+        return [self._unit * cost for cost in _CLAUSE_COSTS]
+
     def validate(self, rng: np.random.Generator) -> tuple[float, list[Rules]]:
         """The cost at which pruned sets do best on held-out rows, and each fold's set at it."""
         ordered = np.sort(self.places)  # by segment, and shuffled within: so folds are stratified
-        folds = [ordered[fold::_FOLDS] for fold in range(_FOLDS if len(ordered) < _FEW_ROWS else 2)]
+        folds = [ordered[fold::_FOLDS] for fold in range(_FOLDS if len(ordered) < FEW_ROWS else 2)]
         paths = self._each(
             self._pruning_path,
             folds,
@@ -103,7 +111,7 @@ class _Campaign:
         )
         worths = np.sum([[worth for worth, _ in path] for path in paths], axis=0)
         best = len(worths) - 1 - int(worths[::-1].argmax())
-        return _CLAUSE_COSTS[best], [path[best][1] for path in paths]
+        return self._costs[best], [path[best][1] for path in paths]
 
     def search(self, cost: float, starts: Sequence[Rules], rng: np.random.Generator) -> Rules:
         def run(start: Rules, seed: int) -> tuple[float, Rules]:
@@ -122,10 +130,10 @@ class _Campaign:
         search = Search(self.problem, self._goal(rows), start, seed)
         held_out_bits, path = as_bits(held_out, len(self.problem.everyone)), []
         schedule = self._schedule(0.2)
-        for cost in _CLAUSE_COSTS:
+        for cost in self._costs:
             search.anneal(self.candidates, schedule, cost)
             path.append((search.worth_on(held_out_bits), search.rules))
-            schedule = Schedule(self._schedule(0.01).moves, cost / 2, _COLD)
+            schedule = Schedule(self._schedule(0.01).moves, cost, cost / 4)
         return path
 
     def _goal(self, rows: Indices) -> Goal:
@@ -136,7 +144,8 @@ class _Campaign:
         rows = len(self.places)
         most = _MOVES_FOR_MORE if self.problem.classes > 2 else _MOVES_FOR_TWO_CLASSES
         moves = int(share * min(most, _MOVES_A_ROW * rows))
-        return Schedule(moves, _HOT_PER_ROOT_ROW * rows**0.5, _COLD)
+        hot = self._unit * _HOT_PER_ROOT_ROW * rows**0.5
+        return Schedule(moves, hot, hot / _COOLING)
 
     def _each(
         self, job: Callable[..., T], items: Sequence[object], rng: np.random.Generator, stage: str

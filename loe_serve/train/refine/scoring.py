@@ -10,8 +10,6 @@ from loe_serve.train.refine.native import Bits, compiled, inlined, popcount
 from loe_serve.train.refine.problem import Problem
 from loe_serve.train.refine.state import FEATURE, HIGH, LISTED, LOW, Rules, State, copy_bits, take
 
-RIGHT_ANSWER = 1.0
-"""What a correct label earns, beside its log-likelihood."""
 GAP = 2.0
 """What a row that no rule matches loses, beyond a blind guess."""
 # In clauses: a range's second bound, and each value that a clause names.
@@ -78,8 +76,8 @@ def worth_under(problem: Problem, learned: Floats, sums: Floats) -> float:
         second, risk = sums[2], (learned[2] + 0.5) / (weight + 1)
         first = sums[0] + sums[1] - second
         right = second if majority(problem, learned) else first
-        return float(RIGHT_ANSWER * right + second * log(risk) + first * log(1 - risk))
-    worth = RIGHT_ANSWER * sums[majority(problem, learned)]
+        return float(problem.right_answer * right + second * log(risk) + first * log(1 - risk))
+    worth = problem.right_answer * sums[majority(problem, learned)]
     for label in range(problem.classes):
         if sums[label]:
             worth += sums[label] * log((learned[label] + 1 / problem.classes) / (weight + 1))

@@ -1,0 +1,171 @@
+import numpy as np
+import psycopg
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from psycopg.sql import SQL, Identifier
+
+from loe_exporters import parity, sql, to_sql
+from loe_exporters.probes import probe_rows
+from loe_serve import ExportError, LoEClassifier, RuleLoERegressor
+from tests import strategies
+from tests.cases import model_from_case
+from tests.commands import loe
+from tests.exports.support import awkward_model, table_of
+from tests.lending.support import UNDER_AGE, lender, models_with_policy
+
+
+def numbered_rows(table):
+    """Every other missing value is NULL; the rest are NaN or empty text."""
+    rows = []
+    for number, values in enumerate(
+        zip(*(column.tolist() for column in table.values()), strict=True)
+    ):
+        blanks = [v is None or v != v for v in values]
+        spelled = ["" if v is None else v for v in values]
+        rows.append(
+            [
+                number,
+                *(None if b and number % 2 else v for b, v in zip(blanks, spelled, strict=True)),
+            ]
+        )
+    return rows
+
+
+def as_columns(names, rows):
+    return {
+        name: np.array(column)
+        for name, column in zip(names, zip(*sorted(rows), strict=True), strict=True)
+    }
+
+
+def run_duckdb(model, table):
+    return parity.run_duckdb(sql.select(model, "duckdb", "t", ()), "t", table)
+
+
+def run_postgres(url, model, table):
+    columns = [
+        SQL("{} " + ("text" if column.dtype == object else "float8")).format(Identifier(name))
+        for name, column in table.items()
+    ]
+    with psycopg.connect(url) as connection, connection.cursor() as cursor:
+        cursor.execute(SQL("CREATE TEMP TABLE t (n int, {})").format(SQL(",").join(columns)))
+        with cursor.copy("COPY t FROM STDIN") as copy:
+            for row in numbered_rows(table):
+                copy.write_row(row)
+        cursor.execute(sql.select(model, "postgres", "t", ["n"]))
+        return as_columns([column.name for column in cursor.description], cursor.fetchall())
+
+
+@pytest.fixture(scope="module")
+def spark():
+    from pyspark.sql import SparkSession
+
+    builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
+    session = builder.config("spark.driver.host", "127.0.0.1").getOrCreate()
+    yield session
+    session.stop()
+
+
+def run_spark(session, model, table):
+    from pyspark.sql import types
+
+    fields = [types.StructField("n", types.IntegerType())] + [
+        types.StructField(
+            name, types.StringType() if column.dtype == object else types.DoubleType()
+        )
+        for name, column in table.items()
+    ]
+    session.createDataFrame(numbered_rows(table), types.StructType(fields)).createOrReplaceTempView(
+        "t"
+    )
+    result = session.sql(sql.select(model, "spark", "t", ["n"]))
+    return as_columns(result.columns, map(tuple, result.collect()))
+
+
+@pytest.fixture(
+    scope="module", params=["duckdb", "postgres", pytest.param("spark", marks=pytest.mark.spark)]
+)
+def run(request):
+    if request.param == "duckdb":
+        return run_duckdb
+    if request.param == "spark":
+        session = request.getfixturevalue("spark")
+        return lambda model, table: run_spark(session, model, table)
+    url = request.getfixturevalue("postgres").url()
+    return lambda model, table: run_postgres(url, model, table)
+
+
+def test_the_reference_answers(run, resolution_cases):
+    for case in resolution_cases:
+        model, ids = model_from_case(case)
+        queries = case["queries"]
+        got = run(model, table_of(model, [query["features"] for query in queries]))
+        assert got["rule_id"].tolist() == [ids[query["rule_id"]] for query in queries]
+        for name in ("prediction", "match"):
+            assert got[name].tolist() == [query[name] for query in queries]
+
+
+@settings(max_examples=40)
+@given(
+    strategies.models | models_with_policy(), st.lists(strategies.rows, min_size=20, max_size=20)
+)
+def test_any_rule_set_answers_as_the_service_would(run, model, rows):
+    got = run(model, table_of(model, rows))
+    for position, decision in enumerate(map(model.decide, rows)):
+        assert got["rule_id"][position] == decision.rule.id
+        assert (got["match"][position] == "partial") == decision.partial
+        assert got["probability"][position] == max(decision.output)
+        assert decision.action is None or got["action"][position] == decision.action
+
+
+def test_boundary_rows_of_awkward_lending_and_regression_models(run, loan_book):
+    regression = RuleLoERegressor(random_state=0)
+    regression.fit(
+        loan_book[["job", "monthly_income"]][:300], loan_book[["debt_ratio", "credit_score"]][:300]
+    )
+    policy = lender(knock_outs=[UNDER_AGE], features={"age": {"min": 0}})
+    for model in (awkward_model(), policy, regression.model_):
+        probes = probe_rows(model, model.required)
+        parity.require_same(parity.sql_answers(model, probes), run(model, probes), probes)
+
+
+def test_the_command_writes_a_query_with_the_columns_of_predict(
+    loan_model_path, loan_book, tmp_path
+):
+    flags = [
+        "--format",
+        "sql",
+        "--table",
+        "my book",
+        "--carry",
+        "outcome",
+        "--out",
+        tmp_path / "q.sql",
+    ]
+    loe("export", loan_model_path, *flags)
+    book = {name: loan_book[name][:9].to_numpy(na_value=None) for name in loan_book}
+    got = parity.run_duckdb((tmp_path / "q.sql").read_text(), "my book", book)
+    loan_book[:9].to_csv(tmp_path / "d.csv", index=False)
+    lines = loe(
+        "predict", loan_model_path, tmp_path / "d.csv", "--carry", "outcome"
+    ).out.splitlines()
+    assert lines == [
+        ",".join(got),
+        *(",".join(map(str, row)) for row in zip(*got.values(), strict=True)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("make", "settings", "message"),
+    [
+        (lambda: awkward_model("LABEL"), {}, "cannot tell the features"),
+        (lambda: awkward_model("${x}"), {"dialect": "spark"}, "cannot keep the name"),
+        (awkward_model, {"carry": ["match"]}, "cannot tell the carried"),
+        (awkward_model, {"dialect": "oracle"}, "one of duckdb, postgres, spark"),
+        (lambda: LoEClassifier().fit([[0], [1]], [0, 1]), {}, "only a rule set"),
+    ],
+)
+def test_what_sql_cannot_say_is_refused(make, settings, message):
+    with pytest.raises(ExportError, match=message):
+        to_sql(make(), **settings)
