@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from hashlib import sha256
 
-from loe_serve.audit.records import Entry, StoredRecord, index_key
+from loe_serve.audit.records import Entry, StoredRecord, index_key, request_key
 from loe_serve.v1.audit_pb2 import RecordHeader
 
 FIRST_LINK = bytes(32)
@@ -44,13 +44,14 @@ class Chain:
         salts = os.urandom(SALT_BYTES * len(entries))
         header = RecordHeader(time_us=time_us, chain=self.name)
         records = []
-        for position, (event, request_id, subject_ref, payload, _) in enumerate(entries):
+        for position, (event, request_id, subject_ref, payload, _, caller) in enumerate(entries):
             salt = salts[position * SALT_BYTES : (position + 1) * SALT_BYTES]
             self._sequence += 1
             header.decision_id = decision_id = f"{prefix}{position:06x}"
             header.sequence = self._sequence
             header.commitment = commitment(salt, payload)
             header.request_id = request_id
+            header.caller = caller
             # Serialised messages that are joined parse as one.
             header_bytes = header.SerializeToString() + event.header_part
             self._link = next_link(self._link, header_bytes)
@@ -59,7 +60,7 @@ class Chain:
                     decision_id,
                     event.model_digest,
                     event.rule_id,
-                    index_key(request_id) if event.is_decision else None,
+                    request_key(request_id, caller) if event.is_decision else None,
                     header_bytes,
                     self._link,
                     index_key(subject_ref),

@@ -40,6 +40,7 @@ class Entry(NamedTuple):
     payload: bytes
     unless_decided: bool = True
     """Whether an earlier decision under the request ID takes this entry's place."""
+    caller: str = ""
 
 
 class StoredRecord(NamedTuple):
@@ -109,6 +110,11 @@ class Record:
 def index_key(text: str) -> bytes | None:
     """A caller's text as a key. Bytes, because some databases refuse a NUL in text."""
     return text.encode(errors="surrogateescape") or None
+
+
+def request_key(request_id: str, caller: str) -> bytes | None:
+    """UTF-8 never holds the byte FF, so no two pairs share a key."""
+    return request_id.encode() + b"\xff" + caller.encode() if request_id else None
 
 
 def struct_json(struct: Struct) -> dict[str, Any]:

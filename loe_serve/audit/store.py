@@ -9,7 +9,7 @@ from threading import RLock
 from typing import Any, ClassVar, Self
 
 from loe_serve.audit.chain import id_prefix
-from loe_serve.audit.records import EPOCH, Record, StoredRecord, index_key
+from loe_serve.audit.records import EPOCH, Record, StoredRecord, index_key, request_key
 from loe_serve.errors import AuditError, ModelError
 from loe_serve.model.model import Model
 
@@ -133,16 +133,24 @@ class Store(ABC):
             raise AuditError(f"{self.name} has no record {decision_id}")
         return StoredRecord(*rows[0]).parse()
 
-    def decided(self, request_ids: Iterable[str]) -> dict[str, Record]:
-        """The decisions that have claimed any of these request IDs."""
-        keys = [index_key(request_id) for request_id in request_ids if request_id]
+    def touch(self) -> None:
+        """A durable write that adds no record."""
+        sql = "INSERT INTO meta VALUES ('probe', ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+        with self.transaction():
+            self._query(sql, (datetime.now().isoformat(),))
+
+    def decided(self, request_ids: Iterable[str], caller: str = "") -> dict[str, Record]:
+        """The caller's decisions that have claimed any of these request IDs."""
+        found = self.claims([k for r in request_ids if (k := request_key(r, caller))])
+        return {record.header.request_id: record for record in found.values()}
+
+    def claims(self, keys: Sequence[bytes]) -> dict[bytes, Record]:
         found = {}
         for start in range(0, len(keys), _ROWS_PER_STATEMENT):
             some = keys[start : start + _ROWS_PER_STATEMENT]
             sql = f"{self._select} WHERE request_key IN ({_marks('?', some)})"
             for row in self._query(sql, some):
-                record = StoredRecord(*row).parse()
-                found[record.header.request_id] = record
+                found[row[3]] = StoredRecord(*row).parse()
         return found
 
     def records(self, only: Filter | None = None) -> Iterator[Record]:

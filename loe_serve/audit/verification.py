@@ -6,7 +6,7 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from loe_serve.audit.chain import FIRST_LINK, SALT_BYTES, chain_of, commitment, id_prefix, next_link
-from loe_serve.audit.records import StoredRecord, index_key
+from loe_serve.audit.records import StoredRecord, index_key, request_key
 from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError
 from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload
@@ -82,7 +82,7 @@ class Verification:
 
 
 def _check_columns(stored: StoredRecord, header: RecordHeader) -> Iterator[str]:
-    claim = index_key(header.request_id) if header.HasField("outcome") else None
+    claim = request_key(header.request_id, header.caller) if header.HasField("outcome") else None
     agreements = {
         "decision_id": stored.decision_id == header.decision_id
         and header.decision_id.startswith(id_prefix(header.time_us, header.chain)),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 
 from loe_serve.audit.chain import Chain
-from loe_serve.audit.records import Entry, Record
+from loe_serve.audit.records import Entry, Record, request_key
 from loe_serve.audit.store import Store
 
 Receipt = str | Record
@@ -29,27 +29,26 @@ class Writer:
             self._chain = Chain()
             raise
 
+    def probe(self) -> None:
+        """Raises an AuditError unless the store can write."""
+        self.store.touch()
+
     def _write(self, entries: Sequence[Entry]) -> list[Receipt]:
+        keys = [request_key(e.request_id, e.caller) or b"" for e in entries]
         with self.store.transaction():
-            earlier = self.store.decided(e.request_id for e in entries if e.unless_decided)
+            earlier = self.store.claims([key for key in keys if key])
             claimed = set(earlier)
             is_new = []
-            for entry in entries:
-                is_new.append(not (entry.unless_decided and entry.request_id in claimed))
-                if entry.request_id and entry.event.is_decision:
-                    claimed.add(entry.request_id)
+            for entry, key in zip(entries, keys):
+                is_new.append(not (entry.unless_decided and key in claimed))
+                if key and entry.event.is_decision:
+                    claimed.add(key)
             time_us = self._clock_ns() // 1000
             if time_us <= self._chain.time_us:
                 self._chain = Chain()
             records = self._chain.extend(list(compress(entries, is_new)), time_us)
             self.store.insert(records)
             if len(records) < len(entries):
-                # This finds the claims of the group itself too.
-                earlier = self.store.decided(
-                    entry.request_id for entry, new in zip(entries, is_new, strict=True) if not new
-                )
+                earlier = self.store.claims([k for k, new in zip(keys, is_new) if not new])
         written = iter(records)
-        return [
-            next(written).decision_id if new else earlier[entry.request_id]
-            for entry, new in zip(entries, is_new, strict=True)
-        ]
+        return [next(written).decision_id if new else earlier[k] for k, new in zip(keys, is_new)]

@@ -35,6 +35,9 @@ class RecordHeader(google.protobuf.message.Message):
     MODEL_DIGEST_FIELD_NUMBER: builtins.int
     OUTCOME_FIELD_NUMBER: builtins.int
     REFUSAL_FIELD_NUMBER: builtins.int
+    ERASURE_FIELD_NUMBER: builtins.int
+    HOLD_FIELD_NUMBER: builtins.int
+    CALLER_FIELD_NUMBER: builtins.int
     decision_id: builtins.str
     """32 hex digits: 14 of time_us, the 12 of the chain, and 6 of the position among the records
     committed together. IDs therefore sort by time, and by sequence within a chain.
@@ -52,10 +55,16 @@ class RecordHeader(google.protobuf.message.Message):
     model: builtins.str
     model_digest: builtins.str
     """The log archives the model's file under this digest. Empty if the request named no served model."""
+    caller: builtins.str
+    """Who called, if the server authenticates. A request ID belongs to its caller."""
     @property
     def outcome(self) -> global___Outcome: ...
     @property
     def refusal(self) -> global___Refusal: ...
+    @property
+    def erasure(self) -> global___Erasure: ...
+    @property
+    def hold(self) -> global___Hold: ...
     def __init__(
         self,
         *,
@@ -69,12 +78,58 @@ class RecordHeader(google.protobuf.message.Message):
         model_digest: builtins.str = ...,
         outcome: global___Outcome | None = ...,
         refusal: global___Refusal | None = ...,
+        erasure: global___Erasure | None = ...,
+        hold: global___Hold | None = ...,
+        caller: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["event", b"event", "outcome", b"outcome", "refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["chain", b"chain", "commitment", b"commitment", "decision_id", b"decision_id", "event", b"event", "model", b"model", "model_digest", b"model_digest", "outcome", b"outcome", "refusal", b"refusal", "request_id", b"request_id", "sequence", b"sequence", "time_us", b"time_us"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["outcome", "refusal"] | None: ...
+    def HasField(self, field_name: typing.Literal["erasure", b"erasure", "event", b"event", "hold", b"hold", "outcome", b"outcome", "refusal", b"refusal"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["caller", b"caller", "chain", b"chain", "commitment", b"commitment", "decision_id", b"decision_id", "erasure", b"erasure", "event", b"event", "hold", b"hold", "model", b"model", "model_digest", b"model_digest", "outcome", b"outcome", "refusal", b"refusal", "request_id", b"request_id", "sequence", b"sequence", "time_us", b"time_us"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["outcome", "refusal", "erasure", "hold"] | None: ...
 
 global___RecordHeader = RecordHeader
+
+@typing.final
+class Erasure(google.protobuf.message.Message):
+    """Payloads were deleted on purpose, with their salts and subject keys. Its own payload is empty."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DECISION_IDS_FIELD_NUMBER: builtins.int
+    BEFORE_US_FIELD_NUMBER: builtins.int
+    before_us: builtins.int
+    """For a purge, the time that the records precede. Absent when a subject was erased."""
+    @property
+    def decision_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The records that lost them: at most 500, so a large erasure is several events."""
+
+    def __init__(
+        self,
+        *,
+        decision_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        before_us: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_before_us", b"_before_us", "before_us", b"before_us"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_before_us", b"_before_us", "before_us", b"before_us", "decision_ids", b"decision_ids"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_before_us", b"_before_us"]) -> typing.Literal["before_us"] | None: ...
+
+global___Erasure = Erasure
+
+@typing.final
+class Hold(google.protobuf.message.Message):
+    """A legal hold was placed or released. The subject is in the payload, so it can be erased later."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RELEASED_FIELD_NUMBER: builtins.int
+    released: builtins.bool
+    def __init__(
+        self,
+        *,
+        released: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["released", b"released"]) -> None: ...
+
+global___Hold = Hold
 
 @typing.final
 class Outcome(google.protobuf.message.Message):
