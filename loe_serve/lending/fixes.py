@@ -112,19 +112,21 @@ class FixFinder:
         for moves in self._moves:
             value = row[moves.name]
             start = moves.start(moves.axis.position(value))
+            if not start.outside & left:
+                continue
             if movable is None or moves.name in movable:
                 left &= ~start.out_of_reach
                 place = moves.percentile(value) if start.has_length else None  # type: ignore[arg-type]
                 features.append((start.outside, moves, start.targets, place))
             else:
                 left &= ~start.outside
-        features = [feature for feature in features if feature[0] & left]
         # After the loop, `beyond[k]` holds the boxes that need more than k of the features changed.
         beyond = [0] * (len(features) + 1)
-        for count, (outside, *_) in enumerate(features):
-            for k in range(count, 0, -1):
-                beyond[k] |= beyond[k - 1] & outside
-            beyond[0] |= outside
+        for feature in features:
+            carry, k = feature[0] & left, 0
+            while carry:
+                beyond[k], carry = beyond[k] | carry, beyond[k] & carry
+                k += 1
         fixes: list[Fix] = []
         for size, larger in enumerate(beyond):
             while smallest := left & ~larger:

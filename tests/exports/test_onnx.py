@@ -112,9 +112,7 @@ def test_an_export_that_differs_at_a_boundary_is_not_written(
 )
 def test_a_league_agrees_even_at_near_ties(loan_book, expert, metric, kind, target):
     frame = loan_book[:500].drop(columns=target)
-    projection = (
-        ["monthly_income", "months_since_delinquency", "housing"] if metric == "l1" else None
-    )
+    projection = [name for name in frame if name != "job"]
     league = kind(
         expert=expert,
         metric=metric,
