@@ -37,6 +37,8 @@ _POLISH_MOVES = 2_000
 # The score's own noise, and so the temperature, grows with the square root of the rows.
 _HOT_PER_ROOT_ROW = 0.25
 _COOLING = 40
+# Soft labels hold less noise, so a smaller gain is worth a clause and the search ends colder.
+_SOFT_LABEL_NOISE = 0.12
 
 
 def refine(
@@ -96,8 +98,12 @@ class _Campaign:
         return (1 + self.problem.right_answer) / 2 if self.problem.classes else 1.0
 
     @property
+    def _noise(self) -> float:
+        return _SOFT_LABEL_NOISE if self.problem.taught else 1.0
+
+    @property
     def _costs(self) -> list[float]:
-        return [self._unit * cost for cost in _CLAUSE_COSTS]
+        return [self._unit * self._noise * cost for cost in _CLAUSE_COSTS]
 
     def validate(self, rng: np.random.Generator) -> tuple[float, list[Rules]]:
         """The cost at which pruned sets do best on held-out rows, and each fold's set at it."""
@@ -133,7 +139,7 @@ class _Campaign:
         for cost in self._costs:
             search.anneal(self.candidates, schedule, cost)
             path.append((search.worth_on(held_out_bits), search.rules))
-            schedule = Schedule(self._schedule(0.01).moves, cost, cost / 4)
+            schedule = Schedule(self._schedule(0.01).moves, cost / 2, cost / 10)
         return path
 
     def _goal(self, rows: Indices) -> Goal:
@@ -145,7 +151,7 @@ class _Campaign:
         most = _MOVES_FOR_MORE if self.problem.classes > 2 else _MOVES_FOR_TWO_CLASSES
         moves = int(share * min(most, _MOVES_A_ROW * rows))
         hot = self._unit * _HOT_PER_ROOT_ROW * rows**0.5
-        return Schedule(moves, hot, hot / _COOLING)
+        return Schedule(moves, hot, self._noise * hot / _COOLING)
 
     def _each(
         self, job: Callable[..., T], items: Sequence[object], rng: np.random.Generator, stage: str
