@@ -1,9 +1,10 @@
 """Group commit: the calls of one event loop wait together for one durable write."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from time import perf_counter
 
 from loe_serve.audit.records import Entry
 from loe_serve.audit.writer import Receipt, Writer
@@ -17,9 +18,22 @@ _LONGEST_PAUSE = 0.002
 _Waiter = tuple[Sequence[Entry], asyncio.Future[list[Receipt]]]
 
 
+class NotRecordedError(AuditError):
+    """The commit of a caller's group failed."""
+
+
 class GroupCommit:
-    def __init__(self, writer: Writer) -> None:
+    """`on_commit` is told each commit's seconds, and its error if it failed."""
+
+    def __init__(
+        self, writer: Writer, on_commit: Callable[[float, Exception | None], None] | None = None
+    ) -> None:
         self.store = writer.store
+        self.pending = 0
+        """Entries that are waiting or being written."""
+        self.commits = 0
+        self.failures = 0
+        self._on_commit = on_commit
         self._writer = writer
         self._waiting: list[_Waiter] = []
         self._committing: asyncio.Task[None] | None = None
@@ -30,8 +44,13 @@ class GroupCommit:
         loop = asyncio.get_running_loop()
         receipts: asyncio.Future[list[Receipt]] = loop.create_future()
         self._waiting.append((entries, receipts))
+        self.pending += len(entries)
         self._committing = self._committing or loop.create_task(self._commit_groups())
         return receipts
+
+    def probe(self) -> asyncio.Future[None]:
+        """Fails with an AuditError if the store cannot write. It adds no record."""
+        return asyncio.get_running_loop().run_in_executor(self._thread, self._writer.probe)
 
     async def close(self) -> None:
         """Commits what is waiting, and stops."""
@@ -50,14 +69,24 @@ class GroupCommit:
     async def _commit(self, group: list[_Waiter]) -> None:
         loop = asyncio.get_running_loop()
         entries = [entry for own, _ in group for entry in own]
+        started = perf_counter()
         try:
             receipts = iter(await loop.run_in_executor(self._thread, self._writer.append, entries))
         except Exception as error:
+            self.failures += 1
+            self._finish(len(entries), started, error)
             for _, waiter in group:
                 if not waiter.cancelled():
-                    waiter.set_exception(AuditError(f"not recorded: {error}"))
+                    waiter.set_exception(NotRecordedError(f"not recorded: {error}"))
             return
+        self.commits += 1
+        self._finish(len(entries), started, None)
         for own, waiter in group:
             share = list(islice(receipts, len(own)))
             if not waiter.cancelled():  # its caller gave up; the record stands
                 waiter.set_result(share)
+
+    def _finish(self, entries: int, started: float, error: Exception | None) -> None:
+        self.pending -= entries
+        if self._on_commit:
+            self._on_commit(perf_counter() - started, error)

@@ -1,10 +1,12 @@
 """A small typed client of the decision service."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
+from pathlib import Path
 from typing import Self
 
 import grpc
@@ -19,10 +21,12 @@ from loe_serve.v1.decision_pb2_grpc import DecisionServiceStub
 
 __all__ = ["Application", "Client", "ServiceError"]
 
+_File = str | os.PathLike[str]
+
 
 @dataclass(frozen=True)
 class Application:
-    """A row of a batch that needs more than its features."""
+    """A row of a batch or a stream that needs more than its features."""
 
     features: Mapping[str, object]
     request_id: str = ""
@@ -33,10 +37,39 @@ class Client:
     """Calls the service at HOST:PORT. A call that gets no answer raises a ServiceError.
 
     Features are plain Python or numpy values by name. None and NaN are missing.
+
+    `tls=True` trusts the usual authorities, and `tls_ca` those in one file. `tls_cert` and `tls_key`
+    are the client's own, for mutual TLS. Any of these PEM files turns TLS on.
     """
 
-    def __init__(self, address: str, *, model: str = "", timeout: float | None = 30.0) -> None:
-        self._channel = grpc.insecure_channel(address)
+    def __init__(
+        self,
+        address: str,
+        *,
+        model: str = "",
+        timeout: float | None = 30.0,
+        token: str = "",
+        tls: bool = False,
+        tls_ca: _File | None = None,
+        tls_cert: _File | None = None,
+        tls_key: _File | None = None,
+    ) -> None:
+        if bool(tls_cert) != bool(tls_key):
+            raise DataError("tls_cert and tls_key go together")
+        if not (token.isascii() and token.isprintable()):
+            raise DataError("a token is printable ASCII, with no line break")
+        # Otherwise a process's clients share one connection, and so one worker.
+        options = [("grpc.use_local_subchannel_pool", 1)]
+        if tls or tls_ca or tls_cert:
+            pems = (
+                Path(file).read_bytes() if file else None for file in (tls_ca, tls_key, tls_cert)
+            )
+            self._channel = grpc.secure_channel(
+                address, grpc.ssl_channel_credentials(*pems), options
+            )
+        else:
+            self._channel = grpc.insecure_channel(address, options)
+        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self._stub = DecisionServiceStub(self._channel)
         self._model = model
         self._timeout = timeout
@@ -49,7 +82,7 @@ class Client:
         )
         _fill(request.features, features)
         with _service_errors():
-            return self._stub.Decide(request, timeout=self._timeout)
+            return self._stub.Decide(request, timeout=self._timeout, metadata=self._metadata)
 
     def decide_batch(
         self, rows: Iterable[Mapping[str, object] | Application], *, omit_traces: bool = False
@@ -61,13 +94,47 @@ class Client:
             sent = request.rows.add(request_id=given.request_id, subject_ref=given.subject_ref)
             _fill(sent.features, given.features)
         with _service_errors():
-            response = self._stub.DecideBatch(request, timeout=self._timeout)
-        return [
-            result.decision
-            if result.HasField("decision")
-            else ServiceError(result.error.code, result.error.message, result.error.record_id)
-            for result in response.results
-        ]
+            response = self._stub.DecideBatch(
+                request, timeout=self._timeout, metadata=self._metadata
+            )
+        return [_result(result) for result in response.results]
+
+    def decide_stream(
+        self,
+        rows: Iterable[Mapping[str, object] | Application],
+        *,
+        omit_traces: bool = False,
+        timeout: float | None = None,
+    ) -> Iterator[pb.DecideResponse | ServiceError]:
+        """One result for each row, in order. A refused row's error is yielded, not raised.
+
+        Another thread reads `rows` ahead of the results. `timeout` is for the whole stream.
+        """
+        failures: list[Exception] = []
+
+        def messages() -> Iterator[pb.DecideStreamRequest]:
+            # gRPC would cancel the call at an error here, and lose the earlier rows' answers.
+            try:
+                for row in rows:
+                    given = row if isinstance(row, Application) else Application(row)
+                    message = pb.DecideStreamRequest(omit_trace=omit_traces)
+                    sent = message.request
+                    sent.model = self._model
+                    sent.request_id, sent.subject_ref = given.request_id, given.subject_ref
+                    _fill(sent.features, given.features)
+                    yield message
+            except Exception as error:
+                failures.append(error)
+
+        call = self._stub.DecideStream(messages(), timeout=timeout, metadata=self._metadata)
+        try:
+            with _service_errors():
+                for response in call:
+                    yield _result(response.result)
+        finally:
+            call.cancel()
+        if failures:
+            raise failures[0]
 
     def find_recourse(
         self, features: Mapping[str, object], *, max_options: int = 0
@@ -75,11 +142,15 @@ class Client:
         request = pb.FindRecourseRequest(model=self._model, max_options=max_options)
         _fill(request.features, features)
         with _service_errors():
-            return self._stub.FindRecourse(request, timeout=self._timeout)
+            return self._stub.FindRecourse(request, timeout=self._timeout, metadata=self._metadata)
 
     def get_model(self) -> pb.GetModelResponse:
         with _service_errors():
-            return self._stub.GetModel(pb.GetModelRequest(model=self._model), timeout=self._timeout)
+            return self._stub.GetModel(
+                pb.GetModelRequest(model=self._model),
+                timeout=self._timeout,
+                metadata=self._metadata,
+            )
 
     def close(self) -> None:
         self._channel.close()
@@ -99,6 +170,12 @@ def _service_errors() -> Iterator[None]:
         trailers = {item.key: item.value for item in error.trailing_metadata() or ()}
         record_id = str(trailers.get(RECORD_ID_KEY, ""))
         raise ServiceError(error.code().name, error.details() or "", record_id) from None
+
+
+def _result(row: pb.RowResult) -> pb.DecideResponse | ServiceError:
+    if row.HasField("decision"):
+        return row.decision
+    return ServiceError(row.error.code, row.error.message, row.error.record_id)
 
 
 def _fill(struct: Struct, features: Mapping[str, object]) -> None:

@@ -2,193 +2,196 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from google.protobuf.struct_pb2 import Struct
 
 from loe_serve.audit.group_commit import GroupCommit
-from loe_serve.audit.records import Entry, Event, Record
+from loe_serve.audit.records import Entry, Record
+from loe_serve.audit.writer import Receipt
 from loe_serve.errors import DataError
 from loe_serve.service.answers import ServedModel
 from loe_serve.service.archive import Archive
-from loe_serve.service.inputs import drop_foreign, drop_oversized
-from loe_serve.service.limits import MAX_BATCH_ROWS, MAX_ID_CHARACTERS, MAX_MESSAGE_BYTES
-from loe_serve.service.refusals import ServiceError, Status, past_limit, refusal_for
-from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload, Refusal
-from loe_serve.v1.decision_pb2 import (
-    BatchRow,
-    DecideBatchRequest,
-    DecideBatchResponse,
-    DecideRequest,
-    DecideResponse,
-    FindRecourseRequest,
-    FindRecourseResponse,
-    GetModelResponse,
+from loe_serve.service.drafts import (
+    REUSED_ID,
+    Application,
+    Call,
+    Draft,
+    Result,
+    refusal,
+    size_bound,
 )
+from loe_serve.service.limits import MAX_ID_CHARACTERS, MAX_TEXT_CHARACTERS
+from loe_serve.service.metrics import Metrics
+from loe_serve.service.refusals import ServiceError, Status, past_limit, refusal_for
+from loe_serve.service.registry import Registry
+from loe_serve.service.settings import Settings
+from loe_serve.v1 import decision_pb2 as pb
 
-Application = DecideRequest | BatchRow
-Result = DecideResponse | ServiceError
-
-_REUSED_ID = "request_id was already used for a request with other inputs, subject or model"
-# Room in an answer for a row's record ID, its status and the framing around them.
-_ROW_OVERHEAD_BYTES = 72
-
-
-class _Call(NamedTuple):
-    model_name: str
-    served: ServedModel | None
-    trace: bool
-
-
-class _Draft(NamedTuple):
-    """A result that may be given once its entry is durable."""
-
-    application: Application
-    result: Result
-    entry: Entry | None
-    """None for a retry, which has its record."""
+Submitted = tuple[Call, Draft, asyncio.Future[list[Receipt]]]
 
 
 class Decider:
-    """For one event loop. A refusal is a ServiceError, raised once it is recorded."""
+    """For one event loop. A recorded refusal of a row is a result; any other is raised."""
 
-    def __init__(self, served: ServedModel, log: GroupCommit) -> None:
-        log.store.archive(served.model)
-        self._served = served
+    def __init__(
+        self, registry: Registry, log: GroupCommit, metrics: Metrics, settings: Settings
+    ) -> None:
+        self._registry = registry
         self._log = log
+        self._metrics = metrics
         self._archive = Archive(log.store)
+        self._max_pending = settings.max_pending
+        self._max_rows = settings.max_batch_rows
+        self._max_bytes = settings.max_message_bytes
+        self._max_text = settings.max_text_characters
+        self._rows_in_lookup = 0
 
-    async def describe(self, model_name: str) -> GetModelResponse:
-        return self._require(model_name).description
+    def describe(self, request: pb.GetModelRequest) -> pb.GetModelResponse:
+        return self._require(request.model).description
 
-    async def recourse(self, request: FindRecourseRequest) -> FindRecourseResponse:
-        return self._require(request.model).recourse(request.features, request.max_options)
+    def recourse(self, request: pb.FindRecourseRequest) -> pb.FindRecourseResponse:
+        served = self._require(request.model)
+        self._check_texts(served, request.features)
+        return served.recourse(request.features, request.max_options)
 
-    async def decide(self, request: DecideRequest) -> DecideResponse:
-        call = _Call(request.model, self._find(request.model), trace=True)
+    def submit(self, request: pb.DecideRequest, caller: str, trace: bool) -> Submitted:
+        """Decides and queues the record, without waiting. `settle` gives the result."""
+        self._admit()
+        name = request.model
+        call = Call(name, self._registry.by_key.get(name), trace, caller)
         draft = self._draft(call, request)
-        if _size(draft) > MAX_MESSAGE_BYTES:
-            error = past_limit("the answer", _size(draft), MAX_MESSAGE_BYTES, "bytes")
-            draft = _refusal(call, request, error)
-        (result,) = await self._commit(call, [draft])
-        if isinstance(result, ServiceError):
-            raise result
-        return result
+        if (size := size_bound(draft.result)) > self._max_bytes:
+            draft = refusal(call, request, past_limit("the answer", size, self._max_bytes, "bytes"))
+        assert draft.entry
+        return call, draft, self._log.append((draft.entry,))
 
-    async def decide_batch(self, request: DecideBatchRequest) -> DecideBatchResponse:
-        call = _Call(request.model, self._find(request.model), trace=not request.omit_traces)
+    async def settle(self, submitted: Submitted) -> Result:
+        call, draft, receipts = submitted
+        (receipt,) = await receipts
+        if isinstance(receipt, str):
+            return self._recorded(draft, receipt)
+        return (await self._commit(call, [self._draft_retry(call, draft.application, receipt)]))[0]
+
+    async def decide_batch(self, request: pb.DecideBatchRequest, caller: str) -> list[Result]:
+        self._admit()
+        name = request.model
+        call = Call(name, self._registry.by_key.get(name), not request.omit_traces, caller)
         try:
             drafts = await self._draft_batch(call, request.rows)
         except ServiceError as error:
-            await self._commit(call, [_refusal(call, BatchRow(), error)])
+            await self._commit(call, [refusal(call, pb.BatchRow(), error)])
             raise
-        response = DecideBatchResponse()
-        for result in await self._commit(call, drafts):
-            row = response.results.add()
-            if isinstance(result, ServiceError):
-                row.error.code = result.status
-                row.error.message = result.message
-                row.error.record_id = result.record_id
-            else:
-                row.decision.CopyFrom(result)
-        return response
+        return await self._commit(call, drafts)
+
+    def _admit(self) -> None:
+        """This refusal has no record, since it would have to wait in the same queue."""
+        if self._log.pending + self._rows_in_lookup >= self._max_pending:
+            message = f"the queue is at its limit of {self._max_pending:,} rows; try again later"
+            raise ServiceError(Status.RESOURCE_EXHAUSTED, message)
 
     def _require(self, model_name: str) -> ServedModel:
-        served = self._find(model_name)
+        served = self._registry.by_key.get(model_name)
         if served is None:
-            raise _not_found(model_name)
+            raise _no_model(model_name)
         return served
 
-    def _find(self, model_name: str) -> ServedModel | None:
-        served = self._served
-        return served if model_name in ("", served.name, served.model.digest) else None
-
-    async def _draft_batch(self, call: _Call, rows: Sequence[BatchRow]) -> list[_Draft]:
+    async def _draft_batch(self, call: Call, given: Sequence[pb.BatchRow]) -> list[Draft]:
         if call.served is None:
-            raise _not_found(call.model_name)
-        if len(rows) > MAX_BATCH_ROWS:
-            raise past_limit("the batch", len(rows), MAX_BATCH_ROWS, "rows")
+            raise _no_model(call.model_name)
+        if len(given) > self._max_rows:
+            raise past_limit("the batch", len(given), self._max_rows, "rows")
+        rows = given[:]
         # Retries are found first: an older model's answers count toward the size too.
-        request_ids = [row.request_id for row in rows if row.request_id]
-        decided = self._log.store.decided
-        earlier = await asyncio.to_thread(decided, request_ids) if request_ids else {}
-        drafts: list[_Draft] = []
+        earlier = await self._earlier_decisions(rows, call.caller)
+        drafts: list[Draft] = []
         size = 0
         for row in rows:
-            first = earlier.get(row.request_id)
+            first = earlier.get(row.request_id) if earlier else None
             draft = self._draft_retry(call, row, first) if first else self._draft(call, row)
-            size += _size(draft)
-            if size > MAX_MESSAGE_BYTES:
+            size += size_bound(draft.result)
+            if size > self._max_bytes:
                 raise ServiceError(
                     Status.RESOURCE_EXHAUSTED,
-                    f"the answer would pass the limit of {MAX_MESSAGE_BYTES:,} bytes after "
+                    f"the answer would pass the limit of {self._max_bytes:,} bytes after "
                     f"{len(drafts):,} of {len(rows):,} rows; send fewer rows, or set omit_traces",
                 )
             drafts.append(draft)
         return drafts
 
-    def _draft(self, call: _Call, application: Application) -> _Draft:
-        request_id, subject_ref = application.request_id, application.subject_ref
+    async def _earlier_decisions(
+        self, rows: Sequence[pb.BatchRow], caller: str
+    ) -> dict[str, Record]:
+        request_ids = [row.request_id for row in rows if row.request_id]
+        if not request_ids:
+            return {}
+        self._rows_in_lookup += len(rows)
         try:
-            for field, text in (("request_id", request_id), ("subject_ref", subject_ref)):
-                if len(text) > MAX_ID_CHARACTERS:
-                    raise past_limit(field, len(text), MAX_ID_CHARACTERS, "characters")
-            if call.served is None:
-                raise _not_found(call.model_name)
-            answer = call.served.answer(application.features, subject_ref, trace=call.trace)
-        except (DataError, ServiceError) as error:
-            return _refusal(call, application, refusal_for(error))
-        entry = Entry(answer.event, request_id, subject_ref, answer.payload)
-        return _Draft(application, answer.response, entry)
+            return await asyncio.to_thread(self._log.store.decided, request_ids, caller)
+        finally:
+            self._rows_in_lookup -= len(rows)
 
-    def _draft_retry(self, call: _Call, application: Application, first: Record) -> _Draft:
+    def _draft(self, call: Call, application: Application) -> Draft:
+        request_id, subject_ref = application.request_id, application.subject_ref
+        _, served, trace, caller = call
+        try:
+            if len(request_id) > MAX_ID_CHARACTERS:
+                raise past_limit("request_id", len(request_id), MAX_ID_CHARACTERS, "characters")
+            if len(subject_ref) > MAX_ID_CHARACTERS:
+                raise past_limit("subject_ref", len(subject_ref), MAX_ID_CHARACTERS, "characters")
+            if served is None:
+                raise _no_model(call.model_name)
+            if self._max_text < MAX_TEXT_CHARACTERS:  # reading the inputs checks that one
+                self._check_texts(served, application.features)
+            answer = served.answer(application.features, subject_ref, trace=trace)
+        except (DataError, ServiceError) as error:
+            return refusal(call, application, refusal_for(error))
+        entry = Entry(answer.event, request_id, subject_ref, answer.payload, True, caller)
+        return Draft(application, answer.response, entry)
+
+    def _check_texts(self, served: ServedModel, inputs: Struct) -> None:
+        for name, value in inputs.fields.items():
+            if (size := len(value.string_value)) > self._max_text and name in served.model.by_name:
+                raise past_limit(f"feature {name!r}", size, self._max_text, "characters")
+
+    def _draft_retry(self, call: Call, application: Application, first: Record) -> Draft:
         subject_ref, inputs = application.subject_ref, application.features
         if self._archive.is_same_request(first, call.model_name, subject_ref, inputs):
-            return _Draft(application, self._archive.response(first, trace=call.trace), None)
-        return _refusal(call, application, ServiceError(Status.ALREADY_EXISTS, _REUSED_ID))
+            self._metrics.counts["loe_retries",] += 1
+            return Draft(application, self._archive.response(first, trace=call.trace), None)
+        return refusal(call, application, ServiceError(Status.ALREADY_EXISTS, REUSED_ID))
 
-    async def _commit(self, call: _Call, drafts: list[_Draft]) -> list[Result]:
+    async def _commit(self, call: Call, drafts: list[Draft]) -> list[Result]:
         results = [draft.result for draft in drafts]
         entries = {index: draft.entry for index, draft in enumerate(drafts) if draft.entry}
         receipts = await self._log.append(list(entries.values())) if entries else []
         retries = {}
         for index, receipt in zip(entries, receipts, strict=True):
-            result = results[index]
-            if isinstance(receipt, Record):
-                retries[index] = self._draft_retry(call, drafts[index].application, receipt)
-            elif isinstance(result, ServiceError):
-                result.record_id = receipt
+            if isinstance(receipt, str):
+                self._recorded(drafts[index], receipt)
             else:
-                result.decision_id = receipt
+                retries[index] = self._draft_retry(call, drafts[index].application, receipt)
         if retries:
             settled = await self._commit(call, list(retries.values()))
             for index, result in zip(retries, settled, strict=True):
                 results[index] = result
         return results
 
-
-def _refusal(call: _Call, application: Application, error: ServiceError) -> _Draft:
-    request_id = application.request_id[:MAX_ID_CHARACTERS]
-    subject_ref = application.subject_ref[:MAX_ID_CHARACTERS]
-    header = RecordHeader(refusal=Refusal(code=error.status))
-    payload = RecordPayload(subject_ref=subject_ref, error=error.message)
-    if served := call.served:
-        header.model, header.model_digest = served.name, served.model.digest
-        payload.inputs.CopyFrom(application.features)
-        payload.DiscardUnknownFields()
-        drop_foreign(served.model, payload.inputs)
-        drop_oversized(payload.inputs)
-    # What this model refuses may be a retry of what an earlier model decided.
-    may_be_retry = error.status != Status.ALREADY_EXISTS and request_id == application.request_id
-    event = Event.of(header)
-    entry = Entry(event, request_id, subject_ref, payload.SerializeToString(), may_be_retry)
-    return _Draft(application, error, entry)
+    def _recorded(self, draft: Draft, record_id: str) -> Result:
+        _, result, entry = draft
+        if isinstance(result, ServiceError):
+            result.record_id = record_id
+            return result
+        result.decision_id = record_id
+        if entry and entry.event.rule_id:
+            self._metrics.fired[entry.event.header_part] += 1
+        else:
+            self._metrics.counts["loe_decisions", result.model] += 1
+        return result
 
 
-def _size(draft: _Draft) -> int:
-    """An upper bound on the row's bytes in the answer."""
-    result = draft.result
-    size = len(result.message.encode()) if isinstance(result, ServiceError) else result.ByteSize()
-    return max(size, len(_REUSED_ID)) + _ROW_OVERHEAD_BYTES
-
-
-def _not_found(model_name: str) -> ServiceError:
-    return ServiceError(Status.NOT_FOUND, f"no model {model_name[:MAX_ID_CHARACTERS]!r} is served")
+def _no_model(name: str) -> ServiceError:
+    if not name:
+        return ServiceError(
+            Status.INVALID_ARGUMENT, "several models are served; name one in `model`"
+        )
+    return ServiceError(Status.NOT_FOUND, f"no model {name[:MAX_ID_CHARACTERS]!r} is served")

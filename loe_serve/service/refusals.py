@@ -2,8 +2,13 @@
 
 import logging
 from enum import StrEnum
+from typing import TypeVar
 
+from google.protobuf.message import DecodeError, Message
+
+from loe_serve.audit.group_commit import NotRecordedError
 from loe_serve.errors import AuditError, DataError, LoeError
+from loe_serve.service.logs import log
 
 # gRPC triples the non-ASCII bytes of a message, and may drop metadata that passes 8 KB.
 _MAX_MESSAGE_BYTES = 2000
@@ -11,12 +16,13 @@ _MAX_MESSAGE_BYTES = 2000
 RECORD_ID_KEY = "loe-record-id"
 """The trailing metadata that names the audit record of a refused call."""
 
-_log = logging.getLogger("loe_serve.service")
+_Request = TypeVar("_Request", bound=Message)
 
 
 class Status(StrEnum):
     """The gRPC statuses that the service gives."""
 
+    UNAUTHENTICATED = "UNAUTHENTICATED"
     INVALID_ARGUMENT = "INVALID_ARGUMENT"
     NOT_FOUND = "NOT_FOUND"
     ALREADY_EXISTS = "ALREADY_EXISTS"
@@ -44,18 +50,28 @@ class ServiceError(LoeError):
 
 
 def refusal_for(error: Exception) -> ServiceError:
-    """What the caller is told. The text of a fault on our side goes only to the server's log."""
+    """What the caller is told. It never holds the text of a fault on our side."""
     if isinstance(error, ServiceError):
         return error
     if isinstance(error, DataError):
         return ServiceError(Status.INVALID_ARGUMENT, str(error))
     if isinstance(error, AuditError):
-        _log.error("audit log: %s", error)
+        # A failed commit is logged once, and not for each of its callers.
+        if not isinstance(error, NotRecordedError):
+            log(logging.ERROR, "audit log error", error)
         return ServiceError(Status.UNAVAILABLE, "the audit log is unavailable; nothing was decided")
-    _log.error("unexpected error", exc_info=error)
+    log(logging.ERROR, "unexpected error", error)
     return ServiceError(Status.INTERNAL, "internal error; nothing was decided")
 
 
 def past_limit(what: str, size: int, limit: int, unit: str) -> ServiceError:
     message = f"{what} has {size:,} {unit}; the limit is {limit:,}"
     return ServiceError(Status.RESOURCE_EXHAUSTED, message)
+
+
+def parse(kind: type[_Request], data: bytes) -> _Request:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        message = f"the request is not a valid {kind.__name__}"
+        raise ServiceError(Status.INVALID_ARGUMENT, message) from None

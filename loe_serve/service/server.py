@@ -1,29 +1,30 @@
-"""The gRPC server, with standard health and reflection."""
+"""One process's gRPC server, with standard health and reflection."""
 
+import asyncio
 import gc
 import os
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from loe_serve.audit.group_commit import GroupCommit
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.writer import Writer
-from loe_serve.errors import LoeError
-from loe_serve.model.model import Model
-from loe_serve.service.answers import ServedModel
+from loe_serve.service.callers import identifier, server_credentials
 from loe_serve.service.decider import Decider
 from loe_serve.service.limits import MAX_MESSAGE_BYTES
-from loe_serve.service.servicer import Servicer
-from loe_serve.v1 import decision_pb2, decision_pb2_grpc
+from loe_serve.service.metrics import Metrics, Samples
+from loe_serve.service.ports import cannot_listen
+from loe_serve.service.readiness import Readiness
+from loe_serve.service.registry import Registry
+from loe_serve.service.servicer import SERVICE_NAME, Servicer
+from loe_serve.service.settings import Settings
 
-SERVICE_NAME = decision_pb2.DESCRIPTOR.services_by_name["DecisionService"].full_name
-
-_GRACE_SECONDS = 10.0
 OPTIONS = (
     # Otherwise a second server on a busy port silently takes some of the calls.
     ("grpc.so_reuseport", 0),
@@ -32,9 +33,27 @@ OPTIONS = (
 )
 
 
+@dataclass(frozen=True)
+class Server:
+    address: str
+    registry: Registry
+    readiness: Readiness
+    log: GroupCommit
+    metrics: Metrics
+
+    def samples(self) -> Samples:
+        """Call it on the server's event loop."""
+        samples = self.metrics.samples()
+        samples["loe_ready_workers",] = int(self.readiness.is_ready)
+        samples["loe_pending",] = self.log.pending
+        for served in self.registry.models:
+            samples["loe_model_workers", served.name, served.model.digest] = 1
+        return samples
+
+
 def tune_process() -> None:
     """For a process that only serves, before it starts its threads."""
-    # The modules and the model live for good, and a call's objects are mostly freed by count.
+    # The modules live for good, and a call's objects are mostly freed by count.
     gc.freeze()
     gc.set_threshold(20_000)
     # Linux lets a thread that wakes preempt a running one, only for it to wait for that one's GIL.
@@ -46,35 +65,54 @@ def tune_process() -> None:
 
 
 @asynccontextmanager
-async def serving(
-    name: str,
-    model: Model,
-    audit: str | os.PathLike[str],
-    *,
-    host: str = "127.0.0.1",
-    port: int = 0,
-) -> AsyncIterator[str]:
-    """Serves the model and yields HOST:PORT. On leaving, calls in progress may finish."""
-    host = f"[{host}]" if ":" in host and not host.startswith("[") else host
+async def serving(settings: Settings) -> AsyncIterator[Server]:
+    """On leaving, calls in progress may finish."""
+    metrics = Metrics()
+    registry = Registry(settings.models, metrics)
+    identify, credentials = identifier(settings), server_credentials(settings)
     async with AsyncExitStack() as stack:
-        log = GroupCommit(Writer(stack.enter_context(open_store(audit, write=True))))
+        store = stack.enter_context(open_store(settings.audit, write=True))
+        for served in registry.models:
+            store.archive(served.model)
+        log = GroupCommit(Writer(store), metrics.count_commit)
         stack.push_async_callback(log.close)
-        # One event loop spends a third less CPU a call than threads that each wait for a commit.
-        server = grpc.aio.server(options=OPTIONS)
-        servicer = Servicer(Decider(ServedModel(name, model), log))
-        decision_pb2_grpc.add_DecisionServiceServicer_to_server(servicer, server)
-        readiness = health.aio.HealthServicer()
-        await readiness.set(SERVICE_NAME, health_pb2.HealthCheckResponse.SERVING)
-        health_pb2_grpc.add_HealthServicer_to_server(readiness, server)
+        readiness = Readiness(log)
+        await readiness.start()
+        servicer = Servicer(Decider(registry, log, metrics, settings), identify, metrics)
+
+        if settings.health_port:
+            # It starts first and stops last, so that liveness holds while calls drain.
+            probed, _ = _listener(settings, settings.health_port, None, readiness)
+            await probed.start()
+            stack.push_async_callback(probed.stop, None)
+        server, port = _listener(settings, settings.port, credentials, readiness)
+        server.add_generic_rpc_handlers([servicer.handler()])
         names = (SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, server)
-        try:
-            port = server.add_insecure_port(f"{host}:{port}")
-        except RuntimeError:
-            raise LoeError(
-                f"cannot listen on {host}:{port}: the port is busy, or the host is not this machine"
-            ) from None
         await server.start()
-        stack.push_async_callback(server.stop, _GRACE_SECONDS)
-        stack.push_async_callback(readiness.enter_graceful_shutdown)
-        yield f"{host}:{port}"
+        stack.push_async_callback(server.stop, settings.drain_seconds)
+        stack.callback(servicer.drain)
+        stack.push_async_callback(readiness.set, False)
+
+        for follow in (readiness.follow(), registry.follow(store, settings.reload_seconds)):
+            stack.callback(asyncio.create_task(follow).cancel)
+        yield Server(settings.address(port), registry, readiness, log, metrics)
+
+
+def _listener(
+    settings: Settings, port: int, credentials: grpc.ServerCredentials | None, readiness: Readiness
+) -> tuple[grpc.aio.Server, int]:
+    options = dict(OPTIONS) | {
+        "grpc.so_reuseport": int(settings.workers > 1),
+        "grpc.max_receive_message_length": settings.max_message_bytes,
+    }
+    # One event loop spends a third less CPU a call than threads that each wait for a commit.
+    server = grpc.aio.server(options=list(options.items()))
+    health_pb2_grpc.add_HealthServicer_to_server(readiness.servicer, server)
+    address = settings.address(port)
+    try:
+        if credentials:
+            return server, server.add_secure_port(address, credentials)
+        return server, server.add_insecure_port(address)
+    except RuntimeError:
+        raise cannot_listen(address) from None

@@ -85,7 +85,7 @@ class DecideRequest(google.protobuf.message.Message):
     request_id: builtins.str
     """The caller's name for this request. It stays in the log for good, so it must hold nothing personal.
     A retry with the same ID, subject and inputs gets the first decision and adds no record.
-    A refused request claims no ID.
+    A refused request claims no ID. Each authenticated caller has IDs of its own.
     """
     subject_ref: builtins.str
     """The lender's key for the applicant. It is stored with the personal payload."""
@@ -646,6 +646,43 @@ class DecideBatchResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["results", b"results"]) -> None: ...
 
 global___DecideBatchResponse = DecideBatchResponse
+
+@typing.final
+class DecideStreamRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_FIELD_NUMBER: builtins.int
+    OMIT_TRACE_FIELD_NUMBER: builtins.int
+    omit_trace: builtins.bool
+    @property
+    def request(self) -> global___DecideRequest: ...
+    def __init__(
+        self,
+        *,
+        request: global___DecideRequest | None = ...,
+        omit_trace: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["request", b"request"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["omit_trace", b"omit_trace", "request", b"request"]) -> None: ...
+
+global___DecideStreamRequest = DecideStreamRequest
+
+@typing.final
+class DecideStreamResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESULT_FIELD_NUMBER: builtins.int
+    @property
+    def result(self) -> global___RowResult: ...
+    def __init__(
+        self,
+        *,
+        result: global___RowResult | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["result", b"result"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["result", b"result"]) -> None: ...
+
+global___DecideStreamResponse = DecideStreamResponse
 
 @typing.final
 class RowResult(google.protobuf.message.Message):

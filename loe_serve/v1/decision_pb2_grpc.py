@@ -27,10 +27,12 @@ if _version_not_supported:
 
 class DecisionServiceStub(object):
     """Statuses:
-    INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
+    UNAUTHENTICATED     the server takes only known callers, and this is not one
+    INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
+    request is malformed, or it names no model and several are served
     NOT_FOUND           no such model is served
     ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
-    RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
+    RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
     UNAVAILABLE         the audit log could not store the record; there is no decision
     INTERNAL            a fault in the server, whose log has the cause
 
@@ -53,6 +55,11 @@ class DecisionServiceStub(object):
                 request_serializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchRequest.SerializeToString,
                 response_deserializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchResponse.FromString,
                 _registered_method=True)
+        self.DecideStream = channel.stream_stream(
+                '/loe_serve.v1.DecisionService/DecideStream',
+                request_serializer=loe__serve_dot_v1_dot_decision__pb2.DecideStreamRequest.SerializeToString,
+                response_deserializer=loe__serve_dot_v1_dot_decision__pb2.DecideStreamResponse.FromString,
+                _registered_method=True)
         self.FindRecourse = channel.unary_unary(
                 '/loe_serve.v1.DecisionService/FindRecourse',
                 request_serializer=loe__serve_dot_v1_dot_decision__pb2.FindRecourseRequest.SerializeToString,
@@ -67,10 +74,12 @@ class DecisionServiceStub(object):
 
 class DecisionServiceServicer(object):
     """Statuses:
-    INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
+    UNAUTHENTICATED     the server takes only known callers, and this is not one
+    INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
+    request is malformed, or it names no model and several are served
     NOT_FOUND           no such model is served
     ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
-    RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
+    RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
     UNAVAILABLE         the audit log could not store the record; there is no decision
     INTERNAL            a fault in the server, whose log has the cause
 
@@ -85,6 +94,15 @@ class DecisionServiceServicer(object):
 
     def DecideBatch(self, request, context):
         """Each row is decided or refused on its own, and has its own audit record.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DecideStream(self, request_iterator, context):
+        """One response for each request, in order. Each is decided or refused on its own, and has its own
+        audit record. Requests that are sent without waiting for answers share commits. A server that is
+        stopping answers what it has read and ends with UNAVAILABLE; it has not decided the rest.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -117,6 +135,11 @@ def add_DecisionServiceServicer_to_server(servicer, server):
                     request_deserializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchRequest.FromString,
                     response_serializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchResponse.SerializeToString,
             ),
+            'DecideStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.DecideStream,
+                    request_deserializer=loe__serve_dot_v1_dot_decision__pb2.DecideStreamRequest.FromString,
+                    response_serializer=loe__serve_dot_v1_dot_decision__pb2.DecideStreamResponse.SerializeToString,
+            ),
             'FindRecourse': grpc.unary_unary_rpc_method_handler(
                     servicer.FindRecourse,
                     request_deserializer=loe__serve_dot_v1_dot_decision__pb2.FindRecourseRequest.FromString,
@@ -137,10 +160,12 @@ def add_DecisionServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class DecisionService(object):
     """Statuses:
-    INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
+    UNAUTHENTICATED     the server takes only known callers, and this is not one
+    INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
+    request is malformed, or it names no model and several are served
     NOT_FOUND           no such model is served
     ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
-    RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
+    RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
     UNAVAILABLE         the audit log could not store the record; there is no decision
     INTERNAL            a fault in the server, whose log has the cause
 
@@ -191,6 +216,33 @@ class DecisionService(object):
             '/loe_serve.v1.DecisionService/DecideBatch',
             loe__serve_dot_v1_dot_decision__pb2.DecideBatchRequest.SerializeToString,
             loe__serve_dot_v1_dot_decision__pb2.DecideBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DecideStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/loe_serve.v1.DecisionService/DecideStream',
+            loe__serve_dot_v1_dot_decision__pb2.DecideStreamRequest.SerializeToString,
+            loe__serve_dot_v1_dot_decision__pb2.DecideStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,

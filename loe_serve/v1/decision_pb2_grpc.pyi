@@ -19,10 +19,12 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
 
 class DecisionServiceStub:
     """Statuses:
-      INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
+      UNAUTHENTICATED     the server takes only known callers, and this is not one
+      INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
+                          request is malformed, or it names no model and several are served
       NOT_FOUND           no such model is served
       ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
-      RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
+      RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
       UNAVAILABLE         the audit log could not store the record; there is no decision
       INTERNAL            a fault in the server, whose log has the cause
 
@@ -41,6 +43,15 @@ class DecisionServiceStub:
     ]
     """Each row is decided or refused on its own, and has its own audit record."""
 
+    DecideStream: grpc.StreamStreamMultiCallable[
+        loe_serve.v1.decision_pb2.DecideStreamRequest,
+        loe_serve.v1.decision_pb2.DecideStreamResponse,
+    ]
+    """One response for each request, in order. Each is decided or refused on its own, and has its own
+    audit record. Requests that are sent without waiting for answers share commits. A server that is
+    stopping answers what it has read and ends with UNAVAILABLE; it has not decided the rest.
+    """
+
     FindRecourse: grpc.UnaryUnaryMultiCallable[
         loe_serve.v1.decision_pb2.FindRecourseRequest,
         loe_serve.v1.decision_pb2.FindRecourseResponse,
@@ -56,10 +67,12 @@ class DecisionServiceStub:
 
 class DecisionServiceAsyncStub:
     """Statuses:
-      INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
+      UNAUTHENTICATED     the server takes only known callers, and this is not one
+      INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
+                          request is malformed, or it names no model and several are served
       NOT_FOUND           no such model is served
       ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
-      RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
+      RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
       UNAVAILABLE         the audit log could not store the record; there is no decision
       INTERNAL            a fault in the server, whose log has the cause
 
@@ -77,6 +90,15 @@ class DecisionServiceAsyncStub:
     ]
     """Each row is decided or refused on its own, and has its own audit record."""
 
+    DecideStream: grpc.aio.StreamStreamMultiCallable[
+        loe_serve.v1.decision_pb2.DecideStreamRequest,
+        loe_serve.v1.decision_pb2.DecideStreamResponse,
+    ]
+    """One response for each request, in order. Each is decided or refused on its own, and has its own
+    audit record. Requests that are sent without waiting for answers share commits. A server that is
+    stopping answers what it has read and ends with UNAVAILABLE; it has not decided the rest.
+    """
+
     FindRecourse: grpc.aio.UnaryUnaryMultiCallable[
         loe_serve.v1.decision_pb2.FindRecourseRequest,
         loe_serve.v1.decision_pb2.FindRecourseResponse,
@@ -92,10 +114,12 @@ class DecisionServiceAsyncStub:
 
 class DecisionServiceServicer(metaclass=abc.ABCMeta):
     """Statuses:
-      INVALID_ARGUMENT    a needed feature is absent, or a value has the wrong type or is infinite
+      UNAUTHENTICATED     the server takes only known callers, and this is not one
+      INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
+                          request is malformed, or it names no model and several are served
       NOT_FOUND           no such model is served
       ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
-      RESOURCE_EXHAUSTED  the request or its answer is past a stated limit
+      RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
       UNAVAILABLE         the audit log could not store the record; there is no decision
       INTERNAL            a fault in the server, whose log has the cause
 
@@ -116,6 +140,17 @@ class DecisionServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[loe_serve.v1.decision_pb2.DecideBatchResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.DecideBatchResponse]]:
         """Each row is decided or refused on its own, and has its own audit record."""
+
+    @abc.abstractmethod
+    def DecideStream(
+        self,
+        request_iterator: _MaybeAsyncIterator[loe_serve.v1.decision_pb2.DecideStreamRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[loe_serve.v1.decision_pb2.DecideStreamResponse], collections.abc.AsyncIterator[loe_serve.v1.decision_pb2.DecideStreamResponse]]:
+        """One response for each request, in order. Each is decided or refused on its own, and has its own
+        audit record. Requests that are sent without waiting for answers share commits. A server that is
+        stopping answers what it has read and ends with UNAVAILABLE; it has not decided the rest.
+        """
 
     @abc.abstractmethod
     def FindRecourse(

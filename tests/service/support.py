@@ -6,11 +6,13 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Thread
 
 from loe_serve.audit.locations import open_store
 from loe_serve.service.client import Client
-from loe_serve.service.server import serving
+from loe_serve.service.server import Server, serving
+from loe_serve.service.settings import Settings
 from tests.cases import model_from_case
 
 APPLICANT = {"income": 5000, "debt": 10, "housing": "own"}
@@ -51,6 +53,7 @@ class Service:
     address: str
     client: Client
     audit: Path
+    server: Server
 
     def records(self):
         with open_store(self.audit) as store:
@@ -78,9 +81,18 @@ def in_background(context):
 
 
 @contextmanager
-def running(model, audit, name="loans"):
-    with in_background(serving(name, model, audit)) as address, Client(address) as client:
-        yield Service(address, client, audit)
+def running_from(models, audit, **settings):
+    started = serving(Settings(models=models, audit=str(audit), port=0, **settings))
+    with in_background(started) as server, Client(server.address) as client:
+        yield Service(server.address, client, audit, server)
+
+
+@contextmanager
+def running(model, audit, name="loans", **settings):
+    with TemporaryDirectory() as folder:
+        model.save(Path(folder, f"{name}.loe"))
+        with running_from(Path(folder), audit, **settings) as service:
+            yield service
 
 
 def run_sql(path, script):

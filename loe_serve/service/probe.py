@@ -1,0 +1,24 @@
+"""`python -m loe_serve.service.probe HOST:PORT` exits with 0 if that plaintext port is ready."""
+
+import sys
+
+import grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
+
+_TIMEOUT_SECONDS = 3.0
+
+
+def is_ready(address: str) -> bool:
+    with grpc.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)]) as channel:
+        try:
+            answer = HealthStub(channel).Check(HealthCheckRequest(), timeout=_TIMEOUT_SECONDS)
+        except grpc.RpcError:
+            return False
+    return bool(answer.status == HealthCheckResponse.SERVING)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit("usage: python -m loe_serve.service.probe HOST:PORT")
+    sys.exit(0 if is_ready(sys.argv[1]) else f"{sys.argv[1]} is not ready")
