@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from hashlib import sha256
 
-from loe_serve.audit.records import Entry, StoredRecord, index_key, request_key
+from loe_serve.audit.records import Entry, Rows
 from loe_serve.v1.audit_pb2 import RecordHeader
 
 FIRST_LINK = bytes(32)
@@ -37,35 +37,34 @@ class Chain:
         self._sequence = 0
         self._link = FIRST_LINK
 
-    def extend(self, entries: Sequence[Entry], time_us: int) -> list[StoredRecord]:
-        """Seals one group. `time_us` must be later than the last group's."""
-        self.time_us = time_us
+    def extend(self, entries: Sequence[Entry], keys: Sequence[bytes | None], time_us: int) -> Rows:
+        """Seals one group, given its request keys. `time_us` must be later than the last one's."""
+        # This loop is on the path of every decision, so it spells out `commitment` and `next_link`.
         prefix = id_prefix(time_us, self.name)
+        ids = [f"{prefix}{position:06x}" for position in range(len(entries))]
         salts = os.urandom(SALT_BYTES * len(entries))
         header = RecordHeader(time_us=time_us, chain=self.name)
-        records = []
-        for position, (event, request_id, subject_ref, payload, _, caller) in enumerate(entries):
-            salt = salts[position * SALT_BYTES : (position + 1) * SALT_BYTES]
-            self._sequence += 1
-            header.decision_id = decision_id = f"{prefix}{position:06x}"
-            header.sequence = self._sequence
-            header.commitment = commitment(salt, payload)
-            header.request_id = request_id
-            header.caller = caller
+        serialise = header.SerializeToString
+        sequence, link = self._sequence, self._link
+        records: list[object] = []
+        payloads: list[object] = []
+        start, last_caller, last_request_id = 0, "", ""
+        for decision_id, entry, key in zip(ids, entries, keys, strict=True):
+            event, request_id, subject_ref, payload, _, caller = entry
+            header_part, model_digest, rule_id, is_decision = event
+            salt = salts[start : (start := start + SALT_BYTES)]
+            header.decision_id = decision_id
+            header.sequence = sequence = sequence + 1
+            header.commitment = sha256(salt + payload).digest()
+            if request_id != last_request_id:
+                header.request_id = last_request_id = request_id
+            if caller != last_caller:
+                header.caller = last_caller = caller
             # Serialised messages that are joined parse as one.
-            header_bytes = header.SerializeToString() + event.header_part
-            self._link = next_link(self._link, header_bytes)
-            records.append(
-                StoredRecord(
-                    decision_id,
-                    event.model_digest,
-                    event.rule_id,
-                    request_key(request_id, caller) if event.is_decision else None,
-                    header_bytes,
-                    self._link,
-                    index_key(subject_ref),
-                    salt,
-                    payload,
-                )
-            )
-        return records
+            sealed = serialise() + header_part
+            link = sha256(link + sealed).digest()
+            claim = key if is_decision else None
+            records += (decision_id, model_digest, rule_id, claim, sealed, link)
+            payloads += (decision_id, subject_ref.encode() or None, salt, payload)
+        self.time_us, self._sequence, self._link = time_us, sequence, link
+        return Rows(ids, records, payloads)

@@ -43,8 +43,16 @@ class Entry(NamedTuple):
     caller: str = ""
 
 
+class Rows(NamedTuple):
+    """A sealed group: the values of its rows in each table, one row after another."""
+
+    decision_ids: list[str]
+    records: list[object]
+    payloads: list[object]
+
+
 class StoredRecord(NamedTuple):
-    """A row of `records`, then the row of `payloads` that belongs to it."""
+    """A row of `records`, then what `payloads` and `erasures` hold for it."""
 
     decision_id: str
     model_digest: str
@@ -55,6 +63,7 @@ class StoredRecord(NamedTuple):
     subject_key: bytes | None
     salt: bytes | None
     payload: bytes | None
+    erased_by: str | None
 
     def parse(self) -> "Record":
         try:
@@ -62,13 +71,23 @@ class StoredRecord(NamedTuple):
             payload = None if self.payload is None else RecordPayload.FromString(self.payload)
         except DecodeError:
             raise AuditError(f"record {self.decision_id} is damaged") from None
-        return Record(header, payload)
+        return Record(header, payload, self.erased_by)
 
 
 @dataclass(frozen=True)
 class Record:
     header: RecordHeader
     payload: RecordPayload | None
+    erased_by: str | None = None
+    """The ID of the erasure that took the payload."""
+
+    @property
+    def kind(self) -> str:
+        """decision, refusal, erasure, hold or release."""
+        field = self.header.WhichOneof("event")
+        if field is None:
+            raise AuditError(f"record {self.header.decision_id} is damaged")
+        return "decision" if field == "outcome" else field
 
     @property
     def is_decision(self) -> bool:
@@ -88,15 +107,21 @@ class Record:
         form: dict[str, Any] = {
             "decision_id": header.decision_id,
             "time": self.time_text,
-            "event": "decision" if self.is_decision else "refusal",
+            "event": self.kind,
             "request_id": header.request_id,
+            "caller": header.caller,
             "model": header.model,
             "model_digest": header.model_digest,
         }
-        event = header.outcome if self.is_decision else header.refusal
+        event = header.outcome if self.is_decision else getattr(header, self.kind)
         form |= MessageToDict(event, preserving_proto_field_name=True)
-        if payload is not None:
+        if payload is None:
+            form["payload"] = "erased" if self.erased_by else "missing"
+        else:
             form["subject_ref"] = payload.subject_ref
+        if self.erased_by:
+            form["erased_by"] = self.erased_by
+        if payload is not None and self.kind in ("decision", "refusal"):
             form["inputs"] = struct_json(payload.inputs)
             form["warnings"] = [{"feature": w.feature, "text": w.text} for w in payload.warnings]
             if payload.reasons:
@@ -114,7 +139,12 @@ def index_key(text: str) -> bytes | None:
 
 def request_key(request_id: str, caller: str) -> bytes | None:
     """UTF-8 never holds the byte FF, so no two pairs share a key."""
-    return request_id.encode() + b"\xff" + caller.encode() if request_id else None
+    return b"%b\xff%b" % (request_id.encode(), caller.encode()) if request_id else None
+
+
+def microseconds(time: datetime) -> int:
+    """Since 1970, and never before it."""
+    return max((time - EPOCH) // timedelta(microseconds=1), 0)
 
 
 def struct_json(struct: Struct) -> dict[str, Any]:

@@ -1,29 +1,37 @@
 """The log in one SQLite file."""
 
+import fcntl
 import os
 import sqlite3
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from io import FileIO
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+from loe_serve.audit.records import Rows
+from loe_serve.audit.schema import PAYLOAD_COLUMNS, RECORD_COLUMNS
 from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError
 
 _BUSY_SECONDS = 5.0
+_POLL_SECONDS = 0.0003
+_ROWS_PER_STATEMENT = 100
 
 
 class SqliteStore(Store):
-    blob_type = "BLOB"
-    clustered = "WITHOUT ROWID"
-    begin_writing = "BEGIN IMMEDIATE"
+    dialect: ClassVar = {"text": "TEXT", "blob": "BLOB", "clustered": "WITHOUT ROWID"}
 
-    def __init__(self, path: Path, *, write: bool) -> None:
+    def __init__(self, path: Path, *, write: bool, create: bool) -> None:
         super().__init__(str(path))
         if not path.exists():
-            if not write:
+            if not create:
                 raise AuditError(f"{path}: no such audit log")
             # It will hold personal data. SQLite gives its side files the same mode.
             path.touch(mode=0o600)
+        self._turn_path = f"{path.resolve()}-lock"
+        self._turn_file: FileIO | None = None
         try:
             self._connection = sqlite3.connect(
                 _uri(path.resolve(), write),
@@ -36,19 +44,83 @@ class SqliteStore(Store):
         except sqlite3.Error as error:
             raise AuditError(f"{path}: {error}") from None
         try:
+            self._prepare(create=create)
             if write:
-                self._create_if_empty()
-            self._check_format()
-            if write:
-                for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
-                    self._query(f"PRAGMA {pragma}")
+                with self._turn():
+                    for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
+                        self.query(f"PRAGMA {pragma}")
         except AuditError:
             self.close()
             raise
 
+    @contextmanager
+    def transaction(self, *, exclusive: bool = False) -> Iterator[None]:
+        with self._turn(), self._atomically("BEGIN IMMEDIATE"):
+            yield
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        return self._atomically("BEGIN")
+
+    def insert(self, rows: Rows) -> None:
+        self._insert("records", RECORD_COLUMNS, rows.records)
+        self._insert("payloads", PAYLOAD_COLUMNS, rows.payloads)
+
+    def scrub(self, *, rewrite: bool) -> None:
+        with self._turn():
+            if rewrite:
+                # secure_delete misses the copies that rows leave behind when pages are rebalanced.
+                self.query("VACUUM")
+            ((busy, _, _),) = self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        if busy:
+            raise AuditError(
+                f"{self.name}: the payloads are erased, but a reader keeps old copies on the disk; "
+                "run the command again when it has finished"
+            )
+
+    def one_of(self, column: str, values: Sequence[object]) -> tuple[str, Sequence[object]]:
+        return f"{column} IN ({_repeat('?', len(values))})", values
+
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+            if self._turn_file:
+                self._turn_file.close()
+
+    def _insert(self, table: str, width: int, values: list[object]) -> None:
+        # Not executemany: it gives up the GIL at every row, and waits to get it back.
+        row, step = f"({_repeat('?', width)})", width * _ROWS_PER_STATEMENT
+        for start in range(0, len(values), step):
+            some = values[start : start + step]
+            self.query(f"INSERT INTO {table} VALUES {_repeat(row, len(some) // width)}", some)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Keeps other writers out. Some SQLite versions let a write race with a WAL checkpoint."""
+        with self._lock:
+            try:
+                file = self._turn_file = self._turn_file or FileIO(
+                    self._turn_path, "a", opener=_own
+                )
+                self._wait_for(file)
+            except OSError as error:
+                raise AuditError(f"{self._turn_path}: {error.strerror}") from None
+            try:
+                yield
+            finally:
+                fcntl.flock(file, fcntl.LOCK_UN)
+
+    def _wait_for(self, file: FileIO) -> None:
+        # Polled, because a blocking flock would wait for a stalled writer without end.
+        if file.closed:
+            raise AuditError(f"{self.name}: the log is closed")
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise AuditError(f"{self.name}: another writer keeps it locked") from None
+                time.sleep(_POLL_SECONDS)
 
     def _execute(self, sql: str, values: Sequence[object]) -> list[Any]:
         try:
@@ -59,7 +131,15 @@ class SqliteStore(Store):
             raise AuditError(f"{self.name}: {cause}") from None
 
     def _table_names(self) -> set[str]:
-        return {name for (name,) in self._query("SELECT name FROM sqlite_master")}
+        return {name for (name,) in self.query("SELECT name FROM sqlite_master")}
+
+
+def _repeat(mark: str, times: int) -> str:
+    return ",".join([mark] * times)
+
+
+def _own(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def _uri(path: Path, write: bool) -> str:

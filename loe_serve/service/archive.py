@@ -5,6 +5,7 @@ from functools import lru_cache
 from google.protobuf.struct_pb2 import Struct
 
 from loe_serve.audit.records import Record
+from loe_serve.audit.replay import NotStoredError
 from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError, DataError
 from loe_serve.service.answers import ServedModel
@@ -26,6 +27,12 @@ class Archive:
         """What the record's model makes of the record's inputs."""
         served = self._model_of(record)
         return served.outcome(served.decide(_payload_of(record).inputs))
+
+    def payload(self, record: Record) -> RecordPayload:
+        """The payload, with its reasons, that the record's model makes of the record's inputs."""
+        stored = _payload_of(record)
+        answer = self._model_of(record).answer(stored.inputs, stored.subject_ref, trace=False)
+        return RecordPayload.FromString(answer.payload)
 
     def response(self, record: Record, *, trace: bool = True) -> DecideResponse:
         """The answer that the caller was given."""
@@ -58,7 +65,16 @@ class Archive:
         return self._load(record.header.model, record.header.model_digest)
 
 
+def outcome_by(other: ServedModel, record: Record) -> Outcome:
+    """What another model makes of the record's inputs."""
+    inputs = _payload_of(record).inputs
+    if absent := [f.name for f in other.model.required if f.name not in inputs.fields]:
+        raise NotStoredError(f"not stored: {', '.join(absent)}")
+    return other.outcome(other.decide(inputs))
+
+
 def _payload_of(record: Record) -> RecordPayload:
     if record.payload is None:
-        raise AuditError(f"the payload of record {record.header.decision_id} is missing")
+        fate = "was erased" if record.erased_by else "is missing"
+        raise AuditError(f"the payload of record {record.header.decision_id} {fate}")
     return record.payload

@@ -15,25 +15,28 @@ RECORD_HEADINGS = f"{'Decision ID':32}  {'Time':27}  {'Digest':8}  Result"
 
 def record_line(record: Record) -> str:
     header = record.header
-    return (
-        f"{header.decision_id}  {record.time_text}  {header.model_digest[:8]:8}  {_result(record)}"
-    )
+    result = _result(record) + (" (erased)" if record.erased_by else "")
+    return f"{header.decision_id}  {record.time_text}  {header.model_digest[:8]:8}  {result}"
 
 
 def record_lines(record: Record) -> list[str]:
     header, payload = record.header, record.payload
+    fate = f"erased by record {record.erased_by}" if record.erased_by else "missing"
     facts = {
         "Record": header.decision_id,
         "Time": record.time_text,
         "Request ID": header.request_id,
+        "Caller": header.caller,
         "Subject": payload.subject_ref if payload else "",
         "Model": header.model_digest and f"{header.model} ({header.model_digest})",
         "Chain": f"{header.chain}, number {header.sequence}",
         "Result": _result(record),
         "Error": payload.error if payload else "",
-        "Payload": "" if payload else "missing",
+        "Payload": "" if payload else fate,
     }
     lines = [f"{name:11} {text}" for name, text in facts.items() if text]
+    if erased := header.erasure.decision_ids:
+        lines += ["Erased", *(f"  {decision_id}" for decision_id in erased)]
     if payload:
         lines += _reason_lines(payload.reasons, payload.reason_basis)
     if payload and (inputs := payload.inputs.fields):
@@ -102,7 +105,18 @@ def _numbers(values: Iterable[float]) -> str:
 
 def _result(record: Record) -> str:
     header = record.header
-    return outcome_text(header.outcome) if record.is_decision else f"refused: {header.refusal.code}"
+    match record.kind:
+        case "decision":
+            return outcome_text(header.outcome)
+        case "refusal":
+            return f"refused: {header.refusal.code}"
+        case "erasure":
+            cause = "purge" if header.erasure.HasField("before_us") else "erasure"
+            return f"{cause} of {len(header.erasure.decision_ids)} of the payloads"
+        case "hold":
+            return "legal hold"
+        case _:
+            return f"release of hold {header.release.hold_id}"
 
 
 def _clause_line(clause: ClauseTrace) -> str:

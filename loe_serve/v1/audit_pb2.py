@@ -27,7 +27,7 @@ from loe_serve.v1 import decision_pb2 as loe__serve_dot_v1_dot_decision__pb2
 from loe_serve.v1 import model_pb2 as loe__serve_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18loe_serve/v1/audit.proto\x12\x0cloe_serve.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1bloe_serve/v1/decision.proto\x1a\x18loe_serve/v1/model.proto\"\xdd\x02\n\x0cRecordHeader\x12\x13\n\x0b\x64\x65\x63ision_id\x18\x01 \x01(\t\x12\x0f\n\x07time_us\x18\x02 \x01(\x04\x12\r\n\x05\x63hain\x18\x03 \x01(\t\x12\x10\n\x08sequence\x18\x04 \x01(\x04\x12\x12\n\ncommitment\x18\x05 \x01(\x0c\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\r\n\x05model\x18\x07 \x01(\t\x12\x14\n\x0cmodel_digest\x18\x08 \x01(\t\x12(\n\x07outcome\x18\t \x01(\x0b\x32\x15.loe_serve.v1.OutcomeH\x00\x12(\n\x07refusal\x18\n \x01(\x0b\x32\x15.loe_serve.v1.RefusalH\x00\x12(\n\x07\x65rasure\x18\x0c \x01(\x0b\x32\x15.loe_serve.v1.ErasureH\x00\x12\"\n\x04hold\x18\r \x01(\x0b\x32\x12.loe_serve.v1.HoldH\x00\x12\x0e\n\x06\x63\x61ller\x18\x0b \x01(\tB\x07\n\x05\x65vent\"E\n\x07\x45rasure\x12\x14\n\x0c\x64\x65\x63ision_ids\x18\x01 \x03(\t\x12\x16\n\tbefore_us\x18\x02 \x01(\x04H\x00\x88\x01\x01\x42\x0c\n\n_before_us\"\x18\n\x04Hold\x12\x10\n\x08released\x18\x01 \x01(\x08\"\xa8\x01\n\x07Outcome\x12\x12\n\nprediction\x18\x01 \x01(\t\x12\x0e\n\x06values\x18\x02 \x03(\x01\x12\x0f\n\x07rule_id\x18\x03 \x01(\t\x12\"\n\x05match\x18\x04 \x01(\x0e\x32\x13.loe_serve.v1.Match\x12\x13\n\x06\x65xpert\x18\x05 \x01(\rH\x00\x88\x01\x01\x12$\n\x06\x61\x63tion\x18\x06 \x01(\x0e\x32\x14.loe_serve.v1.ActionB\t\n\x07_expert\"\x17\n\x07Refusal\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\"\xe4\x01\n\rRecordPayload\x12\x13\n\x0bsubject_ref\x18\x01 \x01(\t\x12\'\n\x06inputs\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12.\n\x08warnings\x18\x03 \x03(\x0b\x32\x1c.loe_serve.v1.FeatureWarning\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12%\n\x07reasons\x18\x05 \x03(\x0b\x32\x14.loe_serve.v1.Reason\x12/\n\x0creason_basis\x18\x06 \x01(\x0e\x32\x19.loe_serve.v1.ReasonBasisb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18loe_serve/v1/audit.proto\x12\x0cloe_serve.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1bloe_serve/v1/decision.proto\x1a\x18loe_serve/v1/model.proto\"\x87\x03\n\x0cRecordHeader\x12\x13\n\x0b\x64\x65\x63ision_id\x18\x01 \x01(\t\x12\x0f\n\x07time_us\x18\x02 \x01(\x04\x12\r\n\x05\x63hain\x18\x03 \x01(\t\x12\x10\n\x08sequence\x18\x04 \x01(\x04\x12\x12\n\ncommitment\x18\x05 \x01(\x0c\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\r\n\x05model\x18\x07 \x01(\t\x12\x14\n\x0cmodel_digest\x18\x08 \x01(\t\x12(\n\x07outcome\x18\t \x01(\x0b\x32\x15.loe_serve.v1.OutcomeH\x00\x12(\n\x07refusal\x18\n \x01(\x0b\x32\x15.loe_serve.v1.RefusalH\x00\x12(\n\x07\x65rasure\x18\x0c \x01(\x0b\x32\x15.loe_serve.v1.ErasureH\x00\x12\"\n\x04hold\x18\r \x01(\x0b\x32\x12.loe_serve.v1.HoldH\x00\x12(\n\x07release\x18\x0e \x01(\x0b\x32\x15.loe_serve.v1.ReleaseH\x00\x12\x0e\n\x06\x63\x61ller\x18\x0b \x01(\tB\x07\n\x05\x65vent\"E\n\x07\x45rasure\x12\x14\n\x0c\x64\x65\x63ision_ids\x18\x01 \x03(\t\x12\x16\n\tbefore_us\x18\x02 \x01(\x04H\x00\x88\x01\x01\x42\x0c\n\n_before_us\"\x06\n\x04Hold\"\x1a\n\x07Release\x12\x0f\n\x07hold_id\x18\x01 \x01(\t\"\xa8\x01\n\x07Outcome\x12\x12\n\nprediction\x18\x01 \x01(\t\x12\x0e\n\x06values\x18\x02 \x03(\x01\x12\x0f\n\x07rule_id\x18\x03 \x01(\t\x12\"\n\x05match\x18\x04 \x01(\x0e\x32\x13.loe_serve.v1.Match\x12\x13\n\x06\x65xpert\x18\x05 \x01(\rH\x00\x88\x01\x01\x12$\n\x06\x61\x63tion\x18\x06 \x01(\x0e\x32\x14.loe_serve.v1.ActionB\t\n\x07_expert\"\x17\n\x07Refusal\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\"\xe4\x01\n\rRecordPayload\x12\x13\n\x0bsubject_ref\x18\x01 \x01(\t\x12\'\n\x06inputs\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12.\n\x08warnings\x18\x03 \x03(\x0b\x32\x1c.loe_serve.v1.FeatureWarning\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12%\n\x07reasons\x18\x05 \x03(\x0b\x32\x14.loe_serve.v1.Reason\x12/\n\x0creason_basis\x18\x06 \x01(\x0e\x32\x19.loe_serve.v1.ReasonBasisb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,15 +35,17 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'loe_serve.v1.audit_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RECORDHEADER']._serialized_start=128
-  _globals['_RECORDHEADER']._serialized_end=477
-  _globals['_ERASURE']._serialized_start=479
-  _globals['_ERASURE']._serialized_end=548
-  _globals['_HOLD']._serialized_start=550
-  _globals['_HOLD']._serialized_end=574
-  _globals['_OUTCOME']._serialized_start=577
-  _globals['_OUTCOME']._serialized_end=745
-  _globals['_REFUSAL']._serialized_start=747
-  _globals['_REFUSAL']._serialized_end=770
-  _globals['_RECORDPAYLOAD']._serialized_start=773
-  _globals['_RECORDPAYLOAD']._serialized_end=1001
+  _globals['_RECORDHEADER']._serialized_end=519
+  _globals['_ERASURE']._serialized_start=521
+  _globals['_ERASURE']._serialized_end=590
+  _globals['_HOLD']._serialized_start=592
+  _globals['_HOLD']._serialized_end=598
+  _globals['_RELEASE']._serialized_start=600
+  _globals['_RELEASE']._serialized_end=626
+  _globals['_OUTCOME']._serialized_start=629
+  _globals['_OUTCOME']._serialized_end=797
+  _globals['_REFUSAL']._serialized_start=799
+  _globals['_REFUSAL']._serialized_end=822
+  _globals['_RECORDPAYLOAD']._serialized_start=825
+  _globals['_RECORDPAYLOAD']._serialized_end=1053
 # @@protoc_insertion_point(module_scope)

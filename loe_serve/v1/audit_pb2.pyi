@@ -37,6 +37,7 @@ class RecordHeader(google.protobuf.message.Message):
     REFUSAL_FIELD_NUMBER: builtins.int
     ERASURE_FIELD_NUMBER: builtins.int
     HOLD_FIELD_NUMBER: builtins.int
+    RELEASE_FIELD_NUMBER: builtins.int
     CALLER_FIELD_NUMBER: builtins.int
     decision_id: builtins.str
     """32 hex digits: 14 of time_us, the 12 of the chain, and 6 of the position among the records
@@ -65,6 +66,8 @@ class RecordHeader(google.protobuf.message.Message):
     def erasure(self) -> global___Erasure: ...
     @property
     def hold(self) -> global___Hold: ...
+    @property
+    def release(self) -> global___Release: ...
     def __init__(
         self,
         *,
@@ -80,11 +83,12 @@ class RecordHeader(google.protobuf.message.Message):
         refusal: global___Refusal | None = ...,
         erasure: global___Erasure | None = ...,
         hold: global___Hold | None = ...,
+        release: global___Release | None = ...,
         caller: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["erasure", b"erasure", "event", b"event", "hold", b"hold", "outcome", b"outcome", "refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["caller", b"caller", "chain", b"chain", "commitment", b"commitment", "decision_id", b"decision_id", "erasure", b"erasure", "event", b"event", "hold", b"hold", "model", b"model", "model_digest", b"model_digest", "outcome", b"outcome", "refusal", b"refusal", "request_id", b"request_id", "sequence", b"sequence", "time_us", b"time_us"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["outcome", "refusal", "erasure", "hold"] | None: ...
+    def HasField(self, field_name: typing.Literal["erasure", b"erasure", "event", b"event", "hold", b"hold", "outcome", b"outcome", "refusal", b"refusal", "release", b"release"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["caller", b"caller", "chain", b"chain", "commitment", b"commitment", "decision_id", b"decision_id", "erasure", b"erasure", "event", b"event", "hold", b"hold", "model", b"model", "model_digest", b"model_digest", "outcome", b"outcome", "refusal", b"refusal", "release", b"release", "request_id", b"request_id", "sequence", b"sequence", "time_us", b"time_us"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["outcome", "refusal", "erasure", "hold", "release"] | None: ...
 
 global___RecordHeader = RecordHeader
 
@@ -116,20 +120,33 @@ global___Erasure = Erasure
 
 @typing.final
 class Hold(google.protobuf.message.Message):
-    """A legal hold was placed or released. The subject is in the payload, so it can be erased later."""
+    """A legal hold was placed. Its subject is in the payload, to be erased like any other once released."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    RELEASED_FIELD_NUMBER: builtins.int
-    released: builtins.bool
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___Hold = Hold
+
+@typing.final
+class Release(google.protobuf.message.Message):
+    """A legal hold was lifted. Its subject is in the payload."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HOLD_ID_FIELD_NUMBER: builtins.int
+    hold_id: builtins.str
+    """The ID of the record that placed it."""
     def __init__(
         self,
         *,
-        released: builtins.bool = ...,
+        hold_id: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["released", b"released"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["hold_id", b"hold_id"]) -> None: ...
 
-global___Hold = Hold
+global___Release = Release
 
 @typing.final
 class Outcome(google.protobuf.message.Message):

@@ -6,10 +6,10 @@ from hashlib import sha256
 import pytest
 
 from loe_serve import AuditError
+from loe_serve.audit.filters import Filter
 from loe_serve.audit.group_commit import GroupCommit
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.records import EPOCH, Entry, Event
-from loe_serve.audit.store import Filter
 from loe_serve.audit.verification import Verification
 from loe_serve.audit.writer import Writer
 from loe_serve.v1.audit_pb2 import Outcome, RecordHeader, RecordPayload

@@ -1,0 +1,95 @@
+"""Signed statements of where every chain ended, to keep outside the store."""
+
+import json
+import os
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization as pem
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from loe_serve.audit.verification import Head
+from loe_serve.errors import AuditError
+from loe_serve.files import atomic_write
+
+_FORMAT = "loe-audit-checkpoint-1"
+
+
+class Checkpoint(NamedTuple):
+    time: str
+    heads: dict[str, Head]
+
+
+def write_key_pair(private_path: Path, public_path: Path) -> None:
+    for path in (private_path, public_path):
+        if path.exists():
+            raise AuditError(f"{path} exists, and a key is never overwritten")
+    if private_path.resolve() == public_path.resolve():
+        raise AuditError("the private and the public key need a file each")
+    key = Ed25519PrivateKey.generate()
+    secret = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
+    public = key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo)
+    # Nested, so that a bad path leaves neither file.
+    with atomic_write(public_path) as public_file, atomic_write(private_path) as private_file:
+        os.fchmod(private_file.fileno(), 0o600)
+        private_file.write(secret)
+        public_file.write(public)
+
+
+def read_private_key(path: Path) -> Ed25519PrivateKey:
+    try:
+        key = pem.load_pem_private_key(path.read_bytes(), password=None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise AuditError(f"{path} is not an unencrypted Ed25519 private key in PEM")
+    return key
+
+
+def read_public_key(path: Path) -> Ed25519PublicKey:
+    try:
+        key = pem.load_pem_public_key(path.read_bytes())
+    except (ValueError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PublicKey):
+        raise AuditError(f"{path} is not an Ed25519 public key in PEM")
+    return key
+
+
+def write_checkpoint(path: Path, heads: Mapping[str, Head], key: Ed25519PrivateKey) -> None:
+    statement = {
+        "format": _FORMAT,
+        "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "chains": {
+            chain: {"sequence": head.sequence, "link": head.link.hex()}
+            for chain, head in heads.items()
+        },
+    }
+    signed = statement | {"signature": key.sign(_canonical(statement)).hex()}
+    with atomic_write(path) as stream:
+        stream.write(json.dumps(signed, indent=2).encode() + b"\n")
+
+
+def read_checkpoint(path: Path, key: Ed25519PublicKey) -> Checkpoint:
+    try:
+        statement = json.loads(path.read_bytes())
+        if statement["format"] != _FORMAT:
+            raise ValueError
+        signature = bytes.fromhex(statement.pop("signature"))
+        key.verify(signature, _canonical(statement))
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise AuditError(f"{path} is not a checkpoint that this release reads") from None
+    except InvalidSignature:
+        raise AuditError(f"{path} was altered, or was not signed with this key") from None
+    heads = {
+        chain: Head(head["sequence"], bytes.fromhex(head["link"]))
+        for chain, head in statement["chains"].items()
+    }
+    return Checkpoint(statement["time"], heads)
+
+
+def _canonical(statement: Mapping[str, object]) -> bytes:
+    return json.dumps(statement, sort_keys=True, separators=(",", ":")).encode()

@@ -1,0 +1,31 @@
+"""The log's tables. Each store fills in its own `{text}`, `{blob}` and `{clustered}`."""
+
+FORMAT_VERSION = 1
+FORMAT_KEY = "loe_audit_format"
+
+RECORD_COLUMNS = 6
+PAYLOAD_COLUMNS = 4
+
+STATEMENTS = (
+    "CREATE TABLE meta (name {text} PRIMARY KEY, value {text} NOT NULL)",
+    "CREATE TABLE models (digest {text} PRIMARY KEY, file {blob} NOT NULL)",
+    "CREATE TABLE records (decision_id {text} PRIMARY KEY, model_digest {text} NOT NULL,"
+    " rule_id {text}, request_key {blob}, header {blob} NOT NULL, link {blob} NOT NULL)"
+    " {clustered}",
+    "CREATE INDEX records_by_rule ON records (rule_id, decision_id) WHERE rule_id IS NOT NULL",
+    "CREATE UNIQUE INDEX records_by_request ON records (request_key) WHERE request_key IS NOT NULL",
+    "CREATE TABLE payloads (decision_id {text} PRIMARY KEY, subject_key {blob},"
+    " salt {blob} NOT NULL, payload {blob} NOT NULL)",
+    "CREATE INDEX payloads_by_subject ON payloads (subject_key, decision_id)"
+    " WHERE subject_key IS NOT NULL",
+    # These two only point at chained events, which `verify` holds them to.
+    "CREATE TABLE erasures (decision_id {text} PRIMARY KEY, erased_by {text} NOT NULL) {clustered}",
+    "CREATE TABLE holds (decision_id {text} PRIMARY KEY, released_by {text}) {clustered}",
+)
+
+# SQLite lets an edit leave text in a column of bytes. The casts bring it to `verify` as bytes.
+SELECT_RECORDS = (
+    "SELECT decision_id, model_digest, rule_id, request_key, CAST(header AS {blob}),"
+    " CAST(link AS {blob}), subject_key, CAST(salt AS {blob}), CAST(payload AS {blob}), erased_by"
+    " FROM records LEFT JOIN payloads USING (decision_id) LEFT JOIN erasures USING (decision_id)"
+)

@@ -1,0 +1,53 @@
+"""What the `loe audit` commands share."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loe_serve.errors import AuditError
+
+
+def parse_time(text: str) -> datetime:
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter("give a time such as 2026-03-01 or 2026-03-01T09:30Z") from None
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+Location = Annotated[
+    str,
+    typer.Option(
+        "--audit",
+        metavar="FILE|URL",
+        envvar="LOE_AUDIT",
+        help="The audit log: a SQLite file or a postgresql:// URL.",
+    ),
+]
+RuleId = Annotated[str | None, typer.Option(metavar="ID", help="Only this rule's decisions.")]
+ModelName = Annotated[
+    str | None, typer.Option(help="Only this model: its name, or 8 or more digits of its digest.")
+]
+Subject = Annotated[str | None, typer.Option(metavar="REF", help="Only this subject_ref.")]
+RequestId = Annotated[
+    str | None, typer.Option(metavar="ID", help="Only the decisions under this request_id.")
+]
+Since = Annotated[
+    datetime | None,
+    typer.Option(parser=parse_time, metavar="TIME", help="From this ISO time on; UTC by default."),
+]
+Until = Annotated[
+    datetime | None, typer.Option(parser=parse_time, metavar="TIME", help="Before this ISO time.")
+]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def refuse_to_overwrite(out: Path, audit: str, *inputs: Path) -> None:
+    log = [] if "://" in audit else [Path(audit + end) for end in ("", "-wal", "-shm", "-lock")]
+    if out.resolve() in [path.resolve() for path in (*log, *inputs)]:
+        raise AuditError(f"--out would overwrite {out}, which this command reads")
