@@ -38,8 +38,8 @@ class Client:
 
     Features are plain Python or numpy values by name. None and NaN are missing.
 
-    `tls=True` trusts the usual authorities, and `tls_ca` those in one file. `tls_cert` and `tls_key`
-    are the client's own, for mutual TLS. Any of these PEM files turns TLS on.
+    `tls=True` trusts the usual authorities, and `tls_ca` those in one file. `tls_cert` and
+    `tls_key` are the client's own, for mutual TLS. Any of these PEM files turns TLS on.
     """
 
     def __init__(

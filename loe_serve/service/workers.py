@@ -9,6 +9,7 @@ from collections import defaultdict
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from threading import Lock, Thread
+from typing import Any
 
 from loe_serve.audit.locations import open_store
 from loe_serve.errors import LoeError
@@ -42,7 +43,8 @@ def run_workers(settings: Settings, announce: process.Announce) -> None:
                 workers.append(_Worker(settings.model_copy(update={"port": port})))
             started = asyncio.gather(*(worker.until_ready() for worker in workers))
             stopped = asyncio.ensure_future(stop.wait())
-            await asyncio.wait([started, stopped], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [started, stopped]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if stop.is_set():
                 started.cancel()
                 return

@@ -1,16 +1,25 @@
 """A rule set small enough to follow by eye, and a real server around any model."""
 
 import asyncio
+import socket
 import sqlite3
+import time
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
+from urllib.request import ProxyHandler, build_opener
+
+import grpc
+import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+from grpc_health.v1.health_pb2_grpc import HealthStub
+from prometheus_client.parser import text_string_to_metric_families
 
 from loe_serve.audit.locations import open_store
-from loe_serve.service.client import Client
+from loe_serve.service.client import Client, ServiceError
 from loe_serve.service.server import Server, serving
 from loe_serve.service.settings import Settings
 from tests.cases import model_from_case
@@ -46,6 +55,48 @@ def small_model():
         rule("owner", "good", 85, clause("income", above=3000), clause("housing", values=["own"])),
         rule("light", "good", 80, clause("debt", at_most=20)),
     )
+
+
+def constant_model(label):
+    """It predicts `label` for APPLICANT."""
+    features = [{"name": "income", "kind": "number"}]
+    return rule_set(features, rule("any", label, 90, clause("income", above=0)))
+
+
+def refusal(call, *args, **options):
+    with pytest.raises(ServiceError) as caught:
+        call(*args, **options)
+    return caught.value
+
+
+def eventually(holds):
+    for _ in range(3000):
+        if holds():
+            return
+        time.sleep(0.01)
+    pytest.fail("it never held")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def is_serving(address, name=""):
+    with grpc.insecure_channel(address) as channel:
+        answer = HealthStub(channel).Check(HealthCheckRequest(service=name), timeout=30)
+    return answer.status == HealthCheckResponse.SERVING
+
+
+def scrape(port):
+    """By the sample's name, then its labels' values in the order of their names."""
+    with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as page:
+        families = text_string_to_metric_families(page.read().decode())
+    return {
+        (sample.name, *(value for _, value in sorted(sample.labels.items()))): sample.value
+        for family in families
+        for sample in family.samples
+    }
 
 
 @dataclass

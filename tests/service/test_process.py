@@ -1,10 +1,14 @@
 """`loe serve` as a real process."""
 
+import json
+import os
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
+from queue import SimpleQueue
 from threading import Semaphore
 
 import pytest
@@ -12,7 +16,16 @@ import pytest
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.verification import Verification
 from loe_serve.service.client import Client, ServiceError
-from tests.service.support import APPLICANT, small_model
+from loe_serve.service.probe import is_ready
+from tests.service.support import (
+    APPLICANT,
+    constant_model,
+    eventually,
+    free_port,
+    refusal,
+    scrape,
+    small_model,
+)
 
 
 @pytest.fixture
@@ -49,7 +62,13 @@ def test_it_serves_on_loopback_without_training_libraries_and_stops(arguments, t
     ):
         assert address.startswith("127.0.0.1:")
         assert client.decide(APPLICANT).model == "loans"
+        rows = SimpleQueue()
+        rows.put(APPLICANT)
+        stream = client.decide_stream(iter(rows.get, None))
+        assert next(stream).prediction == "good"
         process.send_signal(stop)
+        assert str(refusal(next, stream)) == "UNAVAILABLE: the server is stopping"
+        rows.put(None)
         assert process.wait(30) == 0
     loaded = {line.split("|")[-1].strip() for line in imports.read_text().splitlines()}
     assert "grpc" in loaded
@@ -93,3 +112,59 @@ def test_a_truncated_model_is_never_ready(arguments, tmp_path):
 def test_a_busy_port_is_an_error(arguments, service):
     port = service.address.split(":")[1]
     assert f"cannot listen on 127.0.0.1:{port}" in failure(arguments, port)
+
+
+def workers_of(process):
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    return [int(n) for n in children if b"spawn_main" in Path(f"/proc/{n}/cmdline").read_bytes()]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers need Linux")
+class TestWorkers:
+    def test_they_share_a_port_reload_and_sum_their_metrics(self, arguments, tmp_path):
+        port, logs = free_port(), tmp_path / "logs"
+        arguments += ["--workers", "2", "--reload-seconds", "0"]
+        with (
+            logs.open("w") as log,
+            started([*arguments, "--metrics-port", str(port)], log) as (process, address),
+        ):
+            assert "cannot listen" in failure(arguments, address.split(":")[1])
+            for _ in range(20):
+                with Client(address) as client:
+                    rule_id = client.decide(APPLICANT | {"age": 7654321}).rule.id
+            with Client(address, model="secret") as client:
+                assert refusal(client.decide, APPLICANT).status == "NOT_FOUND"
+            samples = scrape(port)
+            assert samples["loe_rules_fired_total", "full", "loans", rule_id] == 20
+            assert samples["loe_request_seconds_count", "Decide"] == 21
+            assert samples["loe_commit_seconds_bucket", "+Inf"] == 21
+            assert samples["loe_errors_total", "Decide", "NOT_FOUND"] == 1
+            assert samples["loe_ready_workers",] == 2
+
+            (successor := constant_model("bad")).save(tmp_path / "loans.loe")
+            process.send_signal(signal.SIGHUP)
+            key = ("loe_model_workers", successor.digest, "loans")
+            eventually(lambda: scrape(port).get(key) == 2)
+            process.terminate()
+            assert (process.wait(30), process.stdout.read()) == (0, "")
+        events = [json.loads(line)["event"] for line in logs.read_text().splitlines()]
+        assert events == ["ready", "model loaded", "model loaded", "stopping"]
+        assert not any(text in f"{samples}{logs.read_text()}" for text in ("7654321", "secret"))
+        with open_store(tmp_path / "served.db") as store:
+            assert list(Verification(store)) == []
+
+    @pytest.mark.parametrize(("victim", "status"), [("parent", -signal.SIGKILL), ("worker", 1)])
+    def test_none_is_left_after_a_kill(self, arguments, victim, status):
+        with started([*arguments, "--workers", "2"]) as (process, address):
+            first, second = workers_of(process)
+            assert is_ready(address)
+            os.kill(process.pid if victim == "parent" else first, signal.SIGKILL)
+            assert process.wait(30) == status
+            eventually(lambda: not is_running(first) and not is_running(second))

@@ -1,11 +1,12 @@
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 
 from loe_serve.service.answers import ServedModel
-from loe_serve.service.client import Client, ServiceError
+from loe_serve.service.client import Client
 from loe_serve.service.limits import MAX_BATCH_ROWS
 from loe_serve.v1.decision_pb2 import DecideRequest
 from loe_serve.v1.decision_pb2_grpc import DecisionServiceStub
@@ -13,17 +14,16 @@ from tests.service.support import (
     APPLICANT,
     break_writes,
     clause,
+    eventually,
+    is_serving,
     mend_writes,
+    refusal,
     rule,
     rule_set,
+    run_sql,
     running,
+    small_model,
 )
-
-
-def refusal(call, *args, **options):
-    with pytest.raises(ServiceError) as caught:
-        call(*args, **options)
-    return caught.value
 
 
 def send(service, features):
@@ -154,4 +154,61 @@ def test_a_fault_of_ours_reaches_the_log_and_not_the_caller(service, monkeypatch
     monkeypatch.setattr(ServedModel, "decide", fail)
     error = refusal(service.client.decide, APPLICANT)
     assert (error.status, error.message) == ("INTERNAL", "internal error; nothing was decided")
-    assert "secret cause" in caplog.text
+    (logged,) = (record.facts for record in caplog.records)
+    assert logged["errors"][0]["type"] == "RuntimeError"
+    assert logged["errors"][0]["frames"][-1].endswith("in fail")
+    assert "secret" not in json.dumps(logged) + caplog.text
+
+
+@pytest.mark.parametrize("method", ["Decide", "DecideBatch", "FindRecourse", "GetModel"])
+def test_a_malformed_request_gets_no_exception_text(service, method):
+    with grpc.insecure_channel(service.address) as channel, pytest.raises(grpc.RpcError) as caught:
+        channel.unary_unary(f"/loe_serve.v1.DecisionService/{method}")(b"\xff\xff")
+    assert caught.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert caught.value.details() == f"the request is not a valid {method}Request"
+
+
+def test_the_limits_are_settings(tmp_path):
+    limits = {"max_batch_rows": 2, "max_text_characters": 3, "max_message_bytes": 2000}
+    with running(small_model(), tmp_path / "audit.db", **limits) as service:
+        client = service.client
+        assert len(client.decide_batch([APPLICANT | {"ignored": "long"}] * 2)) == 2
+        errors = [
+            refusal(client.decide_batch, [APPLICANT] * 3),
+            refusal(client.decide, APPLICANT | {"housing": "rent"}),
+            refusal(client.decide, APPLICANT | {"ignored": "x" * 2000}),
+        ]
+    assert [error.status for error in errors] == ["RESOURCE_EXHAUSTED"] * 3
+    assert errors[1].message == "feature 'housing' has 4 characters; the limit is 3"
+
+
+def test_a_full_queue_refuses_without_waiting_for_the_log(tmp_path):
+    with (
+        running(small_model(), tmp_path / "audit.db", max_pending=3) as service,
+        ThreadPoolExecutor(3) as pool,
+    ):
+        client, log = service.client, service.server.log
+        with log.store.transaction():
+            waiting = [pool.submit(client.decide, APPLICANT) for _ in range(3)]
+            eventually(lambda: log.pending == 3)
+            errors = [
+                refusal(client.decide, APPLICANT),
+                refusal(client.decide_batch, [APPLICANT]),
+                *client.decide_stream([APPLICANT]),
+            ]
+        assert [error.status for error in errors] == ["RESOURCE_EXHAUSTED"] * 3
+        answers = [call.result() for call in waiting] + [client.decide(APPLICANT)]
+        assert {r["decision_id"] for r in service.records()} == {a.decision_id for a in answers}
+
+
+def test_readiness_follows_the_store_with_no_calls(service, caplog):
+    run_sql(
+        service.audit,
+        "CREATE TRIGGER broken BEFORE INSERT ON meta BEGIN SELECT RAISE(ABORT, 'disk full'); END",
+    )
+    eventually(lambda: not is_serving(service.address, "loe_serve.v1.DecisionService"))
+    assert (is_serving(service.address), is_serving(service.address, "liveness")) == (False, True)
+    assert "disk full" in caplog.records[0].facts["cause"]
+    mend_writes(service.audit)
+    eventually(lambda: is_serving(service.address))
+    assert service.records() == []
