@@ -1,5 +1,6 @@
 """`loe serve`. The defaults and the checks are those of the service's settings."""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -77,6 +78,8 @@ def serve(
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     # One row at a time needs no thread pool, and numpy would start one for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting during the imports slows the start by a fifth. The server turns it on again.
+    gc.disable()
 
     from loe_serve.service.settings import read_settings
 

@@ -56,6 +56,7 @@ def tune_process() -> None:
     # The modules live for good, and a call's objects are mostly freed by count.
     gc.freeze()
     gc.set_threshold(20_000)
+    gc.enable()
     # Linux lets a thread that wakes preempt a running one, only for it to wait for that one's GIL.
     # The batch policy stops this without lowering the priority.
     if sys.platform == "linux":
