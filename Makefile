@@ -17,6 +17,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/buf lint
+	$(BIN)/hadolint Dockerfile
 
 proto: .venv-protoc/installed
 	$(PROTOC_BIN)/python -m grpc_tools.protoc -Iproto \
