@@ -146,7 +146,7 @@ class Store(ABC):
 
     def orphaned_payloads(self) -> Iterator[str]:
         select = (
-            "SELECT decision_id, records.decision_id"
+            "SELECT decision_id, records.decision_id AS owner_id"
             " FROM payloads LEFT JOIN records USING (decision_id)"
         )
         return (decision_id for decision_id, owner in self._scan(select, {}) if owner is None)

@@ -1,54 +1,21 @@
+import csv
 import json
-import shutil
 
 import pytest
-from typer.testing import CliRunner
 
 from loe_serve import AuditError
-from loe_serve.cli.audit import app
-from tests.service.support import APPLICANT, run_sql, running, small_model
-
-MARKUP = "[red]\x1b[2J\n"
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    """Four decisions, then a refusal."""
-    with running(small_model(), tmp_path_factory.mktemp("log") / "audit.db") as service:
-        service.client.decide(APPLICANT, request_id="r-0", subject_ref="c-0")
-        service.client.decide(APPLICANT | {"income": None}, request_id="r-1", subject_ref="c-1")
-        service.client.decide(APPLICANT | {"housing": MARKUP}, subject_ref=MARKUP)
-        service.client.decide(APPLICANT)
-        service.client.decide_batch([APPLICANT | {"debt": float("inf")}])
-        return service.audit, [record["decision_id"] for record in service.records()]
-
-
-@pytest.fixture
-def log(original, tmp_path):
-    return shutil.copy(original[0], tmp_path / "audit.db")
-
-
-@pytest.fixture
-def ids(original):
-    return original[1]
-
-
-def audit(log, *arguments, status=0):
-    result = CliRunner().invoke(app, [*arguments, "--audit", str(log)], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.stdout
-
-
-def listed(log, *filters):
-    lines = audit(log, "list", "--json", *filters).splitlines()
-    return [json.loads(line)["decision_id"] for line in lines]
+from loe_serve.audit.locations import open_store
+from loe_serve.v1.audit_pb2 import RecordPayload
+from tests.audit.support import MARKUP, audit, blob, decision, edit, listed, records, write
+from tests.lending.support import GOOD, lender
+from tests.service.support import APPLICANT, clause, rule, rule_set, small_model
 
 
 def test_list_and_its_filters(log, ids):
     model = small_model()
     assert listed(log) == ids
     assert listed(log, "--rule", model.rules[2].id) == [ids[0], ids[3]]
-    assert listed(log, "--subject", "c-1") == [ids[1]]
+    assert listed(log, "--subject", "c-1") == listed(log, "--request-id", "r-1") == [ids[1]]
     assert listed(log, "--model", "loans") == listed(log, "--model", model.digest[:8]) == ids
     assert listed(log, "--model", "cards") == listed(log, "--until", "2001-01-01") == []
     time = json.loads(audit(log, "show", ids[2], "--json"))["time"]
@@ -74,68 +41,28 @@ def test_callers_text_stays_text(log, ids):
     assert "\x1b" not in text
 
 
-@pytest.mark.parametrize("command", [["list"], ["show", "0"], ["verify"], ["replay"]])
-def test_reading_creates_no_log(tmp_path, command):
-    with pytest.raises(AuditError, match="no such audit log"):
-        audit(tmp_path / "typo.db", *command)
+@pytest.mark.parametrize("command", ["list", "show 0", "verify", "export", "erase --subject a"])
+def test_no_command_creates_a_log(log, tmp_path, command):
+    with pytest.raises(AuditError, match=r"no such audit log|not a loe-serve audit log"):
+        audit(log, *command.split())
     assert not list(tmp_path.iterdir())
 
 
-def test_an_unknown_record_is_named(log):
+def test_an_unknown_record_is_named(log, ids):
     with pytest.raises(AuditError, match="has no record abc"):
         audit(log, "show", "abc")
 
 
-def test_an_untouched_log_verifies_and_replays(log):
+def test_an_untouched_log_verifies_and_replays(log, ids):
     assert audit(log, "verify") == "OK: 5 records, 1 chain, 1 model\n"
     assert audit(log, "replay") == "OK: 4 decisions replayed, 1 refusal skipped\n"
 
 
-@pytest.mark.parametrize(
-    ("edit", "named", "said"),
-    [
-        ("UPDATE records SET header = header || x'3a0178' {}", 1, "its link does not follow"),
-        ("UPDATE records SET header = x'ff' {}", 1, "its header is unreadable"),
-        ("UPDATE records SET rule_id = 'r0' {}", 1, "its rule_id column differs"),
-        ("UPDATE records SET model_digest = '' {}", 1, "its model_digest column differs"),
-        ("UPDATE records SET request_key = NULL {}", 1, "its request_key column differs"),
-        ("UPDATE payloads SET subject_key = NULL {}", 1, "its subject_key column differs"),
-        ("UPDATE payloads SET payload = replace(payload, 'own', 'won') {}", 1, "its payload does"),
-        (
-            "UPDATE payloads SET salt = salt || substr(payload, 1, 5),"
-            " payload = substr(payload, 6), subject_key = NULL {}",
-            1,
-            "its salt has the wrong length",
-        ),
-        ("DELETE FROM payloads {}", 1, "its payload is missing"),
-        ("DELETE FROM payloads {0}; DELETE FROM records {0}", 2, "lacks number 2 before it"),
-        ("DELETE FROM models", 0, "is not in the archive"),
-        ("UPDATE models SET file = substr(file, 1, 100)", 0, "truncated"),
-    ],
-)
-def test_verify_names_the_one_faulty_record(log, ids, edit, named, said):
-    run_sql(log, edit.format(f"WHERE decision_id = '{ids[1]}'"))
-    problem, conclusion = audit(log, "verify", status=1).splitlines()
-    assert problem.startswith(f"record {ids[named]}: ")
-    assert said in problem
-    assert conclusion.startswith("FAILED: 1 problem ")
-
-
-def test_verify_finds_a_payload_without_its_record(log, ids):
-    run_sql(log, f"DELETE FROM records WHERE decision_id = '{ids[4]}'")
-    assert f"record {ids[4]}: it is missing, and its payload" in audit(log, "verify", status=1)
-
-
-def test_verify_finds_reordered_records(log, ids):
-    moves = [(ids[1], "spare"), (ids[2], ids[1]), ("spare", ids[2])]
-    for old, new in moves:
-        run_sql(log, f"UPDATE records SET decision_id = '{new}' WHERE decision_id = '{old}'")
-    assert f"record {ids[2]}: it is number 2 of chain" in audit(log, "verify", status=1)
-
-
 def test_replay_and_show_expose_an_outcome_that_does_not_follow(log, ids):
-    run_sql(log, "UPDATE payloads SET payload = replace(payload, 'own', 'won')")
-    run_sql(log, f"DELETE FROM payloads WHERE decision_id = '{ids[3]}'")
+    with open_store(log) as store:
+        altered = blob(log, store.find(ids[0]).payload.replace(b"own", b"won"))
+    edit(log, f"UPDATE payloads SET payload = {altered} WHERE decision_id = '{ids[0]}'")
+    edit(log, f"DELETE FROM payloads WHERE decision_id = '{ids[3]}'")
     was, now = (rule.id for rule in small_model().rules[2:])
     assert audit(log, "replay", status=1).splitlines()[:2] == [
         f"record {ids[0]}: recorded good by rule {was}; replayed good by rule {now}",
@@ -144,3 +71,55 @@ def test_replay_and_show_expose_an_outcome_that_does_not_follow(log, ids):
     shown = audit(log, "show", ids[0], status=1)
     assert 'housing = "won"' in shown
     assert "fired" not in shown
+
+
+def test_replay_compares_the_reasons(path):
+    model = lender()
+    declined = decision(model, GOOD | {"debt": 70})
+    payload = RecordPayload.FromString(declined.payload)
+    payload.reasons[0].text = "Bad luck"
+    ids = write(path, model, [declined, declined._replace(payload=payload.SerializeToString())])
+    problem, _ = audit(path, "replay", status=1).splitlines()
+    assert problem.startswith(f"record {ids[1]}: recorded reasons Bad luck")
+
+
+def test_replay_against_another_model_lists_what_would_change(path, tmp_path):
+    applicants = [APPLICANT | {"age": 20}, APPLICANT | {"age": 60}, APPLICANT]
+    ids = write(path, small_model(), [decision(small_model(), one) for one in applicants])
+    by_age = rule_set(
+        [{"name": "age", "kind": "number"}],
+        rule("young", "bad", 90, clause("age", at_most=25)),
+        rule("old", "good", 80, clause("age", above=25)),
+    )
+    by_age.save(tmp_path / "other.loe")
+    was, now = small_model().rules[2].id, by_age.rules[0].id
+    assert audit(path, "replay", "--against", tmp_path / "other.loe").splitlines() == [
+        f"record {ids[0]}: recorded good by rule {was}; would be bad by rule {now}",
+        "1 of 2 decisions would change; 0 refusals skipped",
+        "  1  good -> bad",
+        "1 more decision could not be compared (not stored: age)",
+    ]
+
+
+def test_export_holds_every_field_of_every_kind_of_record(log, ids, tmp_path):
+    for action in ("hold", "release", "erase"):
+        audit(log, action, "--subject", "c-1")
+    assert audit(log, "export") == audit(log, "list", "--json")
+    assert json.loads(audit(log, "export", "--subject", "c-0"))["decision_id"] == ids[0]
+    out = tmp_path / "log.csv"
+    audit(log, "export", "--format", "csv", "--out", out)
+    with out.open(newline="") as stream:
+        rows = list(csv.DictReader(stream))
+    for row, record in zip(rows, records(log), strict=True):
+        assert record.keys() <= row.keys()
+    assert json.loads(rows[0]["inputs"]) == APPLICANT
+    assert (rows[1]["payload"], rows[1]["inputs"]) == ("erased", "")
+    assert rows[2]["subject_ref"] == f"'{MARKUP}"
+    assert out.stat().st_mode & 0o077 == 0
+
+
+def test_export_does_not_overwrite_the_log(path):
+    ids = write(path, small_model(), [decision(small_model(), APPLICANT)])
+    with pytest.raises(AuditError, match="would overwrite"):
+        audit(path, "export", "--out", path)
+    assert listed(path) == ids

@@ -1,41 +1,22 @@
 import asyncio
+import fcntl
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from hashlib import sha256
 
 import pytest
 
+from benchmarks.audit_lookups import fill, lookups, plan
 from loe_serve import AuditError
 from loe_serve.audit.filters import Filter
 from loe_serve.audit.group_commit import GroupCommit
 from loe_serve.audit.locations import open_store
-from loe_serve.audit.records import EPOCH, Entry, Event
-from loe_serve.audit.verification import Verification
+from loe_serve.audit.records import EPOCH
 from loe_serve.audit.writer import Writer
-from loe_serve.v1.audit_pb2 import Outcome, RecordHeader, RecordPayload
-from tests.service.support import break_writes, mend_writes, run_sql
-
-
-def entry(request_id="", subject_ref="", rule_id="r1"):
-    event = Event.of(RecordHeader(outcome=Outcome(prediction="good", rule_id=rule_id)))
-    payload = RecordPayload(subject_ref=subject_ref).SerializeToString()
-    return Entry(event, request_id, subject_ref, payload)
-
-
-def summary(store):
-    check = Verification(store)
-    return list(check), check.records, check.chains
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "odd ?#% name.db"
-
-
-@pytest.fixture
-def store(path):
-    with open_store(path, write=True) as opened:
-        yield opened
+from loe_serve.v1.audit_pb2 import RecordHeader
+from tests.audit.support import edit, entry, summary
+from tests.service.support import run_sql
 
 
 def test_the_stored_bytes_follow_the_specification(store):
@@ -52,24 +33,24 @@ def test_the_stored_bytes_follow_the_specification(store):
     assert len(salts) == 3
 
 
-def test_two_writers_share_a_file_and_its_request_ids(store, path):
+def test_two_writers_share_a_log_and_its_request_ids(store, log):
     def append_all(own):
         writer = Writer(own)
         return [writer.append([entry(f"r-{n}")])[0] for n in range(40)]
 
-    with open_store(path, write=True) as other, ThreadPoolExecutor(2) as pool:
+    with open_store(log, write=True) as other, ThreadPoolExecutor(2) as pool:
         receipts = [receipt for some in pool.map(append_all, (store, other)) for receipt in some]
     assert sum(isinstance(receipt, str) for receipt in receipts) == 40
     assert summary(store)[:2] == ([], 40)
 
 
-def test_a_failed_commit_leaves_nothing_and_starts_a_new_chain(store, path):
+def test_a_failed_commit_leaves_nothing_and_starts_a_new_chain(store, log):
     writer = Writer(store)
     writer.append([entry()])
-    break_writes(path)
-    with pytest.raises(AuditError, match="secret cause"):
-        writer.append([entry("r-1"), entry()])
-    mend_writes(path)
+    edit(log, "ALTER TABLE payloads RENAME TO away")
+    with pytest.raises(AuditError, match="payloads"):
+        writer.append([entry(), entry()])
+    edit(log, "ALTER TABLE away RENAME TO payloads")
     writer.append([entry("r-1")])
     assert summary(store) == ([], 2, 2)
 
@@ -114,8 +95,62 @@ def test_filters_hold_across_pages(store):
     assert found(until=EPOCH - timedelta(days=1)) == []
 
 
-def test_a_new_log_is_private(store, path):
-    assert path.stat().st_mode & 0o077 == 0
+def test_a_new_log_is_private(path):
+    with open_store(path, write=True):
+        assert {file.stat().st_mode & 0o077 for file in path.parent.iterdir()} == {0}
+
+
+def test_a_writer_waits_for_the_side_files_lock(path, monkeypatch):
+    monkeypatch.setattr("loe_serve.audit.sqlite._BUSY_SECONDS", 0.01)
+    with open_store(path, write=True) as store:
+        with path.with_name(f"{path.name}-lock").open() as other:
+            fcntl.flock(other, fcntl.LOCK_EX)
+            with pytest.raises(AuditError, match="another writer keeps it locked"):
+                Writer(store).append([entry()])
+        Writer(store).append([entry()])
+        assert summary(store) == ([], 1, 1)
+
+
+def test_several_writers_may_be_first(log):
+    def start(_):
+        with open_store(log, write=True) as own:
+            Writer(own).append([entry()])
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(start, range(4)))
+    with open_store(log) as store:
+        assert summary(store) == ([], 4, 4)
+
+
+def test_a_request_id_belongs_to_its_caller(store):
+    pairs = [("ab", ""), ("a", "b"), ("a", ""), ("a\0", "b"), ("a", "\0b"), ("a", "b")]
+    group = [entry(request_id, caller=caller) for request_id, caller in pairs]
+    *ids, repeated = Writer(store).append(group)
+    assert repeated.header.decision_id == ids[1]
+    assert [first.header.decision_id for first in Writer(store).append(group)] == [*ids, ids[1]]
+    assert store.decided(["a", "ab", ""], "b") == {"a": repeated}
+    found = [record.header.caller for record in store.records(Filter(request_id="a"))]
+    assert found == ["b", "", "\0b"]
+    assert summary(store) == ([], 5, 1)
+
+
+def test_a_probe_writes_but_adds_no_record(store, log):
+    before = store.query("SELECT * FROM meta")
+    Writer(store).probe()
+    assert store.query("SELECT * FROM meta") != before
+    assert summary(store) == ([], 0, 0)
+    with open_store(log) as reader, pytest.raises(AuditError, match=r"read-?only"):
+        Writer(reader).probe()
+
+
+def test_look_ups_use_indexes(store):
+    decision_id, _ = fill(store, 4000)
+    indexes = ["records USING PRIMARY KEY|records_pkey", "by_request", "by_subject", "by_rule"]
+    for lookup, index in zip(lookups(store, decision_id).values(), indexes, strict=True):
+        steps = "\n".join(plan(store, lookup))
+        assert lookup()
+        assert re.search(index, steps), steps
+        assert not re.search(r"(SCAN|Seq Scan on) (records|payloads)", steps), steps
 
 
 @pytest.mark.parametrize("write", [False, True])
@@ -129,10 +164,10 @@ def test_foreign_files_are_named_and_left_alone(tmp_path, write):
         assert path.read_bytes() == before
 
 
-def test_a_newer_log_names_both_versions(store, path):
-    run_sql(path, "UPDATE meta SET value = '2'")
+def test_a_newer_log_names_both_versions(store, log):
+    edit(log, "UPDATE meta SET value = '2'")
     with pytest.raises(AuditError, match="version 2 and this release reads up to 1"):
-        open_store(path)
+        open_store(log)
 
 
 def test_a_url_is_refused_without_its_password():
