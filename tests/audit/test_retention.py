@@ -108,7 +108,7 @@ def test_a_retry_of_an_erased_request_is_refused(log):
         audit(log, "erase", "--subject", "c")
         with pytest.raises(ServiceError) as caught:
             service.client.decide(APPLICANT, request_id="r", subject_ref="c")
-    assert caught.value.status.name == "ALREADY_EXISTS"
+    assert caught.value.status == "ALREADY_EXISTS"
     assert listed(log, "--request-id", "r") == [first.decision_id]
 
 
