@@ -1,0 +1,90 @@
+"""Strikes real servers under load, and checks that no answered decision is lost. Linux only.
+
+python -m benchmarks.drills [kills] [outages] [reloads] [memory]
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import drills_faults as faults
+from benchmarks.drills_memory import CALLERS, watch_memory
+from benchmarks.protocol import print_table, run_parts
+from tests.postgres import running_postgres
+
+KILLS = 50
+OUTAGES = 5
+RELOADS = 100
+MEMORY_CALLS = 500_000
+MEMORY_INTERVALS = 10
+
+
+def kills() -> None:
+    rows = [
+        (store, KILLS, *_counts(faults.kill_repeatedly(folder, audit, KILLS)))
+        for store, folder, audit in _each_store()
+    ]
+    header = ("Store", "Kills", "Answered", "Retried", "Of those, already logged", "Records")
+    print_table("kill -9", header, rows)
+
+
+def outages() -> None:
+    results = {}
+    with _folder() as folder, _folder() as disk, faults.small_disk(disk) as mounted:
+        if mounted:
+            results["SQLite, full disk"] = faults.interrupt_store(
+                folder, str(disk / "audit.db"), lambda _: faults.disk_filled(disk), OUTAGES
+            )
+    with _folder() as folder:
+        results["SQLite, file size limit"] = faults.interrupt_store(
+            folder, str(folder / "audit.db"), faults.file_size_limited, OUTAGES
+        )
+    with _folder() as folder, running_postgres() as postgres:
+        results["PostgreSQL, crash and restart"] = faults.interrupt_store(
+            folder, postgres.new_database(), lambda _: faults.postgres_stopped(postgres), OUTAGES
+        )
+    rows = [
+        (name, OUTAGES, *_counts(counts), f"{seconds:.1f}")
+        for name, (*counts, seconds) in results.items()
+    ]
+    header = ("Outage", "Rounds", "Answered", "UNAVAILABLE, then retried", "Records")
+    print_table("Outages of the store", (*header, "Slowest return of readiness (s)"), rows)
+
+
+def reloads() -> None:
+    rows = [
+        (store, RELOADS, *_counts(faults.reload_repeatedly(folder, audit, RELOADS)))
+        for store, folder, audit in _each_store()
+    ]
+    header = ("Store", "Reloads", "Answered", "Failed", "Models that answered", "Records")
+    print_table("Reloads", header, rows)
+
+
+def memory() -> None:
+    calls_each = MEMORY_CALLS // MEMORY_INTERVALS // CALLERS
+    with _folder() as folder:
+        seen = watch_memory(folder, str(folder / "audit.db"), MEMORY_INTERVALS, calls_each)
+    rows = [(f"{calls:,}", f"{mb:.1f}") for calls, mb in seen.resident_mb.items()]
+    print_table(f"Memory, with {seen.records:,} records verified", ("Calls", "Resident MB"), rows)
+
+
+def _each_store() -> Iterator[tuple[str, Path, str]]:
+    with _folder() as folder:
+        yield "SQLite", folder, str(folder / "audit.db")
+    with _folder() as folder, running_postgres() as postgres:
+        yield "PostgreSQL", folder, postgres.new_database()
+
+
+@contextmanager
+def _folder() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="loe-drill-") as name:
+        yield Path(name)
+
+
+def _counts(numbers: tuple[int, ...] | list[int]) -> list[str]:
+    return [f"{number:,}" for number in numbers]
+
+
+if __name__ == "__main__":
+    run_parts([kills, outages, reloads, memory])

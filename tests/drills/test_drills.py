@@ -1,0 +1,91 @@
+"""A few rounds of each drill in benchmarks/, and proof that their checks can fail."""
+
+import pytest
+
+from benchmarks import drills_faults as faults
+from benchmarks import drills_memory
+from benchmarks.drills_ledger import Ledger
+from benchmarks.drills_server import DrillFailure, loan_model
+from tests.postgres import running_postgres
+from tests.service.support import run_sql, running
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def audit(request, tmp_path):
+    if request.param == "sqlite":
+        return str(tmp_path / "audit.db")
+    return request.getfixturevalue("postgres").new_database()
+
+
+def test_kills_lose_no_answer_and_double_no_retry(tmp_path, audit):
+    kills = faults.kill_repeatedly(tmp_path, audit, rounds=2)
+    assert kills.retried >= 2
+    assert kills.records == kills.answered + kills.retried
+
+
+def test_a_log_that_cannot_grow_gives_errors_until_it_can(tmp_path):
+    audit = str(tmp_path / "audit.db")
+    outages = faults.interrupt_store(tmp_path, audit, faults.file_size_limited, rounds=1)
+    assert outages.records == outages.answered + outages.retried > outages.answered
+
+
+def test_a_postgres_restart_gives_errors_until_it_is_over(tmp_path):
+    with running_postgres() as own:
+        outages = faults.interrupt_store(
+            tmp_path, own.new_database(), lambda _: faults.postgres_stopped(own), rounds=1
+        )
+    assert outages.records == outages.answered + outages.retried > outages.answered
+
+
+def test_reloads_fail_no_call(tmp_path):
+    reloads = faults.reload_repeatedly(tmp_path, str(tmp_path / "audit.db"), reloads=5)
+    assert (reloads.failed, reloads.models_answering) == (0, 6)
+
+
+def test_memory_that_grows_after_warming_fails_the_drill():
+    drills_memory.check_flat({0: 60.0, 100: 80.0, 200: 81.0, 300: 80.5})
+    with pytest.raises(DrillFailure, match="memory grew"):
+        drills_memory.check_flat({0: 60.0, 100: 80.0, 200: 83.0, 300: 86.0})
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    ledger = Ledger()
+    with (
+        running(loan_model(), tmp_path / "audit.db") as service,
+        ledger.under_load(service.address),
+    ):
+        ledger.wait_for_answers(10)
+    return ledger
+
+
+LAST = "WHERE decision_id = (SELECT max(decision_id) FROM records)"
+
+
+@pytest.mark.parametrize(
+    ("damage", "failure"),
+    [
+        (f"DELETE FROM payloads {LAST}; DELETE FROM records {LAST}", "has 0 records"),
+        (f"UPDATE records SET rule_id = 'other' {LAST}", "does not verify"),
+    ],
+)
+def test_a_damaged_log_fails_the_drill(ledger, tmp_path, damage, failure):
+    run_sql(tmp_path / "audit.db", damage)
+    with pytest.raises(DrillFailure, match=failure):
+        ledger.check_log(str(tmp_path / "audit.db"))
+
+
+def test_a_record_without_an_answer_fails_the_drill(ledger, tmp_path):
+    del ledger.answers[0]
+    with pytest.raises(DrillFailure, match="belong to no answer"):
+        ledger.check_log(str(tmp_path / "audit.db"))
+
+
+def test_an_answer_from_another_model_fails_the_drill(ledger, tmp_path):
+    served, other = loan_model(), loan_model(5000)
+    faults.check_answers(ledger.answers, [served, other])
+    ledger.answers[0] = ledger.answers[0]._replace(model_digest=other.digest)
+    with pytest.raises(DrillFailure, match="that model fires"):
+        faults.check_answers(ledger.answers, [served, other])
+    with pytest.raises(DrillFailure, match="the log has"):
+        ledger.check_log(str(tmp_path / "audit.db"))
