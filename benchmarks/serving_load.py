@@ -52,11 +52,22 @@ class Measurement:
 
 def drive(endpoint: Endpoint, exchanges: list[Exchange], calls: int, folder: Path) -> Measurement:
     """One caller for each exchange makes `calls` calls in turn, on its own connection."""
+    bodies = [
+        (_GRPC_PREFIX.pack(0, len(own.request)) + own.request, _GRPC_PREFIX.size + own.answer_bytes)
+        for own in exchanges
+    ]
+    return _drive(endpoint, bodies, calls, folder)
+
+
+def _drive(
+    endpoint: Endpoint, exchanges: list[tuple[bytes, int]], calls: int, folder: Path
+) -> Measurement:
+    """An exchange here is a call's whole body, and the length of the whole answer."""
     logs = [folder / f"caller{index}.log" for index in range(len(exchanges))]
     cpu_before = _cpu_seconds(endpoint.process_id)
     callers = [
-        _start_caller(endpoint, exchange, calls, log)
-        for exchange, log in zip(exchanges, logs, strict=True)
+        _start_caller(endpoint, body, calls, log)
+        for (body, _), log in zip(exchanges, logs, strict=True)
     ]
     try:
         reports = [caller.communicate(timeout=_ROUND_SECONDS)[0] for caller in callers]
@@ -66,20 +77,37 @@ def drive(endpoint: Endpoint, exchanges: list[Exchange], calls: int, folder: Pat
     cpu_seconds = _cpu_seconds(endpoint.process_id) - cpu_before
 
     # h2load counts a gRPC error as a success, but an error has no body.
-    for exchange, report in zip(exchanges, reports, strict=True):
+    for (_, answer_bytes), report in zip(exchanges, reports, strict=True):
         received = re.search(r"\((\d+)\) data", report)
-        if not received or int(received[1]) != calls * (_GRPC_PREFIX.size + exchange.answer_bytes):
+        if not received or int(received[1]) != calls * answer_bytes:
             raise SystemExit(f"{endpoint.method} gave unexpected answers:\n{report}")
-    starts, _, latencies = np.vstack([np.loadtxt(log, dtype=np.int64) for log in logs]).T
+    starts, _, latencies = np.vstack([np.loadtxt(log, dtype=np.int64, ndmin=2) for log in logs]).T
     seconds = ((starts + latencies).max() - starts.min()) / 1e6
     return Measurement(float(seconds), cpu_seconds, latencies.tolist())
 
 
+def stream(
+    endpoint: Endpoint, exchanges: list[Exchange], repeats: int, folder: Path
+) -> Measurement:
+    """One stream carries the exchanges `repeats` times. Each message is given the mean time."""
+    requests = [exchange.request for exchange in exchanges]
+    body = b"".join(_GRPC_PREFIX.pack(0, len(own)) + own for own in requests) * repeats
+    received = sum(_GRPC_PREFIX.size + exchange.answer_bytes for exchange in exchanges) * repeats
+    whole = _drive(endpoint, [(body, received)], 1, folder)
+    count = len(exchanges) * repeats
+    return Measurement(whole.seconds, whole.cpu_seconds, [whole.latencies_us[0] // count] * count)
+
+
+def resident_megabytes(process_id: int) -> float:
+    pages = int(Path(f"/proc/{process_id}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
 def _start_caller(
-    endpoint: Endpoint, exchange: Exchange, calls: int, log: Path
+    endpoint: Endpoint, content: bytes, calls: int, log: Path
 ) -> subprocess.Popen[str]:
     body = log.with_suffix(".body")
-    body.write_bytes(_GRPC_PREFIX.pack(0, len(exchange.request)) + exchange.request)
+    body.write_bytes(content)
     log.unlink(missing_ok=True)
     command = ["h2load", f"--requests={calls}", f"--data={body}", f"--log-file={log}"]
     command += ["--header=content-type: application/grpc", "--header=te: trailers"]

@@ -1,6 +1,7 @@
 """Runs in MLServer's own environment: fits a 12-leaf tree, and writes each row's request.
 
-Usage: serving_mlserver.py FOLDER. The folder holds table.npz, with x, y and the rows to send.
+Usage: serving_mlserver.py FOLDER. The folder holds table.npz, with x, y, the rows to send one by
+one, and a batch, whose request comes last.
 """
 
 import json
@@ -21,12 +22,17 @@ def main(folder: Path) -> None:
     (folder / "model-settings.json").write_text(json.dumps(settings))
 
     exchanges = []
-    for row, label in zip(table["rows"], tree.predict(table["rows"]), strict=True):
+    for rows in (*table["rows"][:, None], table["batch"]):
         request = dataplane_pb2.ModelInferRequest(model_name="tree")
-        tensor = request.inputs.add(name="x", datatype="FP64", shape=[1, len(row)])
-        tensor.contents.fp64_contents.extend(row)
-        label_bytes = dataplane_pb2.InferTensorContents(int64_contents=[label]).SerializeToString()
-        exchanges.append({"request": request.SerializeToString().hex(), "label": label_bytes.hex()})
+        tensor = request.inputs.add(name="x", datatype="FP64", shape=rows.shape)
+        tensor.contents.fp64_contents.extend(rows.ravel())
+        labels = dataplane_pb2.InferTensorContents(int64_contents=tree.predict(rows))
+        exchanges.append(
+            {
+                "request": request.SerializeToString().hex(),
+                "label": labels.SerializeToString().hex(),
+            }
+        )
     (folder / "exchanges.json").write_text(json.dumps(exchanges))
 
 

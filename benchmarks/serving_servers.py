@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.serving_load import Endpoint, Exchange
-from loe_serve import load
-from loe_serve.v1.decision_pb2 import DecideRequest, DecideResponse
+from loe_serve import Model, load
+from loe_serve.v1 import decision_pb2 as pb
+from loe_serve.v1.model_pb2 import Action
 
 _HERE = Path(__file__).parent
 _START_SECONDS = 90
@@ -27,20 +28,63 @@ _START_SECONDS = 90
 class Server:
     endpoint: Endpoint
     exchanges: list[Exchange]
+    batch: "Server | None" = None
+    """The same process, with one exchange of many rows."""
+    stream: "Server | None" = None
+    """The same process, with each row's exchange as a message of a stream."""
+    ready_seconds: float = 0.0
 
 
 @contextmanager
-def loe_serve(model_file: Path, audit: Path, rows: pd.DataFrame) -> Iterator[Server]:
+def loe_serve(
+    model_file: Path, audit: Path, rows: pd.DataFrame, batch: pd.DataFrame
+) -> Iterator[Server]:
     command = [sys.executable, "-m", "loe_serve", "serve", model_file, "--port", "0"]
+    model, started = load(model_file), time.monotonic()
     with _process([*command, "--audit", audit], stdout=subprocess.PIPE) as process:
         endpoint = _announced(process, "/loe_serve.v1.DecisionService/Decide")
+        ready_seconds = time.monotonic() - started
         requests = _decide_requests(rows)
         answers = _call_each(endpoint, requests)
-        for answer, label in zip(answers, load(model_file).predict(rows), strict=True):
-            response = DecideResponse.FromString(answer)
-            if response.prediction != label or not response.trace.clauses:
-                raise SystemExit(f"loe-serve gave a wrong answer:\n{response}")
-        yield _server(endpoint, requests, answers)
+        responses = [*map(pb.DecideResponse.FromString, answers)]
+        _check(model, rows, responses)
+        if not all(response.trace.clauses for response in responses):
+            raise SystemExit("loe-serve gave no trace")
+
+        many = pb.DecideBatchRequest(omit_traces=True)
+        for features in batch.to_dict("records"):
+            many.rows.add().features.update(features)
+        in_batch = replace(endpoint, method=f"{endpoint.method}Batch")
+        results = _call_each(in_batch, [many.SerializeToString()])
+        _check(
+            model,
+            batch,
+            [r.decision for r in pb.DecideBatchResponse.FromString(results[0]).results],
+        )
+
+        messages = [
+            Exchange(
+                pb.DecideStreamRequest(
+                    request=pb.DecideRequest.FromString(own)
+                ).SerializeToString(),
+                pb.DecideStreamResponse(result=pb.RowResult(decision=response)).ByteSize(),
+            )
+            for own, response in zip(requests, responses, strict=True)
+        ]
+        yield replace(
+            _server(endpoint, requests, answers),
+            batch=_server(in_batch, [many.SerializeToString()], results),
+            stream=Server(replace(endpoint, method=f"{endpoint.method}Stream"), messages),
+            ready_seconds=ready_seconds,
+        )
+
+
+def _check(model: Model, rows: pd.DataFrame, responses: list[pb.DecideResponse]) -> None:
+    expected = zip(model.predict(rows), model.predict_action(rows), strict=True)
+    for response, (label, action) in zip(responses, expected, strict=True):
+        given = response.prediction, Action.Name(response.action), bool(response.reasons)
+        if given != (label, f"ACTION_{action}", action != "APPROVE"):
+            raise SystemExit(f"loe-serve gave a wrong answer:\n{response}")
 
 
 @contextmanager
@@ -53,11 +97,20 @@ def empty_handler(rows: pd.DataFrame) -> Iterator[Server]:
 
 @contextmanager
 def mlserver(
-    python: Path, folder: Path, x: pd.DataFrame, y: pd.Series, rows: pd.DataFrame
+    python: Path,
+    folder: Path,
+    x: pd.DataFrame,
+    y: pd.Series,
+    rows: pd.DataFrame,
+    batch: pd.DataFrame,
 ) -> Iterator[Server]:
     folder.mkdir()
     np.savez(
-        folder / "table.npz", x=x.to_numpy(float), y=y.factorize()[0], rows=rows.to_numpy(float)
+        folder / "table.npz",
+        x=x.to_numpy(float),
+        y=y.factorize()[0],
+        rows=rows.to_numpy(float),
+        batch=batch.to_numpy(float),
     )
     subprocess.run([python, _HERE / "serving_mlserver.py", folder], check=True)
     grpc_port, http_port = _free_ports(2)
@@ -88,7 +141,8 @@ def mlserver(
         for answer, item in zip(answers, prepared, strict=True):
             if not answer.endswith(bytes.fromhex(item["label"])):
                 raise SystemExit(f"MLServer gave a wrong answer: {answer!r}")
-        yield _server(endpoint, requests, answers)
+        in_batch = _server(endpoint, requests[-1:], answers[-1:])
+        yield replace(_server(endpoint, requests[:-1], answers[:-1]), batch=in_batch)
 
 
 @contextmanager
@@ -115,7 +169,7 @@ def _announced(process: subprocess.Popen[str], method: str) -> Endpoint:
 def _decide_requests(rows: pd.DataFrame) -> list[bytes]:
     requests = []
     for index, features in enumerate(rows.to_dict("records")):
-        request = DecideRequest(subject_ref=f"applicant-{index}")
+        request = pb.DecideRequest(subject_ref=f"applicant-{index}")
         request.features.update({str(name): value for name, value in features.items()})
         requests.append(request.SerializeToString())
     return requests

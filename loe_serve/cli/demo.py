@@ -92,7 +92,7 @@ def _run(*arguments: str) -> None:
 
 @contextmanager
 def _server(model: str, audit: str) -> Iterator[str]:
-    command = _command("serve", model, "--port", "0", "--audit", audit)
+    command = _command("serve", model, "--port", "0", "--audit", audit, "--log-level", "warning")
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
