@@ -25,12 +25,14 @@ WARM_UP_CALLS = 10
 BATCH_ROWS = 1000
 BATCHES_A_ROUND = 5
 POLICY = {"bad_label": "Bad", "approve_up_to": 0.35, "decline_from": 0.55}
-OURS = "loe-serve: trace, reasons and durable audit"
-MLSERVER = "MLServer: 12-leaf tree, none of those"
+OURS = "loe-serve, with trace and durable audit"
+REASONS = "The same, with a policy and reasons"
+WORKERS = "The same, with reasons and `--workers 2`"
+MLSERVER = "MLServer, a 12-leaf tree with none of those"
 EMPTY = "Empty grpcio handler"
-STREAM = "loe-serve: the same on one stream"
-OUR_BATCH = "loe-serve: 1,000 rows, reasons and audit"
-THEIR_BATCH = "MLServer: 1,000 rows"
+STREAM = "loe-serve, one stream, with trace and audit"
+OUR_BATCH = "loe-serve, 1,000 rows, audited"
+THEIR_BATCH = "MLServer, 1,000 rows"
 
 
 def main() -> None:
@@ -39,28 +41,31 @@ def main() -> None:
     rows, batch = (x.sample(n, random_state=0) for n in (CALLERS * options.rounds, BATCH_ROWS))
     with TemporaryDirectory(dir=options.folder, prefix="serving-") as name:
         folder = Path(name).resolve()
-        model_file, audit = folder / "heloc.loe", folder / "audit.db"
-        learner = RuleLoEClassifier(special_values=[-7, -8, -9], policy=POLICY, random_state=0)
-        learner.fit(x, y).save(model_file)
+        for file, policy in (("plain.loe", None), ("lending.loe", POLICY)):
+            learner = RuleLoEClassifier(special_values=[-7, -8, -9], policy=policy, random_state=0)
+            learner.fit(x, y).save(folder / file)
+        ours = {OURS: ("plain.loe", 1), REASONS: ("lending.loe", 1), WORKERS: ("lending.loe", 2)}
+        logs = {name: folder / f"audit{number}.db" for number, name in enumerate(ours)}
         with ExitStack() as stack:
             starts = {
-                OURS: serving_servers.loe_serve(model_file, audit, rows, batch),
-                MLSERVER: serving_servers.mlserver(
-                    options.mlserver, folder / "tree", x, y, rows, batch
-                ),
-                EMPTY: serving_servers.empty_handler(rows),
+                name: serving_servers.loe_serve(folder / file, logs[name], rows, batch, workers)
+                for name, (file, workers) in ours.items()
             }
+            tree = folder / "tree"
+            starts[MLSERVER] = serving_servers.mlserver(options.mlserver, tree, x, y, rows, batch)
+            starts[EMPTY] = serving_servers.empty_handler(rows)
             servers = {name: stack.enter_context(start) for name, start in starts.items()}
             results = _measure(servers, options.rounds, options.calls, folder)
             memory = resident_megabytes(servers[OURS].endpoint.process_id)
-        records = len(rows) * (1 + 2 * options.calls) + CALLERS * WARM_UP_CALLS
-        records += BATCH_ROWS * (1 + BATCHES_A_ROUND * options.rounds)
-        _check_log(audit, records)
+        unary = len(rows) * (1 + options.calls) + CALLERS * WARM_UP_CALLS + BATCH_ROWS
+        further = len(rows) * options.calls + BATCH_ROWS * BATCHES_A_ROUND * options.rounds
+        for name, audit in logs.items():
+            _check_log(audit, unary + (further if name == OURS else 0))
     _report(results)
     print(f"- Ready in {servers[OURS].ready_seconds:.2f} s (target: 1).")
     print(f"- {memory:.0f} MB resident at the end (target: 120).")
     print(f"- {len(learner.rules_)} rules, {CALLERS} callers, {len(rows)} different rows.")
-    print(f"- {records:,} decisions left as many audit records, which verify and replay.")
+    print(f"- {3 * unary + further:,} decisions left as many records, which verify and replay.")
 
 
 def _options() -> argparse.Namespace:
@@ -126,7 +131,9 @@ def _report(results: dict[str, Measurement]) -> None:
     ours, theirs = results[OURS], results[MLSERVER]
     batch = results[OUR_BATCH].latency_ms(50) / results[THEIR_BATCH].latency_ms(50)
     cost, streaming = ours.cpu_us / results[EMPTY].cpu_us, results[STREAM].rate / theirs.rate
-    print(f"\n- Unary calls: {ours.rate / theirs.rate:.2f} times MLServer's rate (target: 1.5).")
+    plain, reasons, workers = (results[own].rate / theirs.rate for own in (OURS, REASONS, WORKERS))
+    print(f"\n- Unary calls: {plain:.2f} times MLServer's rate (target: 1.5).")
+    print(f"- With reasons: {reasons:.2f} times (target: 1.5), and {workers:.2f} with two workers.")
     print(f"- CPU a call: {cost:.2f} times the empty handler's (target: 3).")
     print(f"- Stream: {streaming:.2f} times MLServer's unary rate (target: 4).")
     print(f"- Batch: {batch:.1f} times MLServer's time (target: 3).")

@@ -116,6 +116,8 @@ def _start_caller(
 
 
 def _cpu_seconds(process_id: int) -> float:
-    """User and system time of all of the process's threads."""
+    """User and system time of all of the process's threads, and of its children."""
+    children = Path(f"/proc/{process_id}/task/{process_id}/children").read_text().split()
     fields = Path(f"/proc/{process_id}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    own = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return own + sum(_cpu_seconds(int(child)) for child in children)

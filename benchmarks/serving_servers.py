@@ -37,9 +37,10 @@ class Server:
 
 @contextmanager
 def loe_serve(
-    model_file: Path, audit: Path, rows: pd.DataFrame, batch: pd.DataFrame
+    model_file: Path, audit: Path, rows: pd.DataFrame, batch: pd.DataFrame, workers: int
 ) -> Iterator[Server]:
     command = [sys.executable, "-m", "loe_serve", "serve", model_file, "--port", "0"]
+    command += ["--workers", str(workers), "--log-level", "warning"]
     model, started = load(model_file), time.monotonic()
     with _process([*command, "--audit", audit], stdout=subprocess.PIPE) as process:
         endpoint = _announced(process, "/loe_serve.v1.DecisionService/Decide")
@@ -80,10 +81,11 @@ def loe_serve(
 
 
 def _check(model: Model, rows: pd.DataFrame, responses: list[pb.DecideResponse]) -> None:
-    expected = zip(model.predict(rows), model.predict_action(rows), strict=True)
+    actions = model.predict_action(rows) if model.policy else ["UNSPECIFIED"] * len(rows)
+    expected = zip(model.predict(rows), actions, strict=True)
     for response, (label, action) in zip(responses, expected, strict=True):
         given = response.prediction, Action.Name(response.action), bool(response.reasons)
-        if given != (label, f"ACTION_{action}", action != "APPROVE"):
+        if given != (label, f"ACTION_{action}", action in ("REFER", "DECLINE")):
             raise SystemExit(f"loe-serve gave a wrong answer:\n{response}")
 
 
