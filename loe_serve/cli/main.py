@@ -8,6 +8,7 @@ import warnings
 import typer
 
 from loe_serve.cli import audit, demo, diff, edit, export, lending, predict, serve, show, train
+from loe_serve.cli.monitor import monitor
 from loe_serve.cli.output import note, warn
 from loe_serve.errors import LoeError
 
@@ -30,6 +31,7 @@ for command in (
     diff.diff,
     export.export,
     serve.serve,
+    monitor,
 ):
     app.command()(command)
 app.add_typer(audit.app, name="audit")

@@ -1,0 +1,1 @@
+"""Drift and performance of served models, from the log and its archived models alone."""

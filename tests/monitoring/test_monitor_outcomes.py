@@ -1,0 +1,126 @@
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest
+
+from loe_serve import RuleLoERegressor
+from loe_serve.audit.filters import Filter
+from loe_serve.audit.locations import open_store
+from loe_serve.audit.monitoring.limits import Limits
+from loe_serve.audit.monitoring.outcomes import OutcomeSource
+from loe_serve.audit.monitoring.report import monitor_log
+from tests.commands import loe
+from tests.lending.support import GOOD, lender
+from tests.monitoring.support import by_name, monitored, outcomes_file, record
+
+NO_DRIFT_ALARM = ("--max-psi", 99)
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "audit.db"
+
+
+def rules_of(report):
+    return by_name(report["models"][0]["performance"]["rules"])
+
+
+@pytest.mark.parametrize(("bad", "status"), [(0, "ok"), (3, "ok"), (20, "breach")])
+def test_observed_against_expected(log, tmp_path, bad, status):
+    model = lender()
+    ids = record(log, model, [(GOOD, 100), (GOOD | {"debt": 70}, 20)])
+    path = outcomes_file(tmp_path, zip(ids, ["bad"] * bad + ["good"] * (100 - bad), strict=False))
+    flags, code = ("--outcomes", path, *NO_DRIFT_ALARM), int(status == "breach")
+    rules = rules_of(monitored(log, *flags, expect=code))
+    approved = rules[model.decide(GOOD).rule.id]
+    assert (approved["status"], approved["expected"]) == (status, 0)
+    assert approved["observed"] == pytest.approx(bad / 100)
+    wilson = binomtest(bad, 100).proportion_ci(method="wilson")
+    assert approved["interval"] == pytest.approx(list(wilson), abs=1e-6)
+    declined = model.decide(GOOD | {"debt": 70}).rule.id
+    assert (rules[declined]["decisions"], rules[declined]["observed"]) == (20, None)
+    out = loe("monitor", "--audit", log, *flags, expect=code).out
+    line = next(line for line in out.splitlines() if line.startswith(declined))
+    assert line.split() == [declined, "20", "0", "100.0%", "-", "-", "unobserved"]
+
+
+def test_every_row_of_the_file_is_accounted_for(log, tmp_path):
+    a, b, c = record(log, lender(), [(GOOD, 3)])
+    rows = [(a, "bad"), (a.upper(), "Bad"), (b, ""), (c, "good"), ("007", "bad"), ("", "good")]
+    path = outcomes_file(tmp_path, rows, "decision_id,result")
+    report = monitored(log, "--outcomes", path, "--outcome-column", "result")
+    assert report["outcomes"] == {"used": 2, "repeated": 1, "blank": 1, "unmatched": 2}
+    rule = rules_of(report)[lender().decide(GOOD).rule.id]
+    assert (rule["observed"], rule["status"]) == (0.5, "too few")
+
+
+@pytest.mark.parametrize(
+    ("labels", "flags", "message"),
+    [
+        (["bad", "good"], [], "has two outcomes, 'bad' and 'good'"),
+        (["late"], [], "is 'late', and the model's labels are 'bad', 'good'"),
+        (["bad"], ["--bad-label", "late"], "has no label 'late'"),
+        (["bad"], ["--outcome-column", "result"], "no column 'result'"),
+        (["bad"], ["--outcome-column", "Decision_ID"], "cannot be decision_id"),
+        (["bad"], ["--rename", "1=id"], "no column 'decision_id'"),
+    ],
+)
+def test_unusable_outcomes_are_refused(log, tmp_path, labels, flags, message):
+    (decision_id,) = record(log, lender(), [(GOOD, 1)])
+    path = outcomes_file(tmp_path, [(decision_id, label) for label in labels])
+    result = loe("monitor", "--audit", log, "--outcomes", path, *flags, expect=1)
+    assert message in result.err
+    assert (result.out, result.err.count("\n")) == ("", 1)
+
+
+def test_a_model_without_a_bad_class_needs_a_label(log, tmp_path):
+    model = lender()
+    model = replace(model, policy=None, target=replace(model.target, bad_class=None))
+    (decision_id,) = record(log, model, [(GOOD, 1)])
+    flags = ("--outcomes", outcomes_file(tmp_path, [(decision_id, "good")]))
+    assert "give --bad-label" in loe("monitor", "--audit", log, *flags, expect=1).err
+    rule = rules_of(monitored(log, *flags, "--bad-label", "good"))[model.decide(GOOD).rule.id]
+    assert (rule["expected"], rule["observed"]) == (1, 1)
+
+
+def test_the_fallback_is_held_to_the_rows_that_no_rule_decided(log, tmp_path):
+    model = lender()
+    kept = tuple(rule for rule in model.rules if rule.label == 1)
+    (decision_id,) = record(log, replace(model, rules=kept), [(GOOD | {"debt": 70}, 1)])
+    rules = rules_of(monitored(log, "--outcomes", outcomes_file(tmp_path, [(decision_id, "bad")])))
+    assert (rules["fallback"]["expected"], rules["fallback"]["outcomes"]) == (1, 1)
+    assert rules[kept[0].id]["status"] == "unobserved"
+
+
+def test_a_regression_compares_means(log, tmp_path):
+    x = np.arange(200.0)
+    loss = pd.Series(np.where(x < 100, 10.0, 50.0), name="outcome")
+    model = RuleLoERegressor(random_state=0).fit(pd.DataFrame({"x": x}), loss).model_
+    ids = record(log, model, [({"x": 5}, 40)])
+    flags = ("--outcomes", outcomes_file(tmp_path, zip(ids, [4, 6] * 20, strict=True)))
+    rule = rules_of(monitored(log, *flags))[model.decide({"x": 5}).rule.id]
+    reach = 1.959964 / 39**0.5
+    assert [rule["expected"], *rule["interval"]] == pytest.approx([10, 5 - reach, 5 + reach])
+    assert monitored(log, *flags, "--mean-margin", 5)["status"] == "ok"
+    assert "mean of r" in monitored(log, *flags, "--mean-margin", 4, expect=1)["breaches"][0]
+
+
+def test_memory_does_not_grow_with_records_or_outcomes(tmp_path):
+    def peak(count):
+        log = tmp_path / f"{count}.db"
+        ids = record(log, lender(), [(GOOD, count)])
+        source = OutcomeSource(lambda *_: ((one, "good") for one in ids))
+        with open_store(log) as store:
+            tracemalloc.start()
+            try:
+                report = monitor_log(store, Filter(), "day", Limits(), source)
+                assert report.outcomes.used == count
+                return tracemalloc.get_traced_memory()[1]
+            finally:
+                tracemalloc.stop()
+
+    # Keeping only the extra IDs would take 400 kB.
+    assert peak(1_500) + 100_000 > peak(6_500)
