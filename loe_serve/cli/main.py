@@ -9,6 +9,7 @@ import typer
 
 from loe_serve.cli import audit, demo, diff, edit, export, lending, predict, serve, show, train
 from loe_serve.cli.monitor import monitor
+from loe_serve.cli.interpret import interpret
 from loe_serve.cli.output import note, warn
 from loe_serve.errors import LoeError
 
@@ -27,6 +28,7 @@ for command in (
     predict.predict,
     lending.recourse,
     lending.check,
+    interpret,
     edit.edit,
     diff.diff,
     export.export,
