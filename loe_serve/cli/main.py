@@ -7,9 +7,21 @@ import warnings
 
 import typer
 
-from loe_serve.cli import audit, demo, diff, edit, export, lending, predict, serve, show, train
-from loe_serve.cli.monitor import monitor
+from loe_serve.cli import (
+    audit,
+    demo,
+    diff,
+    edit,
+    export,
+    lending,
+    predict,
+    report,
+    serve,
+    show,
+    train,
+)
 from loe_serve.cli.interpret import interpret
+from loe_serve.cli.monitor import monitor
 from loe_serve.cli.output import note, warn
 from loe_serve.errors import LoeError
 
@@ -31,6 +43,7 @@ for command in (
     interpret,
     edit.edit,
     diff.diff,
+    report.report,
     export.export,
     serve.serve,
     monitor,

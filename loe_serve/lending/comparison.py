@@ -31,7 +31,7 @@ def rule_changes(old: Model, new: Model) -> Iterator[str]:
 
 
 def policy_changes(old: Model, new: Model) -> Iterator[str]:
-    before, after = _policy_facts(old), _policy_facts(new)
+    before, after = policy_facts(old), policy_facts(new)
     for name in before | after:
         if before.get(name) != after.get(name):
             yield f"{name}: {before.get(name, 'none')} -> {after.get(name, 'none')}"
@@ -46,7 +46,7 @@ def _standing(model: Model, rank: int, rule: Rule) -> str:
     return ", ".join(parts)
 
 
-def _policy_facts(model: Model) -> dict[str, object]:
+def policy_facts(model: Model) -> dict[str, object]:
     facts: dict[str, object] = {}
     if model.target.bad_class is not None:
         facts["bad_label"] = model.target.classes[model.target.bad_class]

@@ -1,0 +1,1 @@
+"""The validation report: an evaluation as plain data, and its HTML."""

@@ -1,0 +1,134 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import sync_playwright
+from scipy import stats
+from sklearn.metrics import r2_score, roc_auc_score
+
+from loe_serve import LoEClassifier, RuleLoEClassifier, RuleLoERegressor, load
+from loe_serve.cli.loan_book import synthetic_loan_book
+from loe_serve.report import measures
+from tests.commands import loe
+
+HOSTILE = "<script>document.title='$x^$'</script>"
+POLICY = {"bad_label": "default", "approve_up_to": 0.1, "decline_from": 0.3}
+
+
+def renamed(book):
+    return book.rename(columns={"debt_ratio": HOSTILE})
+
+
+def make_report(estimator, book, folder, *flags):
+    estimator.save(folder / "m.loe")
+    book.to_csv(folder / "d.csv", index=False)
+    loe("report", folder / "m.loe", folder / "d.csv", "--out", folder / "r.html", *flags)
+    return json.loads((folder / "r.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def made(loan_book, tmp_path_factory):
+    folder, training = tmp_path_factory.mktemp("report"), renamed(loan_book[:1500])
+    estimator = RuleLoEClassifier(max_rules=6, policy=POLICY, random_state=0)
+    estimator.fit(training.drop(columns="outcome"), training["outcome"])
+    book = renamed(synthetic_loan_book(1200, seed=1))
+    book["region"] = np.resize(["north", "<b>south</b>", "north", None], len(book))
+    book.loc[:29, "credit_score"] = np.nan
+    return make_report(estimator, book, folder, "--group", "region"), book, folder
+
+
+@pytest.mark.filterwarnings("ignore::loe_serve.UnseenValueWarning")
+def test_the_figures_are_those_of_the_served_answers(made):
+    figures, book, folder = made
+    model, bad = load(folder / "m.loe"), (book["outcome"] == "default").to_numpy()
+    risk, actions = model.predict_proba(book)[:, 0], model.predict_action(book)
+    decisions = [model.decide(row) for row in book.to_dict("records")]
+    scores = figures["performance"]
+    assert scores["accuracy"]["value"] == pytest.approx(
+        np.mean(model.predict(book) == book["outcome"])
+    )
+    assert scores["gini"] == pytest.approx(2 * roc_auc_score(bad, risk) - 1)
+    assert scores["ks"] == pytest.approx(stats.ks_2samp(risk[bad], risk[~bad]).statistic)
+    for shown, rule in zip(figures["rules"], model.rules, strict=True):
+        decided = np.array([d.rule is rule and not d.partial for d in decisions])
+        assert (shown["data"]["decided"], shown["training"]["decided"]) == (
+            decided.sum(),
+            rule.decided.total_rows,
+        )
+        assert shown["data"]["observed"]["value"] == pytest.approx(bad[decided].mean())
+    assert figures["fallback"]["rows"] == sum(d.partial for d in decisions) > 0
+    assert figures["unseen"] == {"credit_score": 30}
+    today = [point for point in figures["cut_offs"] if point["approve_up_to"] <= 0.1][-1]
+    assert today["rows"] == (actions == "APPROVE").sum()
+    assert today["observed"]["value"] == pytest.approx(bad[actions == "APPROVE"].mean())
+    north = figures["groups"]["values"][0]
+    assert north["actions"]["DECLINE"]["value"] == pytest.approx(
+        np.mean(actions[book["region"] == "north"] == "DECLINE")
+    )
+    assert sum(point["rows"] for point in figures["calibration"]) == len(book)
+    assert all(0.65 < baseline["auc"] < 0.9 for baseline in figures["baselines"].values())
+    assert set(figures["ranking"]["combined"]) == {feature.name for feature in model.required}
+    assert not figures["model"]["is_training_data"]
+
+
+def test_intervals_are_scipys():
+    hits = np.arange(40) < 7
+    wilson = stats.binomtest(7, 40).proportion_ci(method="wilson")
+    assert measures.rate(hits, np.full(40, 3.0)) == pytest.approx(
+        {"value": 0.175, **wilson._asdict()}
+    )
+    student = stats.ttest_1samp(np.arange(9.0), 0).confidence_interval()
+    assert measures.mean(np.arange(9.0), np.ones(9)) == pytest.approx(
+        {"value": 4, **student._asdict()}
+    )
+
+
+def test_the_page_renders_with_no_network_and_users_text_stays_text(made):
+    figures, _, folder = made
+    chromium = os.environ.get("LOE_CHROMIUM") or shutil.which("chromium")
+    if chromium is None:
+        pytest.skip("Chromium is not installed; name one in LOE_CHROMIUM")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page, requested = browser.new_context(offline=True).new_page(), []
+        page.on("request", lambda request: requested.append(request.url))
+        page.goto((folder / "r.html").as_uri())
+        widths = page.eval_on_selector_all("img", "images => images.map(i => i.naturalWidth)")
+        assert len(widths) == 4
+        assert all(widths)
+        assert [url for url in requested if not url.startswith("data:")] == [page.url]
+        assert page.locator("#rules tbody").count() == len(figures["rules"])
+        assert f"{figures['performance']['auc']:.3f}" in page.inner_text("#performance")
+        assert HOSTILE in page.inner_text("#rules")
+        assert "<b>south</b>" in page.inner_text("#groups")
+        assert page.locator("script").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+
+
+def test_a_regression_has_its_own_measures_and_training_rows_are_flagged(loan_book, tmp_path):
+    book = loan_book[:300].drop(columns="outcome")
+    frame, y = book.drop(columns=["credit_score", "job"]), book["credit_score"]
+    estimator = RuleLoERegressor(max_rules=4, random_state=0).fit(frame, y)
+    figures = make_report(estimator, book, tmp_path, "--group", "job")
+    assert figures["performance"]["r2"] == pytest.approx(r2_score(y, estimator.predict(frame)))
+    assert "Ridge regression" in figures["baselines"]
+    assert "too good" in (tmp_path / "r.html").read_text()
+
+
+def test_a_league_of_several_classes_on_few_rows(loan_book, tmp_path):
+    frame = pd.DataFrame(loan_book[:300])
+    estimator = LoEClassifier(n_rounds=2, random_state=0).fit(
+        frame.drop(columns="purpose"), frame["purpose"]
+    )
+    figures = make_report(estimator, frame[:40], tmp_path)
+    assert "rules" not in figures
+    assert sum(part["rows"] for part in figures["league"]["territories"]) == 40
+
+
+def test_a_group_must_not_be_an_input(made):
+    folder = made[2]
+    result = loe("report", folder / "m.loe", folder / "d.csv", "--group", "job", expect=1)
+    assert "is an input" in result.err
