@@ -91,4 +91,5 @@ class EnsembleSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         if not categories:
             return forest
         encoder = make_column_transformer((OrdinalEncoder(), categories), remainder="passthrough")
-        return make_pipeline(encoder, forest)
+        # Only a DataFrame carries the blanks of pandas' nullable types to the forest.
+        return make_pipeline(encoder.set_output(transform="pandas"), forest)

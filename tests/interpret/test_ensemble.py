@@ -115,7 +115,8 @@ def test_bad_input_is_refused(loan_model, book, settings, message):
 
 def test_the_selector_is_a_projection_and_a_pipeline_step(mixed):
     X, y = mixed
-    X = X.assign(static=X.static.mask(X.index < 20), town=X.town.mask(X.index < 5))
+    X = X.assign(static=X.static.astype("Float64").mask(X.index < 20))
+    X = X.assign(town=X.town.mask(X.index < 5))
     selector = EnsembleSelector(n_features=2, explainers=["ale", "gam", "surrogate"])
     league = LoEClassifier(projection=selector, n_rounds=2, random_state=0).fit(X, y)
     assert league.projection_ == ["size", "town"]
