@@ -134,10 +134,14 @@ def regression() -> None:
 
 def curves() -> None:
     two_classes = tuple(name for name in KEEL if protocol.read(name)[1].nunique() == 2)
-    sizes = dict.fromkeys(("RuleLoE", "CART", "FIGS"), (4, 8, 12)) | {"STreeD": (4, 8)}
+    sizes = dict.fromkeys(("RuleLoE", "CART", "FIGS"), (4, 8, 12))
+    # With many classes and features, STreeD's trees of depth 3 take minutes each.
     panels = {
-        "KEEL, all 12 sets": (KEEL, sizes),
-        "KEEL, the 6 sets of two classes": (two_classes, sizes | {"RIPPER": (4, 12)}),
+        "KEEL, all 12 sets": (KEEL, sizes | {"STreeD": (4,)}),
+        "KEEL, the 6 sets of two classes": (
+            two_classes,
+            sizes | {"STreeD": (4, 8), "RIPPER": (4, 12)},
+        ),
     }
     figure, rows = Figure(figsize=(10, 4), layout="constrained"), []
     for axis, (title, (names, learners)) in zip(figure.subplots(1, 2), panels.items(), strict=True):

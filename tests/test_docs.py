@@ -30,6 +30,10 @@ def test_the_tutorial_ends_in_a_decline_with_reasons_and_recourse(tmp_path):
         assert any(line.startswith(promised) for line in printed[printed.index("DECLINE") :])
 
 
+def test_the_interpretation_example_runs(tmp_path):
+    assert run([sys.executable, "-c", blocks("interpretation.md", "python")], tmp_path)
+
+
 def test_the_export_example_runs(tmp_path):
     assert run([sys.executable, "-c", blocks("exports.md", "python")], tmp_path) == ""
 

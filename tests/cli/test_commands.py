@@ -117,7 +117,12 @@ def test_the_frontier_shows_held_out_scores_by_size(loan_book, tmp_path):
 
 def test_ctrl_c_during_training_leaves_no_file(loans, tmp_path):
     arguments = ["train", loans, "--target", "outcome", "--out", tmp_path / "m.loe"]
-    command = [sys.executable, "-m", "loe_serve", *arguments]
+    # A shell starts its background jobs, and so perhaps these tests, with SIGINT ignored.
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "from loe_serve.cli.main import main; main()"
+    )
+    command = [sys.executable, "-c", script, *arguments]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert "league" in process.stderr.readline()
         process.send_signal(signal.SIGINT)

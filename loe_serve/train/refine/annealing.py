@@ -40,6 +40,8 @@ from loe_serve.train.refine.state import (
 )
 
 _REPAIRS = 2
+# The ways to simplify a clause. From 0 up, a change lists or unlists that cell.
+_DROP_RANGE, _DROP_CLAUSE, _DROP_LOW, _DROP_HIGH = range(-4, 0)
 
 
 class Schedule(NamedTuple):
@@ -191,7 +193,9 @@ def _sweep(problem: Problem, goal: Goal, work: _Work) -> float:
             rules.sizes[slot] = 0
             current = _attempt(problem, goal, work, slot, slot, current, current + 1e-9)
             for index in range(rules.clauses.shape[1]):
-                for change in range(-3, problem.listed[rules.clauses[slot, index, FEATURE]]):
+                for change in range(
+                    _DROP_RANGE, problem.listed[rules.clauses[slot, index, FEATURE]]
+                ):
                     if index < rules.sizes[slot] and _simplify(problem, rules, slot, index, change):
                         current = _attempt(problem, goal, work, slot, slot, current, current + 1e-9)
                     else:
@@ -202,12 +206,14 @@ def _sweep(problem: Problem, goal: Goal, work: _Work) -> float:
 @compiled
 def _simplify(problem: Problem, rules: Rules, slot: int, index: int, change: int) -> bool:
     clause = rules.clauses[slot, index]
-    if change == -3:
+    if change == _DROP_CLAUSE:
         drop_clause(rules, slot, index)
         return True
-    if change == -2:
+    if change == _DROP_RANGE:
+        clause[HIGH] = 0
+    elif change == _DROP_LOW:
         clause[LOW] = 0
-    elif change == -1:
+    elif change == _DROP_HIGH:
         clause[HIGH] = problem.bins[clause[FEATURE]]
     elif change < problem.listed[clause[FEATURE]]:
         clause[LISTED] ^= 1 << change
