@@ -95,10 +95,11 @@ def profile(feature: Feature, column: Column, thresholds: Sequence[float] = ()) 
 
 
 def fingerprint(sample: Sample) -> str:
-    """The same for the same typed data, whichever file or frame it came from."""
-    contract = [[feature.name, feature.categories] for feature in sample.features]
+    """The same for the same typed data, from any file or frame and in any column order."""
+    features = sorted(sample.features, key=lambda feature: feature.name)
+    contract = [[feature.name, feature.categories] for feature in features]
     digest = hashlib.sha256(json.dumps([contract, sample.target.classes]).encode())
-    arrays = [sample.columns[feature.name] for feature in sample.features]
+    arrays = [sample.columns[feature.name] for feature in features]
     for array in (*arrays, sample.y, sample.weights):
         # One bit pattern for every NaN, and for both zeros.
         digest.update(np.where(np.isnan(array), np.nan, array + 0.0).astype("<f8").tobytes())

@@ -25,6 +25,7 @@ from loe_serve.model.counting import Sample, fingerprint
 from loe_serve.model.model import Model, Setting, Training
 from loe_serve.model.values import Floats
 from loe_serve.train import dataset
+from loe_serve.train.column_order import in_table_order, learning_order
 
 Count = Annotated[int, Field(ge=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -51,7 +52,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise DataError(f"random_state must not be negative, got {seed}")
         settings = self.get_params(deep=False) | {"random_state": int(seed), "policy": self._config}
         training = Training(_settings(settings), fingerprint(sample))
-        self.model_: Model = self._learn(sample, int(seed), training)
+        self.model_ = in_table_order(self._learn(sample, int(seed), training), self._columns)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -111,7 +112,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         categorical = [*(() if self.categorical is None else self.categorical)]
         categorical += [n for n, c in table.items() if str(getattr(c, "dtype", "")) == "category"]
         kept = slice(None) if weights.all() else weights > 0
-        arrays = {name: as_column(values)[kept] for name, values in table.items()}
+        arrays = {name: as_column(table[name])[kept] for name in learning_order(table)}
         columns = dataset.read_features(arrays, self.special_values, categorical, self._config)
         return columns, y[kept], weights[kept]
 

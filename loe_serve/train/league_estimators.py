@@ -19,6 +19,7 @@ from loe_serve.model.explanation import Explanation, explain
 from loe_serve.model.model import Model, Training
 from loe_serve.model.values import Floats, Indices
 from loe_serve.train.base import Classifier, Count, Estimator, Regressor, Share
+from loe_serve.train.column_order import in_table_order
 from loe_serve.train.dataset import check_names
 from loe_serve.train.design import Design
 from loe_serve.train.importance import Importance
@@ -59,7 +60,8 @@ class LeagueEstimator(Estimator):
     def feature_importances_(self) -> Floats:
         """One share for each feature (equations 15 to 17)."""
         check_is_fitted(self)
-        shares = dict(zip(self.model_.by_name, self._trained.league.importances, strict=True))
+        assert self.model_.league
+        shares = dict(zip(self.model_.by_name, self.model_.league.importances, strict=True))
         return np.array([shares.get(name, 0.0) for name in self._columns])
 
     def assign(self, X: Any) -> Indices:
@@ -110,7 +112,8 @@ class LeagueEstimator(Estimator):
         if n_rounds is not None:
             plan = replace(plan, rounds=n_rounds)
         trained = self._train(sample, seats, plan, self._seed, restarts=1)
-        revised.model_ = revised._keep(trained, sample, self._seed, steps.noted_in(training))
+        model = revised._keep(trained, sample, self._seed, steps.noted_in(training))
+        revised.model_ = in_table_order(model, revised._columns)
         return revised
 
     def train_on(self, sample: Sample, seed: int) -> TrainedLeague:
@@ -139,8 +142,8 @@ class LeagueEstimator(Estimator):
     def _keep(self, trained: TrainedLeague, sample: Sample, seed: int, training: Training) -> Model:
         self._trained, self._seed = trained, seed
         self.history_ = trained.history
-        kept = trained.projection
-        self.projection_ = [f.name for f in sample.features if kept is None or f.name in kept]
+        kept = sample.columns.features if trained.projection is None else trained.projection
+        self.projection_ = [name for name in self._columns if name in kept]
         return Model(tuple(sample.features), sample.target, (), trained.league, training)
 
     def _seats(self) -> list[Seat]:

@@ -17,6 +17,7 @@ from loe_serve.model.league import League
 from loe_serve.model.model import Model, Training
 from loe_serve.model.rules import Rule
 from loe_serve.train.base import Classifier, Count, Estimator, Regressor, Share
+from loe_serve.train.column_order import in_table_order
 from loe_serve.train.dataset import check_names
 from loe_serve.train.extraction import Filters, Size, league_drafts, published_rules
 from loe_serve.train.league_estimators import LoEClassifier, LoERegressor
@@ -108,12 +109,11 @@ class RuleEstimator(Estimator):
             return estimator.train_on(some if self.refine else sample, seed).league
         model = estimator.model_
         same_data = model.training.data_fingerprint == training.data_fingerprint
-        if not same_data or [f.listed for f in model.features] != [
-            f.listed for f in sample.features
-        ]:
+        if not same_data or any(f.listed != model.by_name[f.name].listed for f in sample.features):
             raise DataError("the frozen league was fitted on other data or other special values")
-        assert model.league
-        return model.league
+        league = in_table_order(model, sample.columns.features).league
+        assert league
+        return league
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
