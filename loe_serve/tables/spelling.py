@@ -18,7 +18,7 @@ _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 
 def category_text(cell: str) -> str:
     """`1.0` is `1` and `TRUE` is `true`, whichever program saved them."""
-    text = cell.strip()
+    text = unicodedata.normalize("NFC", cell.strip())
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return "0" if whole[1] == "-0" else whole[1]
     return text.lower() if text.lower() in ("true", "false") else text

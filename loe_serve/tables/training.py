@@ -1,5 +1,6 @@
 """Reads a whole file for training, and decides the kind of each column."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,10 @@ from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.screening import reason_to_leave_out
 from loe_serve.tables.spelling import category_text
 from loe_serve.tables.table import Table
+
+# A label this rare, in rows and against the commonest, may be a slip or a row of totals.
+_RARE_ROWS = 5
+_RARE_RATIO = 20
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,7 @@ class _Reader:
         column = self._column(position)
         values = self._typed(column, position)
         if values.dtype == object:
+            self._point_out_rare_label(column, values)
             return np.asarray(values == "true") if set(values) <= {"true", "false"} else values
         if np.isnan(values).any():
             raise column.error(int(np.isnan(values).argmax()), "is not a number")
@@ -125,6 +131,16 @@ class _Reader:
         if not values.any():
             raise DataError(f"column {column.name!r}: every --weight is 0")
         return values
+
+    def _point_out_rare_label(self, column: Column, labels: np.ndarray) -> None:
+        counts = Counter(labels.tolist())
+        label = min(counts, key=counts.__getitem__)
+        if counts[label] <= _RARE_ROWS and counts[label] * _RARE_RATIO <= max(counts.values()):
+            self.warnings.append(
+                f"column {column.name!r}: the label {label!r} is in only {counts[label]} of the "
+                f"rows (the first is row {column.rows[(labels == label).argmax()]}) and becomes a "
+                f"class; if it is a slip, mend it or declare it with --missing {label!r}"
+            )
 
     def _column(self, position: int) -> Column:
         cells = pa.concat_arrays([block.columns[position] for block in self._blocks])

@@ -120,6 +120,19 @@ def test_targets(tmp_path: Path, cells: list[str], kind: type, values: list[Any]
     assert table.warnings == ["2 of 4 rows have no 'y' and are left out (the first is row 2)"]
 
 
+def test_a_stray_label_is_pointed_out_and_can_be_left_out(tmp_path: Path) -> None:
+    path = save(tmp_path, y=["repaid"] * 30 + ["default"] * 9 + ["repaid."], age=[20, 30] * 20)
+    (warning,) = read_training_table(path, NO_OPTIONS, target="y").warnings
+    assert "'repaid.' is in only 1 of the rows (the first is row 41)" in warning
+    mended = read_training_table(path, ReadOptions(missing=("repaid.",)), target="y")
+    assert set(mended.target) == {"repaid", "default"}
+
+
+def test_accents_have_one_form_however_they_were_saved(tmp_path: Path) -> None:
+    table = read_training_table(save(tmp_path, town=["Ko\u0308ln", "Bonn"]), NO_OPTIONS, target="y")
+    assert table.columns["town"].tolist() == ["K\u00f6ln", "Bonn"]
+
+
 def test_a_question_mark_in_a_numeric_target_is_a_gap(tmp_path: Path) -> None:
     table = read_training_table(save(tmp_path, y=[0, "?", 1]), NO_OPTIONS, target="y")
     assert table.target.tolist() == [0, 1]
