@@ -9,9 +9,9 @@ from threading import Event
 from typing import NamedTuple
 
 from benchmarks.drills_server import applicant, require, wait_until
+from loe_serve import Client, ServiceError
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.verification import Verification
-from loe_serve.service.client import Client, ServiceError
 
 CALLERS = 8
 _MOST_CALLS_EACH = 100_000

@@ -15,9 +15,12 @@ from loe_serve.errors import (
 if TYPE_CHECKING:
     from loe_serve.lending.advisor import Advisor
     from loe_serve.model.model import Model, load
-    from loe_serve.service.client import Application, Client, ServiceError
+    from loe_serve.service.client import Application, Client
+    from loe_serve.service.refusals import ServiceError
     from loe_serve.train.league_estimators import LoEClassifier, LoERegressor
     from loe_serve.train.rule_estimators import RuleLoEClassifier, RuleLoERegressor
+
+__version__ = "0.1.0"
 
 __all__ = [
     "Advisor",
@@ -35,6 +38,7 @@ __all__ = [
     "RuleLoERegressor",
     "ServiceError",
     "UnseenValueWarning",
+    "__version__",
     "load",
 ]
 
@@ -48,7 +52,7 @@ _HOMES = {
     "Model": "model.model",
     "RuleLoEClassifier": "train.rule_estimators",
     "RuleLoERegressor": "train.rule_estimators",
-    "ServiceError": "service.client",
+    "ServiceError": "service.refusals",
     "load": "model.model",
 }
 

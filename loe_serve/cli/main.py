@@ -4,9 +4,11 @@ import io
 import os
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
+from loe_serve import __version__
 from loe_serve.cli import (
     audit,
     demo,
@@ -50,6 +52,22 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(audit.app, name="audit")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"loe-serve {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

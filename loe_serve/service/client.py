@@ -19,8 +19,6 @@ from loe_serve.service.refusals import RECORD_ID_KEY, ServiceError
 from loe_serve.v1 import decision_pb2 as pb
 from loe_serve.v1.decision_pb2_grpc import DecisionServiceStub
 
-__all__ = ["Application", "Client", "ServiceError"]
-
 _File = str | os.PathLike[str]
 
 

@@ -116,7 +116,7 @@ class LeagueEstimator(Estimator):
         revised.model_ = in_table_order(model, revised._columns)
         return revised
 
-    def train_on(self, sample: Sample, seed: int) -> TrainedLeague:
+    def _train_on(self, sample: Sample, seed: int) -> TrainedLeague:
         """Trains by these settings on a sample that another estimator has read."""
         self._check_parameters()
         return self._train(sample, self._seats(), self._plan(sample), seed, self.n_restarts)
@@ -124,7 +124,7 @@ class LeagueEstimator(Estimator):
     def _learn(self, sample: Sample, seed: int, training: Training) -> Model:
         if self._config.approve_up_to is not None or any(f.direction for f in sample.features):
             raise DataError("a league takes no cut-offs and no directions of risk; a rule set does")
-        return self._keep(self.train_on(sample, seed), sample, seed, training)
+        return self._keep(self._train_on(sample, seed), sample, seed, training)
 
     def _train(
         self, sample: Sample, seats: Sequence[Seat], plan: Plan, seed: int, restarts: int

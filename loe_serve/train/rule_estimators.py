@@ -106,7 +106,7 @@ class RuleEstimator(Estimator):
             raise DataError(f"league takes a {kind.__name__}, got {type(estimator).__name__}")
         if not frozen:
             some = sample.at_most(_SEEDING_ROWS, np.random.default_rng(seed))
-            return estimator.train_on(some if self.refine else sample, seed).league
+            return estimator._train_on(some if self.refine else sample, seed).league
         model = estimator.model_
         same_data = model.training.data_fingerprint == training.data_fingerprint
         if not same_data or any(f.listed != model.by_name[f.name].listed for f in sample.features):

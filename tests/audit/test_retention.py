@@ -3,10 +3,9 @@ import random
 
 import pytest
 
-from loe_serve import AuditError
+from loe_serve import AuditError, ServiceError
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.writer import Writer
-from loe_serve.service.client import ServiceError
 from tests.audit.support import audit, edit, entry, listed, records, summary
 from tests.service.support import APPLICANT, running, small_model
 

@@ -18,8 +18,8 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 from prometheus_client.parser import text_string_to_metric_families
 
+from loe_serve import Client, ServiceError
 from loe_serve.audit.locations import open_store
-from loe_serve.service.client import Client, ServiceError
 from loe_serve.service.server import Server, serving
 from loe_serve.service.settings import Settings
 from tests.cases import model_from_case

@@ -7,12 +7,11 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 
-from loe_serve import DataError, LoEClassifier, LoERegressor, RuleLoERegressor
+from loe_serve import Client, DataError, LoEClassifier, LoERegressor, RuleLoERegressor, ServiceError
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.records import value_json
 from loe_serve.audit.replay import Replay
 from loe_serve.service.archive import Archive
-from loe_serve.service.client import Client, ServiceError
 from loe_serve.v1.decision_pb2 import MATCH_FULL, MATCH_PARTIAL, MATCH_UNSPECIFIED
 from tests.cases import model_from_case
 from tests.service.support import APPLICANT, clause, rule, rule_set, running, small_model

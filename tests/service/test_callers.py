@@ -11,8 +11,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from loe_serve import DataError
-from loe_serve.service.client import Client
+from loe_serve import Client, DataError
 from tests.service.support import APPLICANT, free_port, is_serving, refusal, running, small_model
 
 

@@ -5,9 +5,8 @@ from threading import Event
 
 import pytest
 
-from loe_serve import ModelError
+from loe_serve import Client, ModelError
 from loe_serve.audit.locations import open_store
-from loe_serve.service.client import Client
 from tests.service.support import (
     APPLICANT,
     constant_model,

@@ -13,9 +13,9 @@ from threading import Semaphore
 
 import pytest
 
+from loe_serve import Client, ServiceError
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.verification import Verification
-from loe_serve.service.client import Client, ServiceError
 from loe_serve.service.probe import is_ready
 from tests.service.support import (
     APPLICANT,

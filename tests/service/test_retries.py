@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from loe_serve.service.client import Application, ServiceError
+from loe_serve import Application, ServiceError
 from tests.service.support import APPLICANT, clause, rule, rule_set, running, small_model
 
 

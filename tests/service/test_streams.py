@@ -4,8 +4,7 @@ from itertools import repeat
 import grpc
 import pytest
 
-from loe_serve import DataError
-from loe_serve.service.client import Application, Client, ServiceError
+from loe_serve import Application, Client, DataError, ServiceError
 from loe_serve.service.stream import READ_AHEAD_MESSAGES
 from loe_serve.v1.decision_pb2 import DecideStreamResponse
 from tests.service.support import (
