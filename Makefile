@@ -3,7 +3,7 @@ BIN := .venv/bin
 PROTOC_BIN := .venv-protoc/bin
 PROTO_OUT ?= .
 
-.PHONY: demo test lint proto proto-drift install
+.PHONY: demo test lint proto proto-drift wheel-check install
 
 demo: install
 	$(BIN)/loe demo
@@ -29,6 +29,13 @@ proto: .venv-protoc/installed
 proto-drift:
 	out=$$(mktemp -d) && trap 'rm -r "$$out"' EXIT && $(MAKE) -s proto PROTO_OUT="$$out" && \
 		diff -r -x __init__.py -x __pycache__ "$$out/loe_serve/v1" loe_serve/v1
+
+# Outside the checkout and without the development packages, so that nothing but the wheel is found.
+wheel-check:
+	out=$$(mktemp -d) && trap 'rm -r "$$out"' EXIT && $(PYTHON) -m venv "$$out/env" && \
+		"$$out/env/bin/pip" wheel --quiet --no-deps --wheel-dir "$$out" . && \
+		"$$out/env/bin/pip" install --quiet --no-compile -c constraints.txt "$$out"/*.whl && \
+		cd "$$out" && PATH="$$out/env/bin:$$PATH" sh "$(CURDIR)/.ci/try-install"
 
 install: .venv/installed
 
