@@ -1,19 +1,22 @@
 """The reasons for an action, and what would change it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from loe_serve.errors import ModelError
 from loe_serve.lending.boxes import CutShortError
 from loe_serve.lending.fixes import FixFinder
 from loe_serve.model.decisions import Decision
+from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
-from loe_serve.model.policy import Action
+from loe_serve.model.policy import Action, KnockOut
 from loe_serve.model.values import Value, number_text
 
 DEFAULT_OPTIONS = 3
+_MOST_KEPT_WORDINGS = 4_096
 
 
 class Reason(NamedTuple):
@@ -35,6 +38,9 @@ class Reasons(NamedTuple):
     basis: ReasonBasis | None
 
 
+_NONE = Reasons((), None)
+
+
 @dataclass(frozen=True)
 class RecourseOption:
     changes: dict[str, Value]
@@ -54,24 +60,27 @@ class Advisor:
         self._model, self._gate = model, model.gate
         self._finder = FixFinder(model)
         self._policies = {f.name: self._gate.policy.of(f.name) for f in model.required}
+        self._plain = {name: own.reason or _spaced(name) for name, own in self._policies.items()}
+        self._listed = {feature.name: self._listed_wording(feature) for feature in model.required}
+        self._kept_wording = lru_cache(_MOST_KEPT_WORDINGS)(self._worded)
 
     def reasons(self, decision: Decision) -> Reasons:
         """Knock-outs, then the features of every minimal fix. `decision` is from `Model.decide`."""
         if decision.action is Action.APPROVE:
-            return Reasons((), None)
-        names, basis = self._blamed(decision)
-        reasons: dict[tuple[str, str], tuple[str, ...]] = {}
-        explained: set[str] = set()
-        for rule in self._gate.knocked_out(decision.row, decision.invalid):
-            tested = [clause.feature for clause in rule.clauses]
-            key = rule.reason_code, rule.reason
-            reasons[key] = tuple(dict.fromkeys((*reasons.get(key, ()), *tested)))
-            explained.update(tested)
-        for name in names:
-            if name not in explained:
-                key = self._wording(name, decision)
-                reasons[key] = (*reasons.get(key, ()), name)
-        return Reasons(tuple([Reason(*key, features) for key, features in reasons.items()]), basis)
+            return _NONE
+        row, gate = decision.row, self._gate
+        try:
+            names = self._finder.features(row)
+            basis = ReasonBasis.FIXES if names else ReasonBasis.NO_FIX
+        except CutShortError:
+            names, basis = (), ReasonBasis.CUT_SHORT
+        names = names or self._fired_features(decision)
+        listed = self._listed
+        texts = [listed[name].get(row[name]) for name in names]
+        if decision.invalid or decision.unseen:
+            texts = [text or _doubt(n, decision) for n, text in zip(names, texts, strict=True)]
+        knock_outs = gate.knocked_out(row, decision.invalid) if gate.policy.knock_outs else ()
+        return self._kept_wording(tuple(knock_outs), names, tuple(texts), basis)
 
     def recourse(self, decision: Decision, max_options: int = DEFAULT_OPTIONS) -> Recourse:
         """The fewest and nearest changes to changeable features that would be approved."""
@@ -91,32 +100,48 @@ class Advisor:
             raise ModelError("a change that the search found was not approved by the policy")
         return RecourseOption(changes, after.rule.id)
 
-    def _blamed(self, decision: Decision) -> tuple[Iterable[str], ReasonBasis]:
-        try:
-            fixes, basis = self._finder.find(decision.row), ReasonBasis.NO_FIX
-        except CutShortError:
-            fixes, basis = [], ReasonBasis.CUT_SHORT
-        if not fixes:
-            assert decision.rule
-            return [clause.feature for clause in decision.rule.clauses], basis
-        best: dict[str, tuple[int, float, str]] = {}
-        for size, distance, changes in fixes:
-            for name in changes:
-                if name not in best or (size, distance, name) < best[name]:
-                    best[name] = size, distance, name
-        return [name for _, _, name in sorted(best.values())], ReasonBasis.FIXES
+    def _fired_features(self, decision: Decision) -> tuple[str, ...]:
+        assert decision.rule
+        return tuple(clause.feature for clause in decision.rule.clauses)
 
-    def _wording(self, name: str, decision: Decision) -> tuple[str, str]:
+    def _listed_wording(self, feature: Feature) -> dict[Value, str]:
         """Wording such as "income is too low" would be untrue of a value that is not a quantity."""
-        own, value, plain = self._policies[name], decision.row[name], name.replace("_", " ")
-        text = own.reason or plain
-        if value is None:
-            text = own.reason_if_missing or f"{plain} is missing"
-        elif name in decision.invalid:
-            text = f"{plain} is outside its valid range"
-        elif isinstance(value, float) and value in self._model.by_name[name].special_values:
-            meanings: Mapping[float, str] = {item.code: item.text for item in own.meanings}
-            text = meanings.get(value) or f"{plain} has the code {number_text(value)}"
-        elif name in decision.unseen:
-            text = f"{plain} has a value that the model does not know"
-        return own.reason_code or name, text
+        own, plain = self._policies[feature.name], _spaced(feature.name)
+        meanings = {item.code: item.text for item in own.meanings}
+        texts: dict[Value, str] = {None: own.reason_if_missing or f"{plain} is missing"}
+        for code in feature.special_values:
+            texts[code] = meanings.get(code) or f"{plain} has the code {number_text(code)}"
+        return texts
+
+    def _worded(
+        self,
+        knock_outs: Iterable[KnockOut],
+        names: Iterable[str],
+        texts: Iterable[str | None],
+        basis: ReasonBasis,
+    ) -> Reasons:
+        """A text of None stands for the feature's usual wording."""
+        reasons: dict[tuple[str, str], tuple[str, ...]] = {}
+        explained: set[str] = set()
+        for rule in knock_outs:
+            tested = [clause.feature for clause in rule.clauses]
+            key = rule.reason_code, rule.reason
+            reasons[key] = tuple(dict.fromkeys((*reasons.get(key, ()), *tested)))
+            explained.update(tested)
+        for name, text in zip(names, texts, strict=True):
+            if name not in explained:
+                key = self._policies[name].reason_code or name, text or self._plain[name]
+                reasons[key] = (*reasons.get(key, ()), name)
+        return Reasons(tuple([Reason(*key, features) for key, features in reasons.items()]), basis)
+
+
+def _doubt(name: str, decision: Decision) -> str | None:
+    if name in decision.invalid:
+        return f"{_spaced(name)} is outside its valid range"
+    if name in decision.unseen:
+        return f"{_spaced(name)} has a value that the model does not know"
+    return None
+
+
+def _spaced(name: str) -> str:
+    return name.replace("_", " ")

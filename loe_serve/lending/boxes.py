@@ -39,10 +39,10 @@ class Axis:
 
     def __init__(self, feature: Feature, thresholds: Iterable[float], first_bit: int) -> None:
         self.feature = feature
-        self._thresholds = sorted(set(thresholds))
+        self.thresholds = sorted(set(thresholds))
         self.cells: list[Cell] = []
         low = -math.inf
-        for high in (*self._thresholds, math.inf) if feature.is_number else ():
+        for high in (*self.thresholds, math.inf) if feature.is_number else ():
             seen = tuple(mark for mark in feature.profile.marks if low < mark <= high)
             inside = seen[len(seen) // 2] if seen else self._ordinary_between(low, high)
             self.cells.append(Cell(1 << (first_bit + len(self.cells)), inside, True, seen))
@@ -54,15 +54,10 @@ class Axis:
             self.cells.append(Cell(1 << (first_bit + len(self.cells)), value))
         self.bits = self.where(lambda _: True)
 
-    def position(self, value: Value) -> int:
-        position = self._positions.get(value)
-        if position is not None:
-            return position
-        return (
-            bisect_left(self._thresholds, value)
-            if isinstance(value, float)
-            else len(self.cells) - 1
-        )
+    def cell(self, value: Value) -> Cell:
+        if value in self._positions:
+            return self.cells[self._positions[value]]
+        return self.cells[bisect_left(self.thresholds, value) if isinstance(value, float) else -1]
 
     def where(self, test: Callable[[Cell], bool]) -> int:
         return sum(cell.bit for cell in self.cells if test(cell))

@@ -5,20 +5,26 @@ So the minimal fixes are the minimal such sets, however the boxes were cut. Sets
 bits of an integer, which handles all of them in a few operations for each feature.
 """
 
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby
+from math import inf
+from operator import getitem, itemgetter
 from typing import NamedTuple
 
 from loe_serve.lending.approval import approved_boxes
-from loe_serve.lending.boxes import Axis, Cell, CutShortError, Space
+from loe_serve.lending.boxes import CutShortError, Space
+from loe_serve.lending.moves import Moves, Reach
 from loe_serve.model.model import Model
 from loe_serve.model.values import Row, Value
 
 MAX_FIXES = 2_000
-# Where the start is not an ordinary number, a move has no length, and counts as the longest.
-_WHOLE_RANGE = 100.0
+_MOST_KEPT_SEARCHES = 8_192
+# One search names each box once at most, so this bounds what the kept ones hold.
+_MOST_KEPT_BOXES = 200_000
+
+_Route = tuple[tuple[int, int], ...]
+"""The way into one box: the position of each feature to change, and the box's cells of it."""
 
 
 class Fix(NamedTuple):
@@ -28,64 +34,12 @@ class Fix(NamedTuple):
     changes: dict[str, Value]
 
 
-class _Start(NamedTuple):
-    """How the boxes look from one cell of one feature."""
+class _Found(NamedTuple):
+    """A minimal fix, before it is measured."""
 
-    outside: int
-    out_of_reach: int
-    targets: dict[int, tuple[tuple[float, Value], ...]]
-    """By a box's cells of the feature: the nearest value on each side, with its percentile."""
-    has_length: bool
-
-
-class _Moves:
-    """Where one feature may go: to ordinary values that were seen, in any declared direction."""
-
-    def __init__(self, axis: Axis, boxes: list[int], valid: int) -> None:
-        self.name, self.axis, self._valid = axis.feature.name, axis, valid
-        self._boxes_by_cells: dict[int, int] = defaultdict(int)
-        self.cells_of = [box & axis.bits for box in boxes]
-        for number, cells in enumerate(self.cells_of):
-            self._boxes_by_cells[cells] |= 1 << number
-        seen = axis.feature.profile
-        self._marks = seen.marks
-        self._percentiles = [
-            0.0,
-            *(100 * rows / seen.rows_at_most[-1] for rows in seen.rows_at_most),
-        ]
-        self._rows = dict(zip(axis.feature.listed, seen.listed_rows, strict=True))
-        self.start = lru_cache(None)(self._start)
-
-    def percentile(self, value: float) -> float:
-        return self._percentiles[bisect_right(self._marks, value)]
-
-    def _start(self, position: int) -> _Start:
-        own = self.axis.cells[position]
-        has_length = own.is_range and bool(own.bit & self._valid)
-        outside, out_of_reach, targets = 0, 0, {}
-        for cells, boxes in self._boxes_by_cells.items():
-            if not own.bit & cells:
-                outside |= boxes
-                inside = [cell for cell in self.axis.cells if cell.bit & cells]
-                values = self._nearest(own, inside) if has_length else self._usual(inside)
-                targets[cells] = tuple(
-                    (self.percentile(v) if isinstance(v, float) else 0.0, v) for v in values
-                )
-                out_of_reach |= 0 if values else boxes
-        return _Start(outside, out_of_reach, targets, has_length)
-
-    def _nearest(self, own: Cell, inside: list[Cell]) -> list[Value]:
-        direction = self.axis.feature.direction
-        lower = [cell.seen[-1] for cell in inside if cell.seen and cell.bit < own.bit]
-        higher = [cell.seen[0] for cell in inside if cell.seen and cell.bit > own.bit]
-        return [*(lower[-1:] if direction >= 0 else ()), *(higher[:1] if direction <= 0 else ())]
-
-    def _usual(self, inside: list[Cell]) -> list[Value]:
-        if self.axis.feature.is_number:
-            marks = [mark for cell in inside for mark in cell.seen]
-            return [min(marks, key=lambda mark: abs(self.percentile(mark) - 50))] if marks else []
-        seen = [cell.value for cell in inside if cell.value and self._rows[cell.value]]
-        return [max(seen, key=self._rows.__getitem__)] if seen else []
+    size: int
+    names: tuple[str, ...]
+    routes: tuple[_Route, ...]
 
 
 class FixFinder:
@@ -97,7 +51,12 @@ class FixFinder:
             self._boxes = (1 << len(boxes)) - 1
         except CutShortError:
             boxes, self._boxes = [], None
-        self._moves = [_Moves(axis, boxes, space.valid) for axis in space.axes.values()]
+        self._names = list(space.axes)
+        self._moves = [Moves(axis, boxes, space.valid) for axis in space.axes.values()]
+        kept = min(_MOST_KEPT_SEARCHES, _MOST_KEPT_BOXES // (len(boxes) + 1))
+        # Applicants who lie outside the same boxes have the same fixes, at other distances.
+        self._kept_order = lru_cache(kept)(self._order)
+        self._kept_fix = lru_cache(kept)(self._fix)
 
     @property
     def is_complete(self) -> bool:
@@ -106,63 +65,109 @@ class FixFinder:
 
     def find(self, row: Row, movable: Collection[str] | None = None) -> list[Fix]:
         """Every minimal fix at its shortest distance, smallest first. May raise CutShortError."""
+        starts = [moves[row[moves.name]] for moves in self._moves]
+        reaches = [
+            reach if movable is None or name in movable else Reach(reach.outside, reach.outside)
+            for name, (reach, _, _) in zip(self._names, starts, strict=True)
+        ]
+        lengths, fixes = [start.lengths for start in starts], []
+        for size, _, routes in self._search(reaches):
+            distance, route = _shortest(routes, lengths)
+            changes = {self._names[at]: starts[at].targets[cells] for at, cells in route}
+            fixes.append(Fix(size, distance, changes))
+        return fixes
+
+    def features(self, row: Row) -> tuple[str, ...]:
+        """Those of `find`, by the size and distance of their best fix, and then by name.
+
+        Every served decline pays for this, so it measures only the fixes that the order hangs on.
+        """
+        starts = map(getitem, self._moves, map(row.__getitem__, self._names))
+        reaches, lengths, _ = zip(*starts, strict=True)
+        ordered, unsettled = self._kept_order(reaches)
+        if not unsettled:
+            return ordered
+        ranked = []
+        for size, names, routes in unsettled:
+            distance = _shortest(routes, lengths)[0] if routes else 0.0
+            for name in names:
+                ranked.append((size, distance, name))
+        ranked.sort()
+        return (*ordered, *dict.fromkeys(map(itemgetter(2), ranked)))
+
+    def _order(self, reaches: Sequence[Reach]) -> tuple[tuple[str, ...], tuple[_Found, ...]]:
+        """The features that lead at any distance, then the fixes that bring in the others."""
+        ordered: list[str] = []
+        unsettled: list[_Found] = []
+        named: set[str] = set()
+        for size, fixes in groupby(self._search(reaches), itemgetter(0)):
+            rivals = [
+                _Found(size, names, fix.routes)
+                for fix in fixes
+                if (names := tuple([name for name in fix.names if name not in named]))
+            ]
+            for fix in rivals:
+                named.update(fix.names)
+            if any(fix.names != rivals[0].names for fix in rivals):
+                unsettled += rivals
+            elif rivals and unsettled:
+                unsettled.append(_Found(size, rivals[0].names, ()))
+            elif rivals:
+                ordered += sorted(rivals[0].names)
+        return tuple(ordered), tuple(unsettled)
+
+    def _search(self, reaches: Sequence[Reach]) -> list[_Found]:
         if self._boxes is None:
             raise CutShortError
-        left, features = self._boxes, []
-        for moves in self._moves:
-            value = row[moves.name]
-            start = moves.start(moves.axis.position(value))
-            if not start.outside & left:
-                continue
-            if movable is None or moves.name in movable:
-                left &= ~start.out_of_reach
-                place = moves.percentile(value) if start.has_length else None  # type: ignore[arg-type]
-                features.append((start.outside, moves, start.targets, place))
-            else:
-                left &= ~start.outside
+        left = self._boxes
+        for reach in reaches:
+            left &= ~reach.out_of_reach
+        features = [(at, own.outside) for at, own in enumerate(reaches) if own.outside & left]
         # After the loop, `beyond[k]` holds the boxes that need more than k of the features changed.
         beyond = [0] * (len(features) + 1)
-        for feature in features:
-            carry, k = feature[0] & left, 0
+        for _, outside in features:
+            carry, k = outside & left, 0
             while carry:
                 beyond[k], carry = beyond[k] | carry, beyond[k] & carry
                 k += 1
-        fixes: list[Fix] = []
-        for size, larger in enumerate(beyond):
+        fixes: list[_Found] = []
+        for larger in beyond:
             while smallest := left & ~larger:
                 box = smallest & -smallest
                 needed, covered = [], left
-                for feature in features:
-                    if feature[0] & box:
-                        needed.append(feature)
-                        covered &= feature[0]
+                for at, outside in features:
+                    if outside & box:
+                        needed.append(at)
+                        covered &= outside
                 left &= ~covered
-                fixes.append(_shortest(size, needed, covered & smallest))
+                fixes.append(self._kept_fix(tuple(needed), covered & smallest))
                 if len(fixes) > MAX_FIXES:
                     raise CutShortError
         return fixes
 
+    def _fix(self, needed: tuple[int, ...], boxes: int) -> _Found:
+        routes = dict.fromkeys(
+            tuple((at, self._moves[at].cells_of[number]) for at in needed)
+            for number in _members(boxes)
+        )
+        return _Found(len(needed), tuple(self._names[at] for at in needed), tuple(routes))
 
-_Needed = tuple[int, _Moves, dict[int, tuple[tuple[float, Value], ...]], float | None]
 
-
-def _shortest(size: int, needed: list[_Needed], boxes: int) -> Fix:
-    """The nearest of the boxes that all need the same features changed."""
-    best: tuple[float, dict[str, Value]] = (float("inf"), {})
+def _members(boxes: int) -> Iterator[int]:
     while boxes:
         number = boxes.bit_length() - 1
         boxes ^= 1 << number
-        total, changes = 0.0, {}
-        for _, moves, targets, place in needed:
-            options = targets[moves.cells_of[number]]
-            percentile, value = options[0]
-            if place is None:
-                total += _WHOLE_RANGE
-            else:
-                if len(options) > 1 and options[1][0] - place < place - percentile:
-                    percentile, value = options[1]
-                total += abs(percentile - place)
-            changes[moves.name] = value
-        if total < best[0]:
-            best = total, changes
-    return Fix(size, round(best[0], 9), best[1])
+        yield number
+
+
+def _shortest(
+    routes: Sequence[_Route], lengths: Sequence[dict[int, float]]
+) -> tuple[float, _Route]:
+    least, best = inf, routes[0]
+    for route in routes:
+        total = 0.0
+        for at, cells in route:
+            total += lengths[at][cells]
+        if total < least:
+            least, best = total, route
+    return round(least, 9), best

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import pandas as pd
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from loe_serve import Advisor, Model, RuleLoEClassifier
 from loe_serve.lending.fixes import FixFinder
+from loe_serve.model.policy import Policy
 from tests import strategies
 from tests.lending.support import GOOD, UNDER_AGE, lender, models_with_policy
 
@@ -42,6 +44,11 @@ def brute_force_fixes(model, row, movable=None):
     return {fix for fix in fixes if not any(smaller < fix for smaller in fixes)}
 
 
+def in_order(fixes):
+    ranked = sorted((fix.size, fix.distance, name) for fix in fixes for name in fix.changes)
+    return tuple(dict.fromkeys(name for _, _, name in ranked))
+
+
 @settings(max_examples=250)
 @given(models_with_policy(), st.lists(strategies.rows, min_size=3, max_size=3))
 def test_the_search_agrees_with_brute_force(model, rows):
@@ -57,12 +64,23 @@ def test_the_search_agrees_with_brute_force(model, rows):
         assert sorted(sorted(fix.changes) for fix in finder.find(row)) == sorted(
             map(sorted, expected)
         )
+        assert finder.features(decision.row) == in_order(finder.find(decision.row))
         reasons, basis = advisor.reasons(decision)
         assert reasons
         assert basis == ("fixes" if expected else "no_fix")
         assert set().union(*expected) <= {name for reason in reasons for name in reason.features}
         options = advisor.recourse(decision, 99).options
         assert {frozenset(o.changes) for o in options} == brute_force_fixes(model, row, changeable)
+
+
+def test_earlier_applicants_leave_no_mark_on_later_reasons(loan_model, loan_book):
+    target = replace(loan_model.target, bad_class=0)
+    model = replace(loan_model, target=target, policy=Policy(0.06, 0.3))
+    used, rows = FixFinder(model), [model.decide(r).row for r in loan_book.to_dict("records")]
+    orders = [used.features(row) for row in rows]
+    assert len(set(orders)) > 10
+    assert orders == [in_order(used.find(row)) for row in rows]
+    assert orders[-20:] == [FixFinder(model).features(row) for row in rows[-20:]]
 
 
 @given(models_with_policy())
