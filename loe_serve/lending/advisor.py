@@ -74,7 +74,7 @@ class Advisor:
             basis = ReasonBasis.FIXES if names else ReasonBasis.NO_FIX
         except CutShortError:
             names, basis = (), ReasonBasis.CUT_SHORT
-        names = names or self._fired_features(decision)
+        names = names or self._without_search(decision)
         listed = self._listed
         texts = [listed[name].get(row[name]) for name in names]
         if decision.invalid or decision.unseen:
@@ -100,9 +100,16 @@ class Advisor:
             raise ModelError("a change that the search found was not approved by the policy")
         return RecourseOption(changes, after.rule.id)
 
-    def _fired_features(self, decision: Decision) -> tuple[str, ...]:
+    def _without_search(self, decision: Decision) -> tuple[str, ...]:
+        """The fired rule's features, unless it approves: then they did not stand in the way."""
         assert decision.rule
-        return tuple(clause.feature for clause in decision.rule.clauses)
+        policy = self._gate.policy
+        is_doubted = decision.partial and policy.on_partial_match
+        if is_doubted or self._gate.rule_actions[decision.source] is not Action.APPROVE:
+            return tuple(clause.feature for clause in decision.rule.clauses)
+        blank = [name for name in policy.tested if decision.row[name] is None]
+        unseen = decision.unseen if policy.on_unseen_value else ()
+        return tuple(sorted({*decision.invalid, *blank, *unseen}))
 
     def _listed_wording(self, feature: Feature) -> dict[Value, str]:
         """Wording such as "income is too low" would be untrue of a value that is not a quantity."""

@@ -153,6 +153,14 @@ def test_with_no_fix_or_a_cut_search_the_fired_rule_gives_the_reasons(monkeypatc
     assert advisor.recourse(decision).cut_short
 
 
+def test_an_approving_rule_is_never_blamed_for_a_knock_out_that_has_no_fix():
+    too_old = {"when": [{"feature": "age", "above": 45}], "reason": "Too old at maturity"}
+    model = lender(knock_outs=[too_old], features={"age": {"risk": "falls"}})
+    assert Advisor(model).reasons(model.decide(GOOD)).basis == "no_fix"
+    assert told(model) == ["Too old at maturity"]
+    assert told(model, debt=70) == ["Too old at maturity", "debt"]
+
+
 def test_recourse_asks_for_the_nearest_seen_value_of_changeable_features():
     model = lender(features={"income": {"changeable": True}, "debt": {"changeable": True}})
     advisor = Advisor(model)
