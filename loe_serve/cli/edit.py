@@ -1,8 +1,9 @@
 """`loe edit`."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +12,10 @@ from loe_serve.cli.options import DataFile, check_output, reads_a_table
 from loe_serve.cli.policy_flags import ApproveUpTo, BadLabel, ConfigFile, DeclineFrom
 from loe_serve.errors import DataError
 from loe_serve.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from loe_serve.model.model import Model
+    from loe_serve.model.target import Target
 
 Repeated = list[str] | None
 
@@ -43,16 +48,35 @@ def edit(
     reading: ReadOptions,
 ) -> None:
     """Change rules or policy, recount and re-rank on DATA, and write a new model."""
-    from loe_serve.cli.editing import EditJob
+    from loe_serve.cli.scoring import read_labelled
     from loe_serve.files import read_text
-    from loe_serve.lending.rule_forms import RuleForm, RulesForm, parse
+    from loe_serve.lending.amendment import Amendment
+    from loe_serve.lending.config import read_toml
+    from loe_serve.lending.edits import Editor
+    from loe_serve.lending.outline import outline
+    from loe_serve.lending.rule_forms import ModelForm, RuleForm, RulesForm, parse
+    from loe_serve.tables.table import Table
 
     check_output(out, source, data, rules, config)
+    is_json = source.suffix.lower() == ".json"
+    form = parse(ModelForm, read_text(source), str(source)) if is_json else None
+    parent = outline(form, target) if form else _rule_set(source, weight)
+    if form and not config:
+        bad_label = bad_label or form.bad_label
     flags = {"bad_label": bad_label, "approve_up_to": approve_up_to, "decline_from": decline_from}
-    job = EditJob(source, config, flags, data, reading, target, weight)
-    editor = job.editor
+    amendment = Amendment(
+        parent,
+        read_toml(config) if config else None,
+        {name: value for name, value in flags.items() if value is not None},
+        Table(data, reading).names,
+    )
+    outcome = _renamed(parent.target, target)
+    labelled = read_labelled(amendment.features, outcome, data, reading, weight)
+    editor = Editor(parent, amendment.sample(outcome, *labelled))
+    if form:
+        editor.replace_all(form.rules)
     if rules:
-        editor.replace_all(map(job.draft, parse(RulesForm, read_text(rules), str(rules)).rules))
+        editor.replace_all(parse(RulesForm, read_text(rules), str(rules)).rules)
     for identifier in remove_rule or ():
         editor.remove(identifier)
     for entry in threshold or ():
@@ -65,12 +89,29 @@ def edit(
             raise DataError(f"--round-to needs a step above 0, not {step}")
         editor.round_thresholds(feature, float(step))
     for text in add_rule or ():
-        editor.add(job.draft(parse(RuleForm, text, "--add-rule")))
-    model = job.finish(author, note)
+        editor.add(parse(RuleForm, text, "--add-rule"))
+    model = amendment.finish(editor, form.digest if form else parent.digest, author, note)
     model.save(out)
     for change in model.edits[-1].changes:
         print(output.plain(change))
     output.note(f"wrote {out}")
+
+
+def _rule_set(path: Path, weight: str | None) -> "Model":
+    from loe_serve.model.model import load
+
+    model = load(path)
+    if not model.rules:
+        raise DataError(f"{path} is a league; only a rule set can be edited")
+    if not weight and model.target.totals.weights != model.target.totals.rows:
+        raise DataError(f"{path} was counted with sample weights; name their column with --weight")
+    return model
+
+
+def _renamed(target: "Target", column: str | None) -> "Target":
+    if column and target.names[1:]:
+        raise DataError("the model has several targets; name DATA's columns with --rename")
+    return replace(target, names=(column,)) if column else target
 
 
 def _parts(pattern: str, entry: str, usage: str) -> tuple[str, ...]:

@@ -11,19 +11,21 @@ import typer
 from loe_serve import __version__
 from loe_serve.cli import (
     audit,
+    check,
     demo,
     diff,
     edit,
     export,
-    lending,
+    init,
+    interpret,
+    monitor,
     predict,
+    recourse,
     report,
     serve,
     show,
     train,
 )
-from loe_serve.cli.interpret import interpret
-from loe_serve.cli.monitor import monitor
 from loe_serve.cli.output import note, warn
 from loe_serve.errors import LoeError
 
@@ -36,19 +38,19 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    lending.init,
+    init.init,
     train.train,
     show.show,
     predict.predict,
-    lending.recourse,
-    lending.check,
-    interpret,
+    recourse.recourse,
+    check.check,
+    interpret.interpret,
     edit.edit,
     diff.diff,
     report.report,
     export.export,
     serve.serve,
-    monitor,
+    monitor.monitor,
 ):
     app.command()(command)
 app.add_typer(audit.app, name="audit")

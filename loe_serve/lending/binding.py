@@ -13,10 +13,12 @@ from loe_serve.model.model import Model
 from loe_serve.model.target import Target
 
 
-def check_columns(config: PolicyConfig, names: Collection[str]) -> None:
+def check_columns(
+    config: PolicyConfig, names: Collection[str], left_out: Collection[str] = ()
+) -> None:
     """A misspelt name would leave a prohibited column in, so every other name must be a column."""
     tested = [condition.feature for rule in config.knock_outs for condition in rule.when]
-    for name in (*config.features, *tested):
+    for name in (*(name for name in config.features if name not in left_out), *tested):
         if name not in names:
             raise DataError(f"the policy names {name!r}, which is not among the features")
     if clash := set(tested) & set(config.prohibited):
@@ -38,8 +40,10 @@ def declared_feature(feature: Feature, config: PolicyConfig) -> Feature:
     own = config.features.get(feature.name)
     if own is None:
         return feature
-    if not feature.is_number and (own.risk or own.min is not None or own.max is not None):
-        raise DataError(f"{feature.name!r} holds categories, so it takes no risk, min or max")
+    if not feature.is_number and (own.risk or own.special_values or own.has_range):
+        raise DataError(
+            f"{feature.name!r} holds categories, so it takes no risk, special_values, min or max"
+        )
     return replace(feature, direction=own.direction or feature.direction)
 
 
@@ -62,11 +66,22 @@ def with_policy(model: Model, config: PolicyConfig, columns: Columns) -> Model:
         feature = features[condition.feature]
         # Applicants who were always knocked out have no loans, so their category may be new.
         if not feature.is_number and (new := set(condition.one_of) - set(feature.categories)):
-            text = f"a knock-out lists {min(new)!r} for {feature.name!r}, which the data never has"
-            warnings.warn(text, stacklevel=2)
+            for name in sorted(new):
+                _question(name, feature)
             features[feature.name] = with_categories(feature, new)
     bound = replace(model, features=tuple(features.values()), policy=config.to_policy(features))
     return with_marks(bound, columns)
+
+
+def _question(category: str, feature: Feature) -> None:
+    """A knock-out on a misspelt category would never hold."""
+    listing = f"a knock-out lists {category!r} for {feature.name!r}"
+    if not category.strip():
+        raise DataError(f"{listing}, but empty text is missing, which is referred")
+    for known in feature.categories:
+        if known.strip().casefold() == category.strip().casefold():
+            raise DataError(f"{listing}, which the data spells {known!r}")
+    warnings.warn(f"{listing}, which the data never has", stacklevel=3)
 
 
 def with_marks(model: Model, columns: Columns) -> Model:

@@ -1,21 +1,23 @@
 """How two models differ: in what they say, and in what they do to the same applicants."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loe_serve.model.clauses import conjunction_text
+from loe_serve.errors import DataError
+from loe_serve.lending.policy_facts import policy_facts
+from loe_serve.model.columns import Column
 from loe_serve.model.model import Model
-from loe_serve.model.policy import FeaturePolicy
+from loe_serve.model.recounting import outcomes
 from loe_serve.model.rules import Rule
-from loe_serve.model.values import Flags
 
 
 def rule_changes(old: Model, new: Model) -> Iterator[str]:
+    if not old.rules and not new.rules and old.league != new.league:
+        yield "~ the league"
     before, after = (
         {rule.id: (rank, rule) for rank, rule in enumerate(m.rules, 1)} for m in (old, new)
     )
@@ -46,42 +48,40 @@ def _standing(model: Model, rank: int, rule: Rule) -> str:
     return ", ".join(parts)
 
 
-def policy_facts(model: Model) -> dict[str, object]:
-    facts: dict[str, object] = {}
-    if model.target.bad_class is not None:
-        facts["bad_label"] = model.target.classes[model.target.bad_class]
-    for feature in model.features:
-        facts[f"{feature.name}: risk"] = {1: "rises", -1: "falls"}.get(feature.direction)
-        facts[f"{feature.name}: special values"] = list(feature.special_values) or None
-    if policy := model.policy:
-        facts |= {
-            name: getattr(policy, name) for name in ("approve_up_to", "decline_from", "max_reasons")
-        }
-        for name in ("on_partial_match", "on_unseen_value"):
-            facts[name] = (getattr(policy, name) or "follow").lower()
-        facts["prohibited"] = list(policy.prohibited) or None
-        for rule in policy.knock_outs:
-            text = conjunction_text(rule.clauses, model.by_name)
-            facts[f"knock-out {text}"] = f"{rule.reason_code} {rule.reason}"
-        for own in policy.features:
-            for part in fields(FeaturePolicy)[1:]:
-                if (value := getattr(own, part.name)) != part.default:
-                    facts[f"{own.name}: {part.name}"] = value
-    return {name: value for name, value in facts.items() if value is not None}
-
-
-@dataclass
-class Moves:
+class Migration:
     """Rows by their answer under the old model and the new, added up a chunk at a time."""
 
-    rows: Counter[tuple[str, str]] = field(default_factory=Counter)
-    with_outcome: Counter[tuple[str, str]] = field(default_factory=Counter)
-    bad: Counter[tuple[str, str]] = field(default_factory=Counter)
+    def __init__(self, old: Model, new: Model) -> None:
+        if bool(old.target.classes) != bool(new.target.classes):
+            raise DataError("one model predicts classes and the other numbers, so no row compares")
+        self._old, self._new = old, new
+        self.judge = next((m.target for m in (new, old) if m.target.bad_class is not None), None)
+        """The target whose bad label counts."""
+        self.rows: Counter[tuple[str, str]] = Counter()
+        self._with_outcome: Counter[tuple[str, str]] = Counter()
+        self._bad: Counter[tuple[str, str]] = Counter()
 
-    def add(self, old: NDArray[Any], new: NDArray[Any], known: Flags, bad: Flags) -> None:
-        everyone = np.ones(len(old), dtype=bool)
-        for counts, rows in ((self.rows, everyone), (self.with_outcome, known), (self.bad, bad)):
-            counts.update(zip(old[rows].tolist(), new[rows].tolist(), strict=True))
+    def add(self, old_table: Mapping[str, Column], new_table: Mapping[str, Column]) -> None:
+        """The same rows as each model reads them. The outcome is optional."""
+        was, now = self._answers(old_table, new_table)
+        self.rows.update(zip(was.tolist(), now.tolist(), strict=True))
+        if self.judge and (name := self.judge.names[0]) in old_table:
+            known = np.flatnonzero(old_table[name].astype(bool))
+            is_bad = outcomes(self.judge, {name: old_table[name][known]}) == self.judge.bad_class
+            for counts, rows in ((self._with_outcome, known), (self._bad, known[is_bad])):
+                counts.update(zip(was[rows].tolist(), now[rows].tolist(), strict=True))
 
     def bad_rate(self, move: tuple[str, str]) -> float | None:
-        return self.bad[move] / self.with_outcome[move] if self.with_outcome[move] else None
+        return self._bad[move] / self._with_outcome[move] if self._with_outcome[move] else None
+
+    def _answers(self, *tables: Mapping[str, Column]) -> list[NDArray[Any]]:
+        """Actions if both models have them, or else labels, or else how a predicted value moves."""
+        pairs = [(m, m.read(own)) for m, own in zip((self._old, self._new), tables, strict=True)]
+        if self._old.policy and self._new.policy:
+            return [model.actions(columns) for model, columns in pairs]
+        outputs = [(m.target.classes, m.decide_table(columns).outputs) for m, columns in pairs]
+        if self._old.target.classes:
+            return [np.array(classes)[own.argmax(axis=1)] for classes, own in outputs]
+        old, new = (own[:, 0] for _, own in outputs)
+        moved = np.select([new > old, new < old], ["higher", "lower"], "value")
+        return [np.full(len(old), "value"), moved]

@@ -4,13 +4,22 @@ import math
 import os
 import tomllib
 from collections.abc import Mapping
+from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    ValidationError,
+    model_validator,
+)
 
 from loe_serve.errors import DataError
 from loe_serve.files import read_text
-from loe_serve.model.clauses import Clause, Range
+from loe_serve.model.clauses import Clause, Range, merge
 from loe_serve.model.features import Feature
 from loe_serve.model.policy import Action, FeaturePolicy, KnockOut, Meaning, Policy
 from loe_serve.model.values import number_text, text_form
@@ -29,15 +38,19 @@ class _Section(BaseModel):
 
 
 def _coded(given: Any) -> Any:
-    return dict.fromkeys(given, "") if isinstance(given, list) else given
+    if isinstance(given, Mapping):
+        return given
+    if isinstance(given, list | tuple) and all(isinstance(code, Real | str) for code in given):
+        return dict.fromkeys(given, "")
+    raise ValueError('give a list such as [-7, -8], or a table such as { "-7" = "No record" }')
 
 
 class FeatureConfig(_Section):
-    special_values: Annotated[dict[float, str], BeforeValidator(_coded)] = {}
+    special_values: Annotated[dict[FiniteFloat, str], BeforeValidator(_coded)] = {}
     min: Number | None = None
     max: Number | None = None
     risk: Literal["rises", "falls"] | None = None
-    reason_code: str = ""
+    reason_code: Label = ""
     reason: str = ""
     reason_if_missing: str = ""
     changeable: bool = False
@@ -48,6 +61,10 @@ class FeatureConfig(_Section):
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max")
         return self
+
+    @property
+    def has_range(self) -> bool:
+        return self.min is not None or self.max is not None
 
     @property
     def direction(self) -> int:
@@ -84,7 +101,9 @@ class Condition(_Section):
         has_range = self.bounds != (-math.inf, math.inf)
         span = Range.between(*self.bounds) if has_range else None
         if not feature.is_number:
-            return Clause(feature.name, span, categories=tuple(sorted(set(self.one_of))))
+            if span:
+                raise DataError(f"{feature.name!r} holds categories, so a knock-out takes one_of")
+            return Clause(feature.name, categories=tuple(sorted(set(self.one_of))))
         codes = {number_text(code): code for code in feature.special_values}
         if unknown := set(self.one_of) - set(codes):
             raise DataError(
@@ -96,8 +115,18 @@ class Condition(_Section):
 
 class KnockOutConfig(_Section):
     when: Annotated[list[Condition], Field(min_length=1)]
-    reason_code: str = ""
+    reason_code: Label = ""
     reason: Annotated[str, Field(min_length=1)]
+
+    def clauses(self, features: Mapping[str, Feature]) -> tuple[Clause, ...]:
+        clauses = tuple(condition.clause(features[condition.feature]) for condition in self.when)
+        for clause in merge(clauses):
+            if clause.is_empty:
+                raise DataError(
+                    f"a knock-out's conditions on {clause.feature!r} never all hold; "
+                    "for either of two conditions, write two knock-outs"
+                )
+        return clauses
 
 
 class PolicyConfig(_Section):
@@ -118,7 +147,7 @@ class PolicyConfig(_Section):
             if self.approve_up_to > self.decline_from:
                 raise ValueError("approve_up_to is above decline_from")
             return self
-        has_range = any(f.min is not None or f.max is not None for f in self.features.values())
+        has_range = any(own.has_range for own in self.features.values())
         if self.knock_outs or has_range or (self.approve_up_to, self.decline_from) != (None, None):
             raise ValueError("actions need all of bad_label, approve_up_to and decline_from")
         return self
@@ -132,7 +161,7 @@ class PolicyConfig(_Section):
             return None
         knock_outs = (
             KnockOut(
-                tuple(condition.clause(features[condition.feature]) for condition in rule.when),
+                rule.clauses(features),
                 rule.reason_code or f"knock-out-{number}",
                 rule.reason,
             )

@@ -1,12 +1,15 @@
 """Changes to a rule set by hand. The result is a new model that names its parent."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from decimal import ROUND_HALF_UP, Decimal
 
 from loe_serve.errors import DataError
+from loe_serve.lending.rule_forms import RuleForm
 from loe_serve.model.clauses import Clause, Origin, Range, conjunction_text
 from loe_serve.model.counting import Draft, Sample, count_rules
+from loe_serve.model.model import Model
 from loe_serve.model.rules import Basis, Rule, rule_id
 from loe_serve.model.values import number_text
 
@@ -14,9 +17,9 @@ from loe_serve.model.values import number_text
 class Editor:
     """Rules are named by the IDs that they had before the edit."""
 
-    def __init__(self, rules: Iterable[Rule], sample: Sample) -> None:
+    def __init__(self, parent: Model, sample: Sample) -> None:
         self.changes: list[str] = []
-        self._sample = sample
+        self.sample = sample
         self._drafts = {
             rule.id: Draft(
                 rule.clauses,
@@ -24,27 +27,24 @@ class Editor:
                 rule.expert,
                 rule.output if rule.basis is Basis.EXPERT_LEAF else None,
             )
-            for rule in rules
+            for rule in parent.rules
         }
+        self._shown = {rule.id: parent.rule_text(rule) for rule in parent.rules}
 
     def remove(self, identifier: str) -> None:
         self._require(identifier)
         self.changes.append(f"removed {identifier}: {self._text(self._drafts.pop(identifier))}")
 
-    def add(self, draft: Draft) -> None:
-        identifier = self._id(draft)
-        if identifier in self._drafts:
-            raise DataError(f"the model already has the rule {self._text(draft)}")
-        self._drafts[identifier] = draft
-        self.changes.append(f"added {identifier}: {self._text(draft)}")
+    def add(self, form: RuleForm) -> None:
+        self._add(self._draft(form))
 
-    def replace_all(self, drafts: Iterable[Draft]) -> None:
+    def replace_all(self, forms: Iterable[RuleForm]) -> None:
         """A rule that is there already stays as it is, with its provenance."""
-        wanted = {self._id(draft): draft for draft in drafts}
+        wanted = {self._id(draft): draft for draft in map(self._draft, forms)}
         for identifier in [own for own in self._drafts if own not in wanted]:
             self.remove(identifier)
         for identifier in [own for own in wanted if own not in self._drafts]:
-            self.add(wanted[identifier])
+            self._add(wanted[identifier])
 
     def move_threshold(self, feature: str, old: float, new: float, only: str | None) -> None:
         """In every rule that has it, so that neighbouring ranges still meet, or in `only` one."""
@@ -73,7 +73,14 @@ class Editor:
         if not self._drafts:
             raise DataError("the edit leaves no rule")
         distinct = {self._id(draft): draft for draft in self._drafts.values()}
-        return count_rules(list(distinct.values()), self._sample)
+        return count_rules(list(distinct.values()), self.sample)
+
+    def _add(self, draft: Draft) -> None:
+        identifier = self._id(draft)
+        if identifier in self._drafts:
+            raise DataError(f"the model already has the rule {self._text(draft)}")
+        self._drafts[identifier] = draft
+        self.changes.append(f"added {identifier}: {self._text(draft)}")
 
     def _map_thresholds(
         self, feature: str, change: Callable[[float], float], only: str | None
@@ -95,17 +102,24 @@ class Editor:
                 )
         return len(self.changes) > count
 
+    def _draft(self, form: RuleForm) -> Draft:
+        draft = form.draft(self.sample.columns.features, self.sample.target)
+        if form.text and form.text != self._shown.get(self._id(draft), form.text):
+            text = f"only clauses are read, so the text {form.text!r} changes nothing"
+            warnings.warn(text, stacklevel=2)
+        return draft
+
     def _require(self, identifier: str) -> None:
         if identifier not in self._drafts:
             raise DataError(f"there is no rule {identifier}; `loe show` lists the IDs")
 
     def _id(self, draft: Draft) -> str:
-        return rule_id(draft.clauses, draft.label, self._sample.target)
+        return rule_id(draft.clauses, draft.label, self.sample.target)
 
     def _text(self, draft: Draft) -> str:
-        text = conjunction_text(draft.clauses, self._sample.columns.features)
+        text = conjunction_text(draft.clauses, self.sample.columns.features)
         return (
-            text if draft.label is None else f"{text} -> {self._sample.target.classes[draft.label]}"
+            text if draft.label is None else f"{text} -> {self.sample.target.classes[draft.label]}"
         )
 
 

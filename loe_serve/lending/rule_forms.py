@@ -8,10 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from loe_serve.errors import DataError
 from loe_serve.lending.config import Label, Number, fault_text
-from loe_serve.model.clauses import Clause, Origin
+from loe_serve.lending.json_input import parse_json
+from loe_serve.model.clauses import Clause, Origin, merge
 from loe_serve.model.counting import Draft
 from loe_serve.model.features import Feature, Kind, Profile
 from loe_serve.model.target import Target
+from loe_serve.model.values import text_form
 
 Form = TypeVar("Form", bound=BaseModel)
 
@@ -32,12 +34,21 @@ class ClauseForm(BaseModel):
     def clause(self, features: Mapping[str, Feature]) -> Clause:
         if self.feature not in features:
             raise DataError(f"a rule tests {self.feature!r}, which is not among the features")
+        feature = features[self.feature]
         try:
-            clause = Clause.from_json(self.model_dump(), features[self.feature])
+            clause = Clause.from_json(self.model_dump(), feature)
         except ValueError:
             raise DataError(f"a rule lists text for the number {self.feature!r}") from None
-        if not features[self.feature].is_number and clause.range:
+        if not feature.is_number and clause.range:
             raise DataError(f"a rule gives a range for the category {self.feature!r}")
+        if clause.range and clause.range.low >= clause.range.high:
+            raise DataError(f"a rule's range of {self.feature!r} needs `above` below `at_most`")
+        if unknown := [value for value in clause.values if value not in feature.listed]:
+            kind = "special values; use a range" if feature.is_number else "categories"
+            raise DataError(
+                f"a rule lists {text_form(unknown[0])!r} for {self.feature!r}, "
+                f"which is not one of its {kind}"
+            )
         if clause.is_empty:
             raise DataError(f"a clause on {self.feature!r} needs a range, values or missing")
         return replace(clause, origin=Origin.EDITED)
@@ -46,9 +57,13 @@ class ClauseForm(BaseModel):
 class RuleForm(BaseModel):
     clauses: Annotated[list[ClauseForm], Field(min_length=1)]
     label: Label | None = None
+    text: str = ""
+    """Read only to notice an edit that was made here, and not in the clauses."""
 
     def draft(self, features: Mapping[str, Feature], target: Target) -> Draft:
-        clauses = tuple(form.clause(features) for form in self.clauses)
+        clauses = merge(form.clause(features) for form in self.clauses)
+        if empty := [clause.feature for clause in clauses if clause.is_empty]:
+            raise DataError(f"a rule's clauses on {empty[0]!r} never all hold")
         if not target.classes:
             return Draft(clauses, None)
         if self.label not in target.classes:
@@ -65,6 +80,11 @@ class FeatureForm(BaseModel):
     direction: Literal[-1, 0, 1] = 0
 
     def feature(self) -> Feature:
+        if self.categories if self.kind is Kind.NUMBER else self.special_values or self.direction:
+            raise DataError(
+                f"{self.name!r} is a {self.kind}: only a category has categories, "
+                "and only a number has special_values or a direction"
+            )
         codes, names = tuple(sorted(set(self.special_values))), tuple(sorted(set(self.categories)))
         unseen = Profile(listed_rows=(0,) * len(codes + names))
         return Feature(self.name, self.kind, codes, names, unseen, self.direction)
@@ -77,6 +97,7 @@ class RulesForm(BaseModel):
 class ModelForm(RulesForm):
     features: Annotated[list[FeatureForm], Field(min_length=1)]
     digest: str = ""
+    bad_label: Label | None = None
     target: list[str] = []
     class_weights: list[Number] = []
     policy: dict[str, Any] | None = None
@@ -84,6 +105,6 @@ class ModelForm(RulesForm):
 
 def parse(kind: type[Form], text: str, where: str) -> Form:
     try:
-        return kind.model_validate_json(text)
+        return kind.model_validate(parse_json(text, where))
     except ValidationError as error:
         raise DataError(f"{where}: {fault_text(error)}") from None

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 
 from loe_serve.errors import DataError
 from loe_serve.lending.checks import check
-from loe_serve.lending.comparison import policy_facts
+from loe_serve.lending.policy_facts import policy_facts
 from loe_serve.model.clauses import all_hold
 from loe_serve.model.columns import Column
 from loe_serve.model.counting import Sample, fingerprint
@@ -75,7 +75,7 @@ class Evaluation:
             "is_training_data": fingerprint(self._sample) == counted_on,
             "data_fingerprint": model.training.data_fingerprint,
             "settings": {own.name: json.loads(own.json) for own in model.training.settings},
-            "policy": {name: str(value) for name, value in policy_facts(model).items()},
+            "policy": policy_facts(model),
             "edits": [asdict(edit) for edit in model.edits],
         }
 

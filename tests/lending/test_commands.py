@@ -1,13 +1,15 @@
 import io
 import json
 import tomllib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from loe_serve import load
+from loe_serve import LoEClassifier, load
 from tests.commands import loe
+from tests.lending.support import GOOD, lender
 
 CUTS = ["--bad-label", "default", "--approve-up-to", "0.1", "--decline-from", "0.3"]
 
@@ -106,6 +108,15 @@ def test_thresholds_can_be_moved_and_rounded(files, edit):
 HIGH_SCORE = {"label": "repaid", "clauses": [{"feature": "credit_score", "range": {"above": 800}}]}
 
 
+def with_clause(**clause):
+    return json.dumps(HIGH_SCORE | {"clauses": [*HIGH_SCORE["clauses"], clause]})
+
+
+def test_two_clauses_on_a_feature_are_one_range(edit):
+    model = edit("--add-rule", with_clause(feature="credit_score", range={"at_most": 840}))
+    assert "800 < credit_score <= 840" in map(model.rule_text, model.rules)
+
+
 def test_an_added_rule_takes_its_rank_from_the_data(edit, loan_book):
     model = edit("--add-rule", json.dumps(HIGH_SCORE))
     (added,) = (rule for rule in model.rules if model.rule_text(rule) == "credit_score > 800")
@@ -122,6 +133,34 @@ def test_the_json_of_show_can_be_edited_by_hand(files, edit, tmp_path):
     (tmp_path / "r.json").write_text(json.dumps(form))
     changes = edit("--rules", tmp_path / "r.json").edits[0].changes
     assert [change.split()[0] for change in changes] == ["removed", "added", "counted"]
+
+
+def test_an_edit_of_a_rules_text_alone_is_pointed_out(files, tmp_path):
+    form = json.loads(loe("show", files[0], "--json").out)
+    form["rules"][0]["text"] = "credit_score > 1"
+    (tmp_path / "r.json").write_text(json.dumps(form))
+    said = loe("edit", *files, "--rules", tmp_path / "r.json", "--out", tmp_path / "n.loe").err
+    assert said.count("changes nothing") == 1
+
+
+def test_first_cut_offs_keep_the_bad_label_and_the_directions(files, edit, tmp_path):
+    replace(load(files[0]), policy=None).save(tmp_path / "bare.loe")
+    (tmp_path / "bare.json").write_text(loe("show", tmp_path / "bare.loe", "--json").out)
+    for source in ("bare.loe", "bare.json"):
+        model = edit(*CUTS[2:], source=tmp_path / source)
+        assert (model.policy.approve_up_to, model.by_name["credit_score"].direction) == (0.1, -1)
+
+
+def test_a_policy_may_describe_a_column_left_out_but_not_misspell_one(edit, tmp_path):
+    policy = tmp_path / "p.toml"
+    policy.write_text("features.purpos.prohibited = true")
+    assert "names 'purpos'" in edit("--config", policy, *CUTS, expect=1)
+    policy.write_text(
+        'features.job.reason = "Job"\n'
+        'features.debt_ratio = { min = 0, special_values = { "-1" = "No debt" } }'
+    )
+    changes = edit("--config", policy, *CUTS).edits[0].changes
+    assert {"debt_ratio: min: none -> 0", "debt_ratio: wording of -1: none -> No debt"} < {*changes}
 
 
 def test_a_lender_can_bring_existing_rules(loan_book, edit, tmp_path):
@@ -159,7 +198,13 @@ def test_a_policy_file_replaces_the_policy(edit, tmp_path):
         (["--add-rule", json.dumps(HIGH_SCORE | {"label": "default"})], "majority of neither"),
         (["--add-rule", json.dumps(HIGH_SCORE).replace("800", "900")], "matches no row"),
         (["--add-rule", json.dumps(HIGH_SCORE).replace("credit_score", "job")], "'job'"),
-        (["--approve-up-to", "0.9"], "cut-offs are out of order"),
+        (["--approve-up-to", "0.9"], "approve_up_to is above decline_from"),
+        (["--approve-up-to", "10"], "less than or equal to 1"),
+        (["--add-rule", json.dumps(HIGH_SCORE).replace("800", '8, "above": 9')], "'above' twice"),
+        (["--add-rule", json.dumps(HIGH_SCORE).replace("800", '8, "at_most": 7')], "`above` below"),
+        (["--add-rule", with_clause(feature="housing", values=["Own"])], "its categories"),
+        (["--add-rule", with_clause(feature="debt_ratio", values=[30])], "use a range"),
+        (["--add-rule", with_clause(feature="credit_score", range={"at_most": 5})], "never all"),
     ],
 )
 def test_an_invalid_edit_writes_nothing(edit, arguments, message):
@@ -179,3 +224,28 @@ def test_diff_shows_who_moves_and_their_bad_rate(files, edit, tmp_path):
     (added,) = {rule.id for rule in new.rules} - {rule.id for rule in old.rules}
     assert f"+ {added} credit_score > 800" in text
     assert "approve_up_to: 0.1 -> 0.25" in text
+
+
+def test_diff_does_not_count_an_unknown_outcome_as_good(files, tmp_path):
+    (tmp_path / "d.csv").write_text(files[1].read_text().replace("default", "charged off"))
+    result = loe("diff", files[0], files[0], tmp_path / "d.csv", expect=1)
+    assert (result.out, "the label 'charged off'" in result.err) == ("", True)
+
+
+def test_diff_tells_two_leagues_apart(loan_book, tmp_path):
+    frame, paths = loan_book[:200], [tmp_path / "a.loe", tmp_path / "b.loe"]
+    for experts, path in enumerate(paths, start=1):
+        league = LoEClassifier(n_experts=experts, n_rounds=1, random_state=0)
+        league.fit(frame.drop(columns="outcome"), frame["outcome"]).save(path)
+    assert loe("diff", *paths).out == "~ the league\n"
+
+
+def test_recourse_says_what_it_doubts(tmp_path):
+    model, applicant = tmp_path / "m.loe", tmp_path / "a.json"
+    lender(features={"debt": {"risk": "falls"}}).save(model)
+    applicant.write_text(json.dumps(GOOD | {"debt": 45, "loan_purpose": "A"}), "utf-8-sig")
+    result = loe("recourse", model, applicant)
+    assert "'A', which training never saw" in result.err
+    assert "No change would be approved" in result.out
+    assert "'debt' twice" in loe("recourse", model, '{"debt": 1, "debt": 2}', expect=1).err
+    assert "a JSON object" in loe("recourse", model, json.dumps([GOOD]), expect=1).err

@@ -92,6 +92,8 @@ def test_a_prohibited_column_reaches_nothing(loan_book, kind):
         ({"features": {"debt_ratio": {"risk": "rises"}}}, "needs the bad label"),
         (CUTS | {"features": {"job": {"min": 0}}}, "'job' holds categories"),
         (CUTS | {"knock_outs": [UNDER_AGE]}, "'age'"),
+        ({"features": {"debt_ratio": {"special_values": [[-7]]}}}, "give a list such as"),
+        ({"features": {"debt_ratio": {"special_values": [np.nan]}}}, "finite number"),
         (
             CUTS | {"knock_outs": [{"when": [{"feature": "debt_ratio"}], "reason": "x"}]},
             "knock_outs.0.when.0: .*holds for no value",
@@ -103,6 +105,24 @@ def test_a_faulty_policy_names_its_fault(loan_book, policy, message):
         RuleLoEClassifier(policy=policy).fit(
             loan_book.drop(columns="outcome"), loan_book["outcome"]
         )
+
+
+@pytest.mark.parametrize(
+    ("when", "message"),
+    [
+        ([{"feature": "loan_purpose", "one_of": ["A"]}], "the data spells 'a'"),
+        ([{"feature": "loan_purpose", "one_of": [""]}], "empty text is missing"),
+        ([{"feature": "loan_purpose", "above": 1}], "takes one_of"),
+        ([{"feature": "age", "below": 18}, {"feature": "age", "above": 75}], "two knock-outs"),
+    ],
+)
+def test_a_knock_out_that_could_never_hold_is_refused(when, message):
+    with pytest.raises(DataError, match=message):
+        lender(knock_outs=[{"when": when, "reason": "Out"}])
+
+
+def test_a_reason_code_may_be_a_number():
+    assert lender(features={"debt": {"reason_code": 12}}).policy.of("debt").reason_code == "12"
 
 
 def test_a_league_takes_no_cut_offs(loan_book):

@@ -1,0 +1,36 @@
+"""A model's policy as named lines of text, in the words of the policy file."""
+
+from loe_serve.model.clauses import conjunction_text
+from loe_serve.model.model import Model
+from loe_serve.model.policy import FeaturePolicy
+from loe_serve.model.values import text_form
+
+
+def policy_facts(model: Model) -> dict[str, str]:
+    facts: dict[str, object] = {}
+    if model.target.bad_class is not None:
+        facts["bad_label"] = model.target.classes[model.target.bad_class]
+    if policy := model.policy:
+        for name in ("approve_up_to", "decline_from", "max_reasons"):
+            facts[name] = getattr(policy, name)
+        for name in ("on_partial_match", "on_unseen_value"):
+            facts[name] = (getattr(policy, name) or "follow").lower()
+        facts["prohibited"] = ", ".join(policy.prohibited)
+        for rule in policy.knock_outs:
+            text = conjunction_text(rule.clauses, model.by_name)
+            facts[f"knock-out {text}"] = f"{rule.reason} [{rule.reason_code}]"
+    for feature in model.features:
+        own = policy.of(feature.name) if policy else FeaturePolicy(feature.name)
+        parts = {
+            "risk": {1: "rises", -1: "falls"}.get(feature.direction),
+            "special_values": ", ".join(str(text_form(c)) for c in feature.special_values),
+            **{f"wording of {text_form(item.code)}": item.text for item in own.meanings},
+            "min": own.minimum,
+            "max": own.maximum,
+            "reason_code": own.reason_code,
+            "reason": own.reason,
+            "reason_if_missing": own.reason_if_missing,
+            "changeable": own.changeable or None,
+        }
+        facts |= {f"{feature.name}: {key}": value for key, value in parts.items()}
+    return {name: shown for name, value in facts.items() if (shown := text_form(value))}
