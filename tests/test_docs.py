@@ -1,12 +1,22 @@
-"""The manual's examples, run as a reader would run them."""
+"""The manual's examples, run as a reader would run them, and its links."""
 
+import json
 import os
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
+import pytest
+
 from tests.conftest import ROOT
+from tests.service.support import running_from
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+ADDRESS = "127.0.0.1:50051"
 
 
 def blocks(page, language):
@@ -24,19 +34,105 @@ def run(command, folder):
     return done.stdout
 
 
-def test_the_tutorial_ends_in_a_decline_with_reasons_and_recourse(tmp_path):
-    printed = run(["bash", "-ec", blocks("tutorial.md", "sh")], tmp_path).splitlines()
+def shell(script, folder):
+    return run(["bash", "-ec", script], folder)
+
+
+def without_grpcurl(script, address):
+    """buf, which is pinned with the other tools, makes the same JSON call by reflection."""
+    return re.sub(
+        rf"grpcurl -plaintext (-d '[^']*')[\s\\]+{ADDRESS} ",
+        rf"buf curl --protocol grpc --http2-prior-knowledge \1 http://{address}/",
+        script,
+    )
+
+
+@pytest.fixture(scope="module")
+def tutorial(tmp_path_factory):
+    """The folder of a reader who has followed the tutorial, and what it printed."""
+    folder = tmp_path_factory.mktemp("reader")
+    return folder, shell(blocks("tutorial.md", "sh"), folder).splitlines()
+
+
+@pytest.fixture
+def folder(tutorial):
+    return tutorial[0]
+
+
+@pytest.fixture
+def service(folder, tmp_path):
+    with running_from(folder / "loe-demo" / "loans.loe", tmp_path / "audit.db") as running:
+        yield running
+
+
+def test_the_tutorial_ends_in_a_decline_with_reasons_and_recourse(tutorial):
+    _, printed = tutorial
     for promised in blocks("tutorial.md", "text").splitlines():
         assert any(line.startswith(promised) for line in printed[printed.index("DECLINE") :])
 
 
-def test_the_interpretation_example_runs(tmp_path):
-    assert run([sys.executable, "-c", blocks("interpretation.md", "python")], tmp_path)
+def test_the_readme_goes_from_a_file_to_an_audited_decline(folder, tmp_path):
+    (tmp_path / "loe-demo").symlink_to(folder / "loe-demo")
+    train, rest = blocks("../README.md", "sh").split("make test\n")[1].split("loe serve ")
+    serve, calls = rest.split("\n", 1)
+    model, *_, audit = shlex.split(serve, comments=True)
+    shell(train, tmp_path)
+    with running_from(tmp_path / model, tmp_path / audit) as service:
+        printed = shell(without_grpcurl(calls, service.address), tmp_path)
+    answer, end = json.JSONDecoder().raw_decode(printed)
+    assert answer["action"] == "ACTION_DECLINE"
+    assert answer["decisionId"] in printed[end:]
 
 
-def test_the_export_example_runs(tmp_path):
-    assert run([sys.executable, "-c", blocks("exports.md", "python")], tmp_path) == ""
+def test_the_json_and_python_calls_are_answered(service, tmp_path):
+    printed = shell(without_grpcurl(blocks("grpc-api.md", "sh"), service.address), tmp_path)
+    assert json.loads(printed)["action"] == "ACTION_DECLINE"
+    script = blocks("grpc-api.md", "python").replace(ADDRESS, service.address)
+    run([sys.executable, "-c", script], tmp_path)
+    assert [record["event"] for record in service.records()] == ["decision"] * 1004
 
 
-def test_the_python_examples_run(tmp_path):
-    assert "->" in run([sys.executable, "-c", blocks("python-api.md", "python")], tmp_path)
+@pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
+def test_the_node_client_is_answered(service, tmp_path):
+    shell(re.search("`(npm install .*?)`", (ROOT / "docs/grpc-api.md").read_text())[1], tmp_path)
+    (tmp_path / "proto").symlink_to(ROOT / "proto")
+    script = blocks("grpc-api.md", "js").replace(ADDRESS, service.address)
+    printed = run(["node", "-e", script], tmp_path)
+    (record,) = service.records()
+    assert printed.startswith(record["action"])
+    assert record["reasons"][0]["text"] in printed
+    assert (record["inputs"]["job"], record["inputs"]["debt_ratio"]) == (None, 51)
+
+
+@pytest.mark.parametrize("page", ["audit", "exports", "interpretation", "monitoring", "report"])
+def test_the_commands_of_a_page_run(page, folder, tmp_path):
+    """On the demo's model and log, with small stand-ins for the reader's own files."""
+    for name in ("loans.loe", "audit.db"):
+        shutil.copy(folder / "loe-demo" / name, tmp_path)
+    shutil.copy(tmp_path / "loans.loe", tmp_path / "model.loe")
+    loans = pd.read_csv(folder / "loans.csv", nrows=200)
+    loans.to_csv(tmp_path / "data.csv", index=False)
+    loans.assign(region=["north", "south"] * 100).to_csv(tmp_path / "holdout.csv", index=False)
+    (tmp_path / "outcomes.csv").write_text("decision_id,outcome\nunknown,repaid\n")
+    before = set(tmp_path.iterdir())
+    assert shell(blocks(f"{page}.md", "sh"), tmp_path) or set(tmp_path.iterdir()) > before
+
+
+@pytest.mark.parametrize(
+    ("page", "shown"), [("interpretation", "\n"), ("exports", ""), ("python-api", "->")]
+)
+def test_the_python_examples_of_a_page_run(page, shown, tmp_path):
+    assert shown in run([sys.executable, "-c", blocks(f"{page}.md", "python")], tmp_path)
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            assert not anchor or anchor in anchors(target), (page.name, file, anchor)
