@@ -2,17 +2,17 @@
 
 import typer
 
-from loe_serve.cli import audit_checks, audit_reading, audit_retention
+from loe_serve.cli import audit_reading, audit_replay, audit_retention, audit_verify
 
 app = typer.Typer(help="Read, check and maintain an audit log.", no_args_is_help=True)
 
 app.command("list")(audit_reading.list_records)
 app.command()(audit_reading.show)
 app.command()(audit_reading.export)
-app.command()(audit_checks.verify)
-app.command()(audit_checks.replay)
-app.command()(audit_checks.keygen)
-app.command()(audit_checks.checkpoint)
+app.command()(audit_verify.verify)
+app.command()(audit_replay.replay)
+app.command()(audit_verify.keygen)
+app.command()(audit_verify.checkpoint)
 app.command()(audit_retention.erase)
 app.command()(audit_retention.purge)
 app.command()(audit_retention.hold)

@@ -2,11 +2,14 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from loe_serve.errors import AuditError
+
+if TYPE_CHECKING:
+    from loe_serve.audit.filters import Filter
 
 
 def parse_time(text: str) -> datetime:
@@ -43,8 +46,20 @@ Until = Annotated[
 ]
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def chosen(
+    rule: str | None,
+    model: str | None,
+    subject: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    request_id: str | None,
+) -> "Filter":
+    from loe_serve.audit.filters import Filter
+
+    # Swapped times choose nothing, and a replay of nothing would pass.
+    if since and until and since >= until:
+        raise AuditError("--since must be before --until")
+    return Filter(rule, model, subject, since, until, request_id)
 
 
 def refuse_to_overwrite(out: Path, audit: str, *inputs: Path) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from loe_serve.cli import audit_options as options
+from loe_serve.cli.audit_output import counted
 from loe_serve.cli.output import note, plain, warn
 from loe_serve.errors import AuditError
 from loe_serve.files import atomic_write
@@ -43,14 +44,14 @@ def list_records(
     as_json: Annotated[bool, typer.Option("--json", help="Whole records, a line each.")] = False,
 ) -> None:
     """List records, oldest first."""
-    from loe_serve.audit.filters import Filter
     from loe_serve.audit.locations import open_store
     from loe_serve.service.texts import RECORD_HEADINGS, record_line
 
+    only = options.chosen(rule, model, subject, since, until, request_id)
     with open_store(audit) as store:
         if not as_json:
             print(RECORD_HEADINGS)
-        for record in store.records(Filter(rule, model, subject, since, until, request_id)):
+        for record in store.records(only):
             print(json.dumps(record.to_json()) if as_json else plain(record_line(record)))
 
 
@@ -99,11 +100,11 @@ def export(
     request_id: options.RequestId = None,
 ) -> None:
     """Write whole records, oldest first."""
-    from loe_serve.audit.filters import Filter
     from loe_serve.audit.locations import open_store
 
+    only = options.chosen(rule, model, subject, since, until, request_id)
     with open_store(audit) as store:
-        records = store.records(Filter(rule, model, subject, since, until, request_id))
+        records = store.records(only)
         if out is None:
             _write(records, form, sys.stdout)
             return
@@ -113,7 +114,7 @@ def export(
             text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
             count = _write(records, form, text)
             text.detach()
-    note(f"Wrote {options.counted(count, 'record')} to {out}")
+    note(f"Wrote {counted(count, 'record')} to {out}")
 
 
 def _write(records: Iterable["Record"], form: Format, stream: TextIO) -> int:

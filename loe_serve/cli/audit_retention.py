@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loe_serve.cli.audit_options import Location, counted, parse_time
+from loe_serve.cli.audit_options import Location, parse_time
+from loe_serve.cli.audit_output import counted
 from loe_serve.errors import AuditError
 
 if TYPE_CHECKING:

@@ -1,10 +1,8 @@
 """`loe monitor`."""
 
 import json
-from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +10,7 @@ import typer
 
 from loe_serve.audit.monitoring.limits import Limits, Status
 from loe_serve.cli import audit_options as options
-from loe_serve.cli.audit_options import counted
+from loe_serve.cli.audit_output import counted
 from loe_serve.cli.options import reads_a_table
 from loe_serve.cli.output import console, plain, table, warn
 from loe_serve.errors import DataError
@@ -20,8 +18,6 @@ from loe_serve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from loe_serve.audit.monitoring.report import Report
-
-_ID_COLUMN = "decision_id"
 
 
 class Period(StrEnum):
@@ -40,8 +36,8 @@ def monitor(
     outcomes: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A table of decision_id and the outcome.")
     ] = None,
-    outcome_column: Annotated[
-        str | None, typer.Option(metavar="NAME", help="If not the model's target.")
+    target: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The outcome's column, if renamed.")
     ] = None,
     bad_label: Annotated[
         str | None, typer.Option(metavar="LABEL", help="If not the model's bad class.")
@@ -73,9 +69,7 @@ def monitor(
     reading: ReadOptions,
 ) -> None:
     """Compare logged decisions, and their outcomes, with training. Exits with 1 on a breach."""
-    from loe_serve.audit.filters import Filter
     from loe_serve.audit.locations import open_store
-    from loe_serve.audit.monitoring.outcomes import OutcomeSource
     from loe_serve.audit.monitoring.report import monitor_log
     from loe_serve.audit.monitoring.wording import breaches
 
@@ -88,15 +82,14 @@ def monitor(
         min_decisions=min_decisions,
         min_outcomes=min_outcomes,
     )
-    if since and until and since >= until:
-        raise DataError("--since must be before --until")
+    only = options.chosen(None, model, None, since, until, None)
     source = None
     if outcomes:
-        _require_column(outcomes, reading, _ID_COLUMN)  # before the long pass over the log
-        source = OutcomeSource(partial(_outcome_rows, outcomes, reading), outcome_column, bad_label)
-    elif (outcome_column, bad_label, mean_margin) != (None, None, None):
-        raise DataError("--outcome-column, --bad-label and --mean-margin need --outcomes")
-    only = Filter(model=model, since=since, until=until)
+        from loe_serve.cli.monitor_outcomes import outcome_source
+
+        source = outcome_source(outcomes, reading, target, bad_label)
+    elif (target, bad_label, mean_margin) != (None, None, None):
+        raise DataError("--target, --bad-label and --mean-margin need --outcomes")
     with open_store(audit) as store:
         report = monitor_log(store, only, period, limits, source)
     if report.outcomes and not report.outcomes.used:
@@ -108,29 +101,6 @@ def monitor(
         _print(report)
     if report.status is Status.BREACH:
         raise typer.Exit(1)
-
-
-def _require_column(path: Path, reading: ReadOptions, name: str) -> int:
-    from loe_serve.tables.table import Table
-
-    return Table(path, reading).position(name, "loe monitor")
-
-
-def _outcome_rows(
-    path: Path, reading: ReadOptions, column: str, labels: Sequence[str]
-) -> Iterator[tuple[str, str | float | None]]:
-    from loe_serve.tables.scoring import read_chunks
-
-    if _require_column(path, reading, column) == _require_column(path, reading, _ID_COLUMN):
-        raise DataError(f"--outcome-column cannot be {_ID_COLUMN}")
-    for chunk in read_chunks(
-        path,
-        reading,
-        numbers=[] if labels else [column],
-        categories={column: labels} if labels else {},
-        carry=[_ID_COLUMN],
-    ):
-        yield from zip(chunk[_ID_COLUMN].tolist(), chunk[column].tolist(), strict=True)
 
 
 def _print(report: "Report") -> None:

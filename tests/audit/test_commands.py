@@ -48,6 +48,12 @@ def test_no_command_creates_a_log(log, tmp_path, command):
     assert not list(tmp_path.iterdir())
 
 
+def test_swapped_times_do_not_pass_a_replay(path):
+    write(path, small_model(), [decision(small_model(), APPLICANT)])
+    with pytest.raises(AuditError, match="--since must be before"):
+        audit(path, "replay", "--since", "2026-02-01", "--until", "2026-01-01")
+
+
 def test_an_unknown_record_is_named(log, ids):
     with pytest.raises(AuditError, match="has no record abc"):
         audit(log, "show", "abc")

@@ -100,7 +100,7 @@ def test_a_value_that_fills_most_rows_keeps_a_bin_of_its_own():
 def test_too_few_decisions_are_neither_an_alarm_nor_an_all_clear(log):
     record(log, lender(), [(STRANGER, 99)])
     report = monitored(log, "--max-fallback", 0.1)
-    assert (report["status"], report["models"][0]["mix"]["psi"]) == ("too few", None)
+    assert (report["status"], report["models"][0]["mix"]["psi"]) == ("too_few", None)
     assert "TOO FEW: nothing" in loe("monitor", "--audit", log).out
     assert loe("monitor", "--audit", log, "--model", "x").out == "TOO FEW: no decisions match\n"
 

@@ -1,5 +1,6 @@
 import tracemalloc
 from dataclasses import replace
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from loe_serve.audit.locations import open_store
 from loe_serve.audit.monitoring.limits import Limits
 from loe_serve.audit.monitoring.outcomes import OutcomeSource
 from loe_serve.audit.monitoring.report import monitor_log
+from loe_serve.audit.store import ROWS_PER_PAGE
 from tests.commands import loe
 from tests.lending.support import GOOD, lender
 from tests.monitoring.support import by_name, monitored, outcomes_file, record
@@ -49,12 +51,19 @@ def test_observed_against_expected(log, tmp_path, bad, status):
 
 def test_every_row_of_the_file_is_accounted_for(log, tmp_path):
     a, b, c = record(log, lender(), [(GOOD, 3)])
-    rows = [(a, "bad"), (a.upper(), "Bad"), (b, ""), (c, "good"), ("007", "bad"), ("", "good")]
+    rows = [
+        (a, "bad"),
+        (a.upper(), "Bad"),
+        (b, ""),
+        (UUID(c), "good"),
+        ("007", "bad"),
+        ("", "good"),
+    ]
     path = outcomes_file(tmp_path, rows, "decision_id,result")
-    report = monitored(log, "--outcomes", path, "--outcome-column", "result")
+    report = monitored(log, "--outcomes", path, "--target", "result")
     assert report["outcomes"] == {"used": 2, "repeated": 1, "blank": 1, "unmatched": 2}
     rule = rules_of(report)[lender().decide(GOOD).rule.id]
-    assert (rule["observed"], rule["status"]) == (0.5, "too few")
+    assert (rule["observed"], rule["status"]) == (0.5, "too_few")
 
 
 @pytest.mark.parametrize(
@@ -63,8 +72,8 @@ def test_every_row_of_the_file_is_accounted_for(log, tmp_path):
         (["bad", "good"], [], "has two outcomes, 'bad' and 'good'"),
         (["late"], [], "is 'late', and the model's labels are 'bad', 'good'"),
         (["bad"], ["--bad-label", "late"], "has no label 'late'"),
-        (["bad"], ["--outcome-column", "result"], "no column 'result'"),
-        (["bad"], ["--outcome-column", "Decision_ID"], "cannot be decision_id"),
+        (["bad"], ["--target", "result"], "no column 'result'"),
+        (["bad"], ["--target", "Decision_ID"], "cannot be decision_id"),
         (["bad"], ["--rename", "1=id"], "no column 'decision_id'"),
     ],
 )
@@ -106,6 +115,22 @@ def test_a_regression_compares_means(log, tmp_path):
     assert [rule["expected"], *rule["interval"]] == pytest.approx([10, 5 - reach, 5 + reach])
     assert monitored(log, *flags, "--mean-margin", 5)["status"] == "ok"
     assert "mean of r" in monitored(log, *flags, "--mean-margin", 4, expect=1)["breaches"][0]
+
+
+def test_postgresql_gives_the_report_that_sqlite_does(log, postgres, tmp_path):
+    def report(location):
+        record(location, lender(), [(GOOD | {"debt": 70}, 3)], "2026-02-02")
+        record(location, lender(), [(GOOD | {"income": None}, 2)], subject="ann")
+        ids = record(location, lender(), [(GOOD, ROWS_PER_PAGE + 20)])
+        loe("audit", "erase", "--audit", location, "--subject", "ann")
+        path = outcomes_file(tmp_path, zip(ids, ["bad", "good"] * 20, strict=False))
+        return monitored(location, "--outcomes", path, "--since", "2026-03-01", expect=1)
+
+    found = report(postgres.new_database())
+    assert found == report(log)
+    (model,) = found["models"]
+    assert (model["decisions"], model["without_inputs"]) == (ROWS_PER_PAGE + 22, 2)
+    assert rules_of(found)[lender().decide(GOOD).rule.id]["observed"] == 0.5
 
 
 def test_memory_does_not_grow_with_records_or_outcomes(tmp_path):

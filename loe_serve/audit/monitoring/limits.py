@@ -9,10 +9,14 @@ from loe_serve.errors import DataError
 class Status(StrEnum):
     OK = "ok"
     BREACH = "breach"
-    TOO_FEW = "too few"
+    TOO_FEW = "too_few"
     UNOBSERVED = "unobserved"
-    NOT_JUDGED = "not judged"
+    NOT_JUDGED = "not_judged"
     """There is no threshold, or nothing to compare with."""
+
+    @property
+    def words(self) -> str:
+        return self.replace("_", " ")
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,7 @@ class OutcomeSource:
             return self.column
         first, *others = sorted({name for target in targets for name in target.names})
         if others:
-            raise DataError(
-                f"both {first!r} and {others[0]!r} are targets; choose with --outcome-column"
-            )
+            raise DataError(f"both {first!r} and {others[0]!r} are targets; choose with --target")
         return first
 
 
@@ -59,7 +57,7 @@ class Ledger:
         """Adds each decision's outcome, once, to the scorecard under its model's digest."""
         counts = OutcomeCounts()
         for given_id, outcome in rows:
-            decision_id = given_id.lower()
+            decision_id = given_id.lower().replace("-", "")  # a database may show it as a UUID
             sql = "SELECT digest, source, outcome FROM decisions WHERE id = ?"
             found = self._run(sql, (decision_id,)).fetchone()
             if found is None:

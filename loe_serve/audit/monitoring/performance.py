@@ -3,16 +3,14 @@
 import math
 from dataclasses import dataclass
 
+from loe_serve.audit.monitoring.intervals import Z_95, Interval, wilson_interval
 from loe_serve.audit.monitoring.limits import Limits, Status
 from loe_serve.audit.monitoring.traffic import Traffic
 from loe_serve.errors import DataError
 from loe_serve.model.target import Tally, Target
 
-_Z_95 = 1.959964
 # The normal interval of a mean is too narrow below this.
 _FEWEST_FOR_A_MEAN = 30
-
-Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -36,21 +34,18 @@ class Performance:
 @dataclass
 class _Moments:
     count: int = 0
-    mean: float = 0.0
+    total: float = 0.0
     squares: float = 0.0
 
+    @property
+    def mean(self) -> float:
+        return self.total / self.count if self.count else 0.0
+
     def add(self, value: float) -> None:
-        self.count += 1
         step = value - self.mean
-        self.mean += step / self.count
+        self.count += 1
+        self.total += value
         self.squares += step * (value - self.mean)
-
-
-def wilson_interval(rate: float, count: int) -> Interval:
-    pull = _Z_95**2 / count
-    centre = (rate + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    return max(centre - reach, 0.0), min(centre + reach, 1.0)
 
 
 class Scorecard:
@@ -110,7 +105,7 @@ class Scorecard:
             return wilson_interval(seen.mean, seen.count) if seen.count else None
         if seen.count < _FEWEST_FOR_A_MEAN:
             return None
-        reach = _Z_95 * math.sqrt(seen.squares / (seen.count - 1) / seen.count)
+        reach = Z_95 * math.sqrt(seen.squares / (seen.count - 1) / seen.count)
         return seen.mean - reach, seen.mean + reach
 
     def _judge(
@@ -144,7 +139,7 @@ def _output(target: Target, column: str, bad_label: str | None) -> int:
     if column in target.names:
         return target.names.index(column)
     if target.names[1:]:
-        raise DataError(f"give --outcome-column one of the outputs {_listing(target.names)}")
+        raise DataError(f"give --target one of the outputs {_listing(target.names)}")
     return 0
 
 

@@ -35,7 +35,13 @@ def grids(model: ModelReport) -> Iterator[Grid]:
         yield [
             ["Decided by", "Decisions", "Outcomes", "Expected", observed, "95% interval", "Status"],
             *(
-                [r.name, f"{r.decisions:,}", f"{r.outcomes:,}", *_figures(r, performance), r.status]
+                [
+                    r.name,
+                    f"{r.decisions:,}",
+                    f"{r.outcomes:,}",
+                    *_figures(r, performance),
+                    r.status.words,
+                ]
                 for r in performance.rules
             ),
         ]
@@ -86,18 +92,20 @@ def _stability_row(index: Stability) -> list[str]:
     if index.psi is None:
         lack = f"has {index.decisions:,} of the {index.decisions_needed:,} decisions needed"
         why = lack if index.status is Status.TOO_FEW else "the model has no training counts"
-        return [index.name, "-", index.status, why]
+        return [index.name, "-", index.status.words, why]
     moves = (
         "{} {:.1%} -> {:.1%}".format(one.name, *index.shares(one))
         for one in index.moved_most(_BINS_NAMED)
     )
-    return [index.name, f"{index.psi:.3f}", index.status, "; ".join(moves)]
+    return [index.name, f"{index.psi:.3f}", index.status.words, "; ".join(moves)]
 
 
 def _rate(rate: Rate | None) -> str:
     if rate is None:
         return "-"
-    return f"{rate.rate:.1%}" + ("" if rate.status is Status.NOT_JUDGED else f" {rate.status}")
+    return f"{rate.rate:.1%}" + (
+        "" if rate.status is Status.NOT_JUDGED else f" {rate.status.words}"
+    )
 
 
 def _measure(performance: Performance) -> str:
