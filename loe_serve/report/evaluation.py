@@ -23,7 +23,7 @@ from loe_serve.report import measures
 from loe_serve.report.baselines import baselines
 from loe_serve.report.measures import Figures
 
-MAX_GROUPS = 50
+_MOST_GROUPS = 50
 _MAPPED_ROWS = 800
 
 
@@ -40,6 +40,7 @@ class Evaluation:
 
     def figures(self, group: tuple[str, Column] | None) -> Figures:
         model, sample = self._model, self._sample
+        groups = self._groups(*group) if group else None  # first, as it may be refused
         unseen = sample.columns.count_unseen()
         figures: Figures = {
             "model": self._identity(),
@@ -58,7 +59,7 @@ class Evaluation:
         if model.league:
             figures["league"] = self._league(model.league)
         if group:
-            figures["groups"] = {"column": group[0], "values": self._groups(*group)}
+            figures["groups"] = {"column": group[0], "values": groups}
         return figures
 
     def _identity(self) -> Figures:
@@ -72,6 +73,8 @@ class Evaluation:
             "bad_label_is_declared": target.bad_class is not None,
             "training_rows": target.totals.total_rows,
             "rows": len(self._sample),
+            "training_is_weighted": target.totals.weights != target.totals.rows,
+            "is_weighted": bool((self._sample.weights != 1).any()),
             "is_training_data": fingerprint(self._sample) == counted_on,
             "data_fingerprint": model.training.data_fingerprint,
             "settings": {own.name: json.loads(own.json) for own in model.training.settings},
@@ -176,9 +179,9 @@ class Evaluation:
 
     def _groups(self, name: str, values: Column) -> list[Figures]:
         counts = Counter(values.tolist())
-        if len(counts) > MAX_GROUPS:
+        if len(counts) > _MOST_GROUPS:
             raise DataError(
-                f"--group {name!r} has {len(counts):,} values; the limit is {MAX_GROUPS}"
+                f"--group {name!r} has {len(counts):,} values; the limit is {_MOST_GROUPS}"
             )
         sample, groups = self._sample, []
         for value in sorted(counts, key=lambda value: (-counts[value], value or "")):

@@ -3,23 +3,21 @@
 from typing import Any
 
 import numpy as np
-from scipy.stats import norm, t
+from scipy.stats import t
 from sklearn import metrics
 
+from loe_serve.audit.monitoring.intervals import wilson_interval
 from loe_serve.model.counting import Sample
 from loe_serve.model.target import Tally
 from loe_serve.model.values import Flags, Floats
 
 Figures = dict[str, Any]
 
-_Z = float(norm.ppf(0.975))
 _MOST_CALIBRATION_POINTS = 30
 
 
 def wilson(share: float, rows: float) -> Figures:
-    centre, shrink = share + _Z**2 / (2 * rows), 1 + _Z**2 / rows
-    half = _Z * float(np.sqrt(share * (1 - share) / rows + _Z**2 / (4 * rows**2)))
-    low, high = max(0.0, (centre - half) / shrink), min(1.0, (centre + half) / shrink)
+    low, high = wilson_interval(share, rows)
     return {"value": share, "low": low, "high": high}
 
 
@@ -50,10 +48,9 @@ def performance(sample: Sample, outputs: Floats, bad: int | None) -> Figures:
     y, weights = sample.y, sample.weights
     if not sample.target.classes:
         errors = outputs - y
+        varies = np.ptp(y, axis=0).all()
         return {
-            "r2": float(metrics.r2_score(y, outputs, sample_weight=weights))
-            if y[1:].size
-            else None,
+            "r2": float(metrics.r2_score(y, outputs, sample_weight=weights)) if varies else None,
             "rmse": float(np.sqrt(np.average((errors**2).mean(axis=1), weights=weights))),
             "mae": float(np.average(np.abs(errors).mean(axis=1), weights=weights)),
             "bias": float(np.average(errors.mean(axis=1), weights=weights)),

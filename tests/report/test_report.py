@@ -118,6 +118,17 @@ def test_a_regression_has_its_own_measures_and_training_rows_are_flagged(loan_bo
     assert "too good" in (tmp_path / "r.html").read_text()
 
 
+def test_small_errors_are_not_shown_as_zero_and_lost_weights_are_flagged(loan_book, tmp_path):
+    book = loan_book[:15].assign(loss=1e-6)
+    frame, y = loan_book[:100][["debt_ratio"]], loan_book[:100]["credit_score"].rename("loss") / 1e7
+    estimator = RuleLoERegressor(refine=False, random_state=0).fit(frame, y, np.arange(1, 101))
+    scores = make_report(estimator, book, tmp_path)["performance"]
+    page = (tmp_path / "r.html").read_text()
+    assert scores["r2"] is None
+    assert f"<td>{scores['rmse']:.3g}</td>" in page
+    assert "Training had sample weights" in page
+
+
 def test_a_league_of_several_classes_on_few_rows(loan_book, tmp_path):
     frame = pd.DataFrame(loan_book[:300])
     estimator = LoEClassifier(n_rounds=2, random_state=0).fit(
