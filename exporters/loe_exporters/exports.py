@@ -77,7 +77,7 @@ def to_sql(
         raise ExportError("only a rule set has an SQL form; export a league to ONNX")
     if dialect not in sql.DIALECTS:
         raise ExportError(f"the dialect is one of {', '.join(sql.DIALECTS)}, not {dialect!r}")
-    query = sql.select(model, dialect, table, carry)
+    query = sql.select(model, dialect, table, [carry] if isinstance(carry, str) else carry)
     probes = probe_rows(model, model.required)
     answers = parity.run_duckdb(sql.select(model, "duckdb", "probes", ()), "probes", probes)
     parity.require_same(parity.sql_answers(model, probes), answers, probes)
@@ -111,7 +111,7 @@ def _model_of(source: Any) -> Model:
 
 def _league_of(model: Model) -> Model:
     if model.league is None:
-        raise ExportError("the model has no league: its rules were written by hand")
+        raise ExportError("the model has no league: its rules were brought, or an edit dropped it")
     return replace(model, rules=(), policy=None)
 
 

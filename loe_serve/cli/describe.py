@@ -78,6 +78,8 @@ def _risk(model: Model, rule: Rule) -> str:
 
 
 def _policy_lines(model: Model) -> Iterator[str]:
+    if (bad := model.target.bad_class) is not None:
+        yield f"The bad rate is the share of {model.target.classes[bad]!r} in the decided rows."
     if policy := model.policy:
         yield f"Approve up to {policy.approve_up_to}; decline from {policy.decline_from}"
         for rule in policy.knock_outs:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from loe_serve.cli.options import DataFile, ModelFile, reads_a_table
-from loe_serve.cli.output import console, note, plain, table
+from loe_serve.cli.output import console, note, plain, table, warn
 from loe_serve.errors import DataError
 from loe_serve.tables.options import ReadOptions
 
@@ -50,7 +50,7 @@ def interpret(
     known = frame.reindex(columns=targets).notna().all(axis=1)
     if targets and known.any():
         if not known.all():
-            note(f"{(~known).sum():,} of {len(known):,} rows have no outcome and are left out")
+            warn(f"{(~known).sum():,} of {len(known):,} rows have no outcome and are left out")
         frame = frame[known]
         y = frame[targets]
     found = ensemble.interpret(

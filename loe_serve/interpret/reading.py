@@ -173,5 +173,7 @@ def _outcomes(y: Any, classes: Sequence[str | None], rows: int, width: int) -> F
     codes, distinct = pd.factorize(given.ravel())
     labels = [text_form(label) for label in distinct]
     if unknown := [label for label in labels if label not in classes]:
-        raise DataError(f"y holds {unknown[0]!r}, but the model's classes are {list(classes)}")
+        raise DataError(
+            f"an outcome is {unknown[0]!r}, but the model's classes are {list(classes)}"
+        )
     return np.asarray(np.eye(width)[[classes.index(label) for label in labels]][codes])

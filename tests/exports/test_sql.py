@@ -169,3 +169,12 @@ def test_the_command_writes_a_query_with_the_columns_of_predict(
 def test_what_sql_cannot_say_is_refused(make, settings, message):
     with pytest.raises(ExportError, match=message):
         to_sql(make(), **settings)
+
+
+def test_one_carried_name_is_not_taken_letter_by_letter():
+    assert to_sql(lender(), carry="id") == to_sql(lender(), carry=["id"])
+
+
+def test_a_flag_for_sql_is_not_ignored_by_onnx(loan_model_path, tmp_path):
+    flags = ["--format", "onnx", "--carry", "id", "--out", tmp_path / "m.onnx"]
+    assert "--carry is for --format sql" in loe("export", loan_model_path, *flags, expect=1).err

@@ -103,7 +103,7 @@ def test_runs_for_one_row_differ_and_follow_the_seed(explainer):
         ({"row": 3000}, "row must be a whole number from 0 to 2999"),
         ({"n_runs": 0}, "n_runs must be"),
         ({"y": ["repaid"]}, "y has shape"),
-        ({"y": ["lost"] * 3000}, "y holds 'lost'"),
+        ({"y": ["lost"] * 3000}, "an outcome is 'lost'"),
         ({"model": DecisionTreeClassifier()}, "is not fitted"),
         ({"model": "model.loe"}, "expected a Model"),
     ],
