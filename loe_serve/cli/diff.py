@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loe_serve.cli.options import reads_a_table
-from loe_serve.cli.output import console, plain, table
+from loe_serve.cli.output import console, plain, table, warn
+from loe_serve.errors import UnseenValueWarning
 from loe_serve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -52,6 +53,8 @@ def _migration(before: "Model", after: "Model", data: Path, reading: ReadOptions
     )
     for tables in zip(*readers, strict=True):
         migration.add(*tables)
+    for name, rows in migration.unseen.items():
+        warn(str(UnseenValueWarning.of(name, rows)))
     return migration
 
 

@@ -7,7 +7,7 @@ import typer
 
 from loe_serve.cli.options import DataFile, ModelFile, reads_a_table
 from loe_serve.cli.output import console, note, plain, table, warn
-from loe_serve.errors import DataError
+from loe_serve.errors import DataError, UnseenValueWarning
 from loe_serve.tables.options import ReadOptions
 
 
@@ -46,6 +46,8 @@ def interpret(
     frame = pd.DataFrame({name: np.concatenate([c[name] for c in chunks]) for name in chunks[0]})
     if row is not None and row > len(frame):
         raise DataError(f"--row {row} is past the end: the table has {len(frame):,} rows")
+    for name, rows in loaded.read(frame).count_unseen().items():
+        warn(str(UnseenValueWarning.of(name, rows)))
     y = None
     known = frame.reindex(columns=targets).notna().all(axis=1)
     if targets and known.any():

@@ -53,6 +53,8 @@ class Amendment:
             model = binding.with_marks(model, sample.columns)
         else:
             model = binding.with_policy(model, self._config, sample.columns)
+        if parent.policy and not model.policy:
+            warnings.warn("the policy has no cut-offs, so the model gives no actions", stacklevel=2)
         changes = [*editor.changes, *policy_changes(parent, model)]
         changes.append(f"counted on {len(sample):,} rows")
         edit = Edit(parent_digest, author, note, tuple(changes), fingerprint(sample))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from loe_serve.errors import DataError
 from loe_serve.lending.policy_facts import policy_facts
-from loe_serve.model.columns import Column
+from loe_serve.model.columns import Column, Columns
 from loe_serve.model.model import Model
 from loe_serve.model.recounting import outcomes
 from loe_serve.model.rules import Rule
@@ -58,12 +58,16 @@ class Migration:
         self.judge = next((m.target for m in (new, old) if m.target.bad_class is not None), None)
         """The target whose bad label counts."""
         self.rows: Counter[tuple[str, str]] = Counter()
+        self.unseen: Counter[str] = Counter()
+        """By feature, the rows with a value that one model or the other never saw."""
         self._with_outcome: Counter[tuple[str, str]] = Counter()
         self._bad: Counter[tuple[str, str]] = Counter()
 
     def add(self, old_table: Mapping[str, Column], new_table: Mapping[str, Column]) -> None:
         """The same rows as each model reads them. The outcome is optional."""
-        was, now = self._answers(old_table, new_table)
+        old, new = self._old.read(old_table), self._new.read(new_table)
+        self.unseen += old.count_unseen() | new.count_unseen()
+        was, now = self._answers(old, new)
         self.rows.update(zip(was.tolist(), now.tolist(), strict=True))
         if self.judge and (name := self.judge.names[0]) in old_table:
             known = np.flatnonzero(old_table[name].astype(bool))
@@ -74,9 +78,9 @@ class Migration:
     def bad_rate(self, move: tuple[str, str]) -> float | None:
         return self._bad[move] / self._with_outcome[move] if self._with_outcome[move] else None
 
-    def _answers(self, *tables: Mapping[str, Column]) -> list[NDArray[Any]]:
+    def _answers(self, *tables: Columns) -> list[NDArray[Any]]:
         """Actions if both models have them, or else labels, or else how a predicted value moves."""
-        pairs = [(m, m.read(own)) for m, own in zip((self._old, self._new), tables, strict=True)]
+        pairs = list(zip((self._old, self._new), tables, strict=True))
         if self._old.policy and self._new.policy:
             return [model.actions(columns) for model, columns in pairs]
         outputs = [(m.target.classes, m.decide_table(columns).outputs) for m, columns in pairs]

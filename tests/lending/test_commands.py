@@ -249,3 +249,16 @@ def test_recourse_says_what_it_doubts(tmp_path):
     assert "No change would be approved" in result.out
     assert "'debt' twice" in loe("recourse", model, '{"debt": 1, "debt": 2}', expect=1).err
     assert "a JSON object" in loe("recourse", model, json.dumps([GOOD]), expect=1).err
+
+
+def test_diff_and_interpret_point_out_values_that_training_never_saw(files, tmp_path):
+    pd.read_csv(files[1])[:30].assign(credit_score=None).to_csv(tmp_path / "d.csv", index=False)
+    for command in (["diff", files[0]], ["interpret", "--explainer", "league"]):
+        said = loe(*command, files[0], tmp_path / "d.csv").err
+        assert "credit_score has a value that training never saw in 30 of" in said
+
+
+def test_a_policy_file_that_ends_the_actions_says_so(files, tmp_path):
+    (tmp_path / "p.toml").touch()
+    flags = ["--config", tmp_path / "p.toml", "--out", tmp_path / "n.loe"]
+    assert "gives no actions" in loe("edit", *files, *flags).err
