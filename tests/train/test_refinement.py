@@ -16,6 +16,7 @@ from loe_serve.train.extraction import league_drafts
 from loe_serve.train.refine import refinement
 from loe_serve.train.refine.annealing import Schedule, Search
 from loe_serve.train.refine.candidates import to_drafts
+from loe_serve.train.refine.centring import centred
 from loe_serve.train.refine.grid import Cells
 from loe_serve.train.refine.problem import build_problem
 from loe_serve.train.refine.scoring import Goal
@@ -65,6 +66,29 @@ def test_a_planted_rule_is_found_with_its_category_set_and_code():
     assert fitted.score(frame, y) == 1
     assert len(texts) <= 3
     assert any("months > 24 or is -7" in text or "months <= 24" in text for text in texts)
+
+
+def test_centring_brings_a_threshold_nearer_to_the_true_one():
+    misses = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=600)
+        sample = sample_of(pd.DataFrame({"x": x}), x + rng.normal(size=600) > 0)
+        cells = Cells(sample.features[0], x, ())
+        problem, _ = build_problem(sample, [cells], None, rng)
+        goal = Goal(problem.everyone, 600, 1, 1.0)
+        search = Search(problem, goal, no_rules(2, 1), seed)
+        splits = []
+        for edge in range(15, cells.bins - 15):
+            rules = search.rules._replace(sizes=np.array([1, 1]), labels=np.array([0, 1]))
+            rules.clauses[:, 0] = (0, 0, edge, 0), (0, edge, cells.bins, 0)
+            splits.append(rules)
+        best = max(splits, key=lambda rules: Search(problem, goal, rules, 0).score)
+        drafts = [to_drafts(r, [], [cells], True) for r in (best, centred(problem, goal, best, 3))]
+        assert drafts[1][0].clauses[0].thresholds == drafts[1][1].clauses[0].thresholds
+        misses.append([own[0].clauses[0].thresholds[0] ** 2 for own in drafts])
+    at_the_best, in_the_middle = np.mean(misses, axis=0)
+    assert in_the_middle < 0.8 * at_the_best
 
 
 def test_validation_keeps_noise_from_becoming_rules():

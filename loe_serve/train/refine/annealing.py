@@ -79,10 +79,19 @@ class Search:
         now = self._work.now
         return copy_of(Rules(*(array[now.order] for array in now.rules)))
 
+    def holds(self, start: Rules) -> bool:
+        """Whether every rule that it started from is still there, under its own label."""
+        now = self._work.now.rules
+        same_labels = (now.labels == start.labels) | (start.sizes == 0)
+        return bool((same_labels & (now.sizes == start.sizes)).all())
+
     def anneal(self, candidates: Rules, schedule: Schedule, clause_cost: float) -> None:
         self._goal = self._goal._replace(clause_cost=clause_cost)
         moves, hot, cold = schedule
         _anneal(self._problem, self._goal, self._work, candidates, moves, hot, cold, self._seed)
+        self.simplify()
+
+    def simplify(self) -> None:
         self.score = _sweep(self._problem, self._goal, self._work)
 
     def worth_on(self, rows: Bits) -> float:

@@ -14,6 +14,7 @@ from loe_serve.train.extraction import Size, catch_all
 from loe_serve.train.progress import track
 from loe_serve.train.refine.annealing import Schedule, Search
 from loe_serve.train.refine.candidates import to_drafts, to_rules
+from loe_serve.train.refine.centring import centred
 from loe_serve.train.refine.grid import Cells
 from loe_serve.train.refine.problem import FEW_ROWS, Problem, as_bits, build_problem
 from loe_serve.train.refine.scoring import Goal
@@ -37,6 +38,7 @@ _POLISH_MOVES = 2_000
 # The score's own noise, and so the temperature, grows with the square root of the rows.
 _HOT_PER_ROOT_ROW = 0.25
 _COOLING = 40
+_LUCK_PER_ROOT_ROW = 0.035
 # Soft labels hold less noise, so a smaller gain is worth a clause and the search ends colder.
 _SOFT_LABEL_NOISE = 0.12
 
@@ -71,6 +73,10 @@ def refine(
     goal = Goal(whole.everyone, len(sample), size.min_rows, cost)
     final = Search(whole, goal, best, int(rng.integers(2**63)))
     final.anneal(candidates, Schedule(_POLISH_MOVES, cost / 10, cost / 100), cost)
+    if some is sample:  # more rows fix a threshold well enough
+        middle = centred(whole, goal, final.rules, campaign.tolerance)
+        final = Search(whole, goal, middle, 0)
+        final.simplify()
     found = to_drafts(final.rules, drafts, grid, bool(sample.target.classes))
     return thin_out(found or [catch_all(sample)], sample, size.max_rules, size.min_rows)
 
@@ -100,6 +106,11 @@ class _Campaign:
     @property
     def _noise(self) -> float:
         return _SOFT_LABEL_NOISE if self.problem.taught else 1.0
+
+    @property
+    def tolerance(self) -> float:
+        """How much of a score is the luck of one threshold."""
+        return float(self._unit * _LUCK_PER_ROOT_ROW * len(self.places) ** 0.5)
 
     @property
     def _costs(self) -> list[float]:
