@@ -20,7 +20,7 @@ from loe_serve.train.refine.centring import centred
 from loe_serve.train.refine.grid import Cells
 from loe_serve.train.refine.problem import build_problem
 from loe_serve.train.refine.scoring import Goal
-from loe_serve.train.refine.state import no_rules
+from loe_serve.train.refine.state import Rules, no_rules
 from tests.samples import sample_of
 
 
@@ -68,27 +68,19 @@ def test_a_planted_rule_is_found_with_its_category_set_and_code():
     assert any("months > 24 or is -7" in text or "months <= 24" in text for text in texts)
 
 
-def test_centring_brings_a_threshold_nearer_to_the_true_one():
-    misses = []
-    for seed in range(30):
-        rng = np.random.default_rng(seed)
-        x = rng.normal(size=600)
-        sample = sample_of(pd.DataFrame({"x": x}), x + rng.normal(size=600) > 0)
-        cells = Cells(sample.features[0], x, ())
-        problem, _ = build_problem(sample, [cells], None, rng)
-        goal = Goal(problem.everyone, 600, 1, 1.0)
-        search = Search(problem, goal, no_rules(2, 1), seed)
-        splits = []
-        for edge in range(15, cells.bins - 15):
-            rules = search.rules._replace(sizes=np.array([1, 1]), labels=np.array([0, 1]))
-            rules.clauses[:, 0] = (0, 0, edge, 0), (0, edge, cells.bins, 0)
-            splits.append(rules)
-        best = max(splits, key=lambda rules: Search(problem, goal, rules, 0).score)
-        drafts = [to_drafts(r, [], [cells], True) for r in (best, centred(problem, goal, best, 3))]
-        assert drafts[1][0].clauses[0].thresholds == drafts[1][1].clauses[0].thresholds
-        misses.append([own[0].clauses[0].thresholds[0] ** 2 for own in drafts])
-    at_the_best, in_the_middle = np.mean(misses, axis=0)
-    assert in_the_middle < 0.8 * at_the_best
+@pytest.mark.parametrize(("tolerance", "threshold"), [(0.1, 27), (20, 29)])
+def test_centring_crosses_a_zone_of_doubt_only_as_far_as_is_nearly_free(tolerance, threshold):
+    x = np.repeat(np.arange(60.0), 10)
+    y = np.where(abs(x - 29.5) < 2, np.arange(600) % 2 == 0, x > 30)  # 28 to 31 are half and half
+    sample = sample_of(pd.DataFrame({"x": x}), y)
+    cells = Cells(sample.features[0], x, ())
+    problem, _ = build_problem(sample, [cells], None, np.random.default_rng(0))
+    halves = np.array([[(0, 0, 28, 0)], [(0, 28, 60, 0)]])
+    start = Rules(halves, sizes=np.array([1, 1]), labels=np.array([0, 1]))
+    moved = centred(problem, Goal(problem.everyone, 600, 1, 1.0), start, tolerance)
+    low, high = to_drafts(moved, [], [cells], True)
+    assert low.clauses[0].thresholds == high.clauses[0].thresholds
+    assert low.clauses[0].range.at_most in (threshold, 58 - threshold)
 
 
 def test_validation_keeps_noise_from_becoming_rules():
