@@ -5,7 +5,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from io import FileIO
 from pathlib import Path
 from typing import Any, ClassVar
@@ -30,11 +30,13 @@ class SqliteStore(Store):
                 raise AuditError(f"{path}: no such audit log")
             # It will hold personal data. SQLite gives its side files the same mode.
             path.touch(mode=0o600)
-        self._turn_path = f"{path.resolve()}-lock"
+        self._path = path.resolve()
+        self._identity: list[tuple[int, int] | None] | None = None
+        self._turn_path = f"{self._path}-lock"
         self._turn_file: FileIO | None = None
         try:
             self._connection = sqlite3.connect(
-                _uri(path.resolve(), write),
+                _uri(self._path, write),
                 uri=True,
                 timeout=_BUSY_SECONDS,
                 isolation_level=None,
@@ -49,6 +51,8 @@ class SqliteStore(Store):
                 with self._turn():
                     for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
                         self.query(f"PRAGMA {pragma}")
+                    self._table_names()  # a read opens the WAL
+                    self._identity = self._files()
         except AuditError:
             self.close()
             raise
@@ -57,6 +61,7 @@ class SqliteStore(Store):
     def transaction(self, *, exclusive: bool = False) -> Iterator[None]:
         with self._turn(), self._atomically("BEGIN IMMEDIATE"):
             yield
+            self._require_in_place()
 
     def snapshot(self) -> AbstractContextManager[None]:
         return self._atomically("BEGIN")
@@ -82,9 +87,24 @@ class SqliteStore(Store):
 
     def close(self) -> None:
         with self._lock:
+            if self._is_moved():
+                # SQLite would leave the last records of a moved log in a WAL under the old name.
+                with suppress(AuditError):
+                    self.query("PRAGMA wal_checkpoint(TRUNCATE)")
             self._connection.close()
             if self._turn_file:
                 self._turn_file.close()
+
+    def _files(self) -> list[tuple[int, int] | None]:
+        return [_identity(f"{self._path}{suffix}") for suffix in ("", "-wal")]
+
+    def _is_moved(self) -> bool:
+        return self._identity is not None and self._files() != self._identity
+
+    def _require_in_place(self) -> None:
+        """SQLite goes on writing to a file that has lost its name, where nobody would find it."""
+        if self._is_moved():
+            raise AuditError(f"{self.name}: the log was moved or deleted; put it back, or restart")
 
     def _insert(self, table: str, width: int, values: list[object]) -> None:
         # Not executemany: it gives up the GIL at every row, and waits to get it back.
@@ -132,6 +152,14 @@ class SqliteStore(Store):
 
     def _table_names(self) -> set[str]:
         return {name for (name,) in self.query("SELECT name FROM sqlite_master")}
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def _repeat(mark: str, times: int) -> str:

@@ -95,6 +95,29 @@ def test_filters_hold_across_pages(store):
     assert found(until=EPOCH - timedelta(days=1)) == []
 
 
+@pytest.mark.parametrize("suffix", ["", "-wal"])
+def test_a_log_whose_file_is_moved_takes_no_records_until_it_is_back(tmp_path, suffix):
+    file, aside = tmp_path / f"audit.db{suffix}", tmp_path / "aside"
+    with open_store(tmp_path / "audit.db", write=True) as store:
+        writer = Writer(store)
+        file.rename(aside)
+        with pytest.raises(AuditError, match="moved or deleted"):
+            writer.append([entry()])
+        with pytest.raises(AuditError, match="moved or deleted"):
+            writer.probe()
+        aside.rename(file)
+        writer.append([entry()])
+        assert summary(store) == ([], 1, 1)
+
+
+def test_a_log_that_is_rotated_away_keeps_its_last_records(tmp_path):
+    with open_store(tmp_path / "audit.db", write=True) as store:
+        Writer(store).append([entry(), entry()])
+        (tmp_path / "audit.db").rename(tmp_path / "old.db")
+    with open_store(tmp_path / "old.db") as store:
+        assert summary(store) == ([], 2, 1)
+
+
 def test_a_new_log_is_private(path):
     with open_store(path, write=True):
         assert {file.stat().st_mode & 0o077 for file in path.parent.iterdir()} == {0}
