@@ -32,6 +32,10 @@ class Retention:
             self._store.query("INSERT INTO holds VALUES (?, NULL)", (event_id,))
         return event_id
 
+    def payloads_of(self, subject_ref: str) -> int:
+        sql = "SELECT count(*) FROM payloads WHERE subject_key = ?"
+        return int(self._store.query(sql, (_subject_key(subject_ref),))[0][0])
+
     def release(self, subject_ref: str) -> str:
         """The ID of the new event."""
         with self._store.transaction(exclusive=True):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from loe_serve.cli.options import check_output
 from loe_serve.errors import AuditError
 
 if TYPE_CHECKING:
@@ -66,3 +67,4 @@ def refuse_to_overwrite(out: Path, audit: str, *inputs: Path) -> None:
     log = [] if "://" in audit else [Path(audit + end) for end in ("", "-wal", "-shm", "-lock")]
     if out.resolve() in [path.resolve() for path in (*log, *inputs)]:
         raise AuditError(f"--out would overwrite {out}, which this command reads")
+    check_output(out)

@@ -1,14 +1,10 @@
-"""How the commands that read an audit log count and conclude."""
+"""How the commands that read an audit log list problems and conclude."""
 
 from collections.abc import Iterable
 
 import typer
 
-from loe_serve.cli.output import plain
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+from loe_serve.cli.output import counted, plain
 
 
 def print_all(problems: Iterable[object]) -> int:

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from loe_serve.cli import audit_options as options
-from loe_serve.cli.audit_output import counted
-from loe_serve.cli.output import note, plain, warn
+from loe_serve.cli.output import counted, note, plain, warn
 from loe_serve.errors import AuditError
 from loe_serve.files import atomic_write
 
@@ -51,8 +50,11 @@ def list_records(
     with open_store(audit) as store:
         if not as_json:
             print(RECORD_HEADINGS)
+        record = None
         for record in store.records(only):
             print(json.dumps(record.to_json()) if as_json else plain(record_line(record)))
+    if record is None:
+        note("no record matches")
 
 
 def show(

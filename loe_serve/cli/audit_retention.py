@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loe_serve.cli.audit_options import Location, parse_time
-from loe_serve.cli.audit_output import counted
+from loe_serve.cli.output import counted, warn
 from loe_serve.errors import AuditError
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ Rewrite = Annotated[
 def erase(audit: Location, subject: Subject, rewrite: Rewrite = True) -> None:
     """Erase the payloads of one subject's records, for good."""
     with _retention(audit) as retention:
+        _question(retention, subject)
         print(f"Erased {counted(retention.erase(subject), 'payload')}")
         retention.scrub(rewrite=rewrite)
 
@@ -56,6 +57,7 @@ def purge(
 def hold(audit: Location, subject: Subject) -> None:
     """Place a legal hold, which keeps a subject's records from erase and purge."""
     with _retention(audit) as retention:
+        _question(retention, subject)
         print(f"Placed legal hold {retention.hold(subject)}")
 
 
@@ -63,6 +65,11 @@ def release(audit: Location, subject: Subject) -> None:
     """Lift a subject's legal hold."""
     with _retention(audit) as retention:
         print(f"Released the hold, in record {retention.release(subject)}")
+
+
+def _question(retention: "Retention", subject: str) -> None:
+    if not retention.payloads_of(subject):
+        warn(f"no record names the subject {subject!r}; references are matched exactly")
 
 
 @contextmanager

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loe_serve.cli import audit_options as options
-from loe_serve.cli.audit_output import conclude, counted, print_all
-from loe_serve.cli.output import plain
+from loe_serve.cli.audit_output import conclude, print_all
+from loe_serve.cli.output import counted, plain
 from loe_serve.errors import AuditError
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from rich.table import Table
 
-from loe_serve.cli.output import console, plain, table
+from loe_serve.cli.output import console, counted, plain, table
 from loe_serve.model.clauses import conjunction_text, merge
 from loe_serve.model.league import Expert, League
 from loe_serve.model.model import Model
@@ -13,12 +13,14 @@ from loe_serve.model.rules import Basis, Rule
 from loe_serve.model.target import Tally
 from loe_serve.model.values import number_text
 
+_MOST_LISTED_CLASSES = 20
+
 
 def print_model(model: Model) -> None:
     out = console()
-    what = f"{len(model.rules)} rules" if model.rules else "A league"
+    what = counted(len(model.rules), "rule") if model.rules else "A league"
     target, rows = plain(", ".join(model.target.names)), model.target.totals.total_rows
-    out.print(f"{what} for {target}, from {rows:,} rows\ndigest {model.digest}\n")
+    out.print(f"{what} for {target}, from {rows:,} rows{_classes(model)}\ndigest {model.digest}\n")
     if model.rules:
         out.print(_rule_table(model))
         out.print("\nThe first rule that holds fires. If none does, the closest one fires.")
@@ -40,6 +42,12 @@ def print_frontier(points: Sequence[Mapping[str, float]]) -> None:
     for point in points:
         result.add_row(*(f"{v}" if isinstance(v, int) else f"{v:.3f}" for v in point.values()))
     console().print("Scores on a held-out quarter of the rows", result, "")
+
+
+def _classes(model: Model) -> str:
+    classes, rows = model.target.classes, model.target.totals.rows
+    listing = ", ".join(f"{plain(label)}: {n:,}" for label, n in zip(classes, rows, strict=False))
+    return f" ({listing})" if 0 < len(classes) <= _MOST_LISTED_CLASSES else ""
 
 
 def _rule_table(model: Model) -> Table:

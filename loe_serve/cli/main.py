@@ -4,7 +4,7 @@ import io
 import os
 import sys
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,6 +28,9 @@ from loe_serve.cli import (
 )
 from loe_serve.cli.output import note, warn
 from loe_serve.errors import LoeError
+
+# Typer exports only this subclass of the error that its parser raises.
+_UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
     help="Learn small ranked rule sets, and serve them as audited decisions.",
@@ -78,7 +81,13 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: warn(str(message))
     try:
-        app(prog_name="loe")
+        sys.exit(app(prog_name="loe", standalone_mode=False))
+    except _UsageError as error:
+        if (message := error.format_message()).startswith("Usage:"):  # no command was given
+            error.show()
+        else:
+            note(f"error: {' '.join(message.splitlines())}")
+        sys.exit(2)
     except LoeError as error:
         note(f"error: {error}")
         sys.exit(1)

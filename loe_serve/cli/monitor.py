@@ -10,9 +10,8 @@ import typer
 
 from loe_serve.audit.monitoring.limits import Limits, Status
 from loe_serve.cli import audit_options as options
-from loe_serve.cli.audit_output import counted
 from loe_serve.cli.options import reads_a_table
-from loe_serve.cli.output import console, plain, table, warn
+from loe_serve.cli.output import console, counted, plain, table, warn
 from loe_serve.errors import DataError
 from loe_serve.tables.options import ReadOptions
 

@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
@@ -11,6 +12,8 @@ import typer
 
 from loe_serve.errors import DataError
 from loe_serve.tables.options import ReadOptions
+
+_SQLITE_MAGIC = b"SQLite format 3\0"
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
 DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="CSV, TSV, Parquet or xlsx.")]
@@ -54,3 +57,11 @@ def check_output(out: Path, *inputs: Path | None) -> None:
         raise DataError(f"--out {out} is not a file in an existing folder")
     if out.exists() and any(given and given.exists() and out.samefile(given) for given in inputs):
         raise DataError(f"--out {out} is also an input; choose another name")
+    if not os.access(out.parent, os.W_OK) or (out.exists() and not out.stat().st_mode & 0o222):
+        raise DataError(f"--out {out} is read-only; choose another place")
+    if out.is_file():
+        with out.open("rb") as stream:
+            if stream.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC:
+                raise DataError(f"--out {out} is a database, perhaps an audit log; choose another")
+    elif out.exists():
+        raise DataError(f"--out {out} is a device or a pipe; name a file")

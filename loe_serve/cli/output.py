@@ -16,6 +16,10 @@ def plain(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def console(*, stderr: bool = False) -> Console:
     """A console that reads no markup in text, and folds lines only on a terminal."""
     stream = sys.stderr if stderr else sys.stdout

@@ -15,6 +15,8 @@ from loe_serve.errors import DataError, UnseenValueWarning
 from loe_serve.files import atomic_write
 from loe_serve.tables.options import ReadOptions
 
+_FEWEST_TO_DOUBT = 10
+
 
 @reads_a_table
 def predict(
@@ -34,9 +36,12 @@ def predict(
 
     if out:
         check_output(out, model, data)
+        if out.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz", ".tsv"):
+            raise DataError(f"--out {out} would hold plain CSV; end its name with .csv")
     loaded = load(model)
     advisor = Advisor(loaded) if reasons else None
     unseen: Counter[str] = Counter()
+    empty, rows = set(loaded.required), 0
     with ExitStack() as stack:
         stream, writer = sys.stdout, None
         if out:
@@ -44,6 +49,8 @@ def predict(
         for chunk in feature_chunks(loaded.required, data, reading, carry or ()):
             columns = loaded.read(chunk)
             unseen += columns.count_unseen()
+            empty = {feature for feature in empty if columns.missing(feature.name).all()}
+            rows += len(columns)
             results = result_columns(loaded, columns)
             if advisor:
                 results["reasons"] = reason_column(advisor, loaded, chunk)
@@ -53,5 +60,8 @@ def predict(
             writer = writer or CsvWriter(stream, list(results))
             writer.write(list(results.values()))
         stream.flush()
-    for name, rows in unseen.items():
-        warn(str(UnseenValueWarning.of(name, rows)))
+    for name, count in unseen.items():
+        warn(str(UnseenValueWarning.of(name, count)))
+    for feature in loaded.required:
+        if feature in empty and rows >= _FEWEST_TO_DOUBT:
+            warn(f"{feature.name} is missing in every row; so is a formula with no saved value")

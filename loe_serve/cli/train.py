@@ -9,16 +9,16 @@ import typer
 from loe_serve.cli.options import DataFile, check_output, reads_a_table
 from loe_serve.cli.output import note, progress_bars, warn
 from loe_serve.cli.policy_flags import ApproveUpTo, BadLabel, ConfigFile, DeclineFrom, policy_form
+from loe_serve.cli.train_choices import (
+    Task,
+    add_feature_flags,
+    point_out_codes,
+    special_values_of,
+    task_of,
+    without_columns,
+)
 from loe_serve.errors import DataError
 from loe_serve.tables.options import ReadOptions
-
-# A target of whole numbers with more values than this is taken as a quantity.
-_MOST_NUMBERED_CLASSES = 20
-
-
-class Task(StrEnum):
-    CLASSIFICATION = "classification"
-    REGRESSION = "regression"
 
 
 class Learner(StrEnum):
@@ -80,13 +80,7 @@ def train(
     policy = policy_form(
         config, bad_label=bad_label, approve_up_to=approve_up_to, decline_from=decline_from
     )
-    for names, setting in (
-        (rises_with, {"risk": "rises"}),
-        (falls_with, {"risk": "falls"}),
-        (prohibit, {"prohibited": True}),
-    ):
-        for name in names or ():
-            policy.setdefault("features", {}).setdefault(name, {}).update(setting)
+    add_feature_flags(policy, rises_with or (), falls_with or (), prohibit or ())
     if kind is not Learner.RULES and frontier:
         raise DataError("--frontier needs --kind rules")
     table = read_training_table(
@@ -94,15 +88,17 @@ def train(
     )
     for warning in table.warnings:
         warn(warning)
-    classifies = _task(table.target, target, task) is Task.CLASSIFICATION
+    classifies = task_of(table.target, target, task) is Task.CLASSIFICATION
     if balanced and not classifies:
         raise DataError("--balanced needs a target of classes")
     categorical = [name for name, column in table.columns.items() if column.dtype == object]
-    numbers = [name for name in table.columns if name not in categorical]
+    numbers = {name: column for name, column in table.columns.items() if column.dtype != object}
+    codes = special_values_of(special_values or [], list(numbers))
+    point_out_codes(numbers, codes, policy)
     shared: dict[str, Any] = {
-        "special_values": _special_values(special_values or [], numbers),
+        "special_values": codes,
         "categorical": categorical,
-        "policy": _for_columns(policy, table.left_out) or None,
+        "policy": without_columns(policy, table.left_out) or None,
         "random_state": seed,
         "n_jobs": -1,
         **({"class_weight": "balanced"} if balanced else {}),
@@ -132,40 +128,3 @@ def train(
         estimator.save(out)
         print_model(estimator.model_)
         note(f"wrote {out}")
-
-
-def _for_columns(policy: dict[str, Any], left_out: list[str]) -> dict[str, Any]:
-    """A policy may describe a column that this run leaves out."""
-    for name in left_out:
-        policy.get("features", {}).pop(name, None)
-    return policy
-
-
-def _task(values: Any, name: str, asked: Task | None) -> Task:
-    if values.dtype.kind not in "if":
-        if asked is Task.REGRESSION:
-            raise DataError(f"--task regression needs numbers in {name!r}, not {values[0]!r}")
-        return Task.CLASSIFICATION
-    if values.dtype.kind == "f" and asked is Task.CLASSIFICATION:
-        raise DataError(f"{name!r} holds fractions; to use them as classes pass --text {name}")
-    if asked:
-        return asked
-    distinct = len(set(values.tolist()))
-    is_classes = values.dtype.kind == "i" and distinct <= _MOST_NUMBERED_CLASSES
-    task = Task.CLASSIFICATION if is_classes else Task.REGRESSION
-    if distinct > 2:
-        note(f"{name} has {distinct:,} different numbers, so this is a {task}; --task overrides")
-    return task
-
-
-def _special_values(entries: list[str], numbers: list[str]) -> dict[str, list[float]]:
-    by_column: dict[str, list[float]] = {}
-    for entry in entries:
-        name, _, listing = entry.rpartition("=")
-        try:
-            codes = [float(code) for code in listing.split(",")]
-        except ValueError:
-            raise DataError(f"--special-values takes numbers such as -7,-8: {entry!r}") from None
-        for column in [name] if name else numbers:
-            by_column.setdefault(column, []).extend(codes)
-    return by_column

@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from loe_serve.errors import ModelError
+from loe_serve.errors import DataError, ModelError
 from loe_serve.lending.boxes import CutShortError
 from loe_serve.lending.fixes import FixFinder
 from loe_serve.model.decisions import Decision
@@ -57,6 +57,8 @@ class Advisor:
     """Explains the decisions of one model that has a lending policy. Make it once and keep it."""
 
     def __init__(self, model: Model) -> None:
+        if not isinstance(model, Model):
+            raise DataError("Advisor takes a Model: the result of load(), or an estimator's model_")
         self._model, self._gate = model, model.gate
         self._finder = FixFinder(model)
         self._policies = {f.name: self._gate.policy.of(f.name) for f in model.required}

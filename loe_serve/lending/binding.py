@@ -10,7 +10,7 @@ from loe_serve.model.columns import Columns
 from loe_serve.model.counting import profile
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
-from loe_serve.model.target import Target
+from loe_serve.model.target import LabelType, Target
 
 
 def check_columns(
@@ -30,10 +30,14 @@ def declared_target(target: Target, config: PolicyConfig) -> Target:
         if target.classes and any(own.risk for own in config.features.values()):
             raise DataError("a direction of risk needs the bad label (bad_label or --bad-label)")
         return target
-    if config.bad_label not in target.classes:
+    # A file's `TRUE` and `1.0` are the labels `true` and `1`.
+    label = config.bad_label
+    if label not in target.classes and target.label_type is not LabelType.TEXT:
+        label = label.lower().removesuffix(".0")
+    if label not in target.classes:
         labels = ", ".join(map(repr, target.classes)) or "none: the target is a number"
         raise DataError(f"the bad label is {config.bad_label!r}, but the labels are {labels}")
-    return replace(target, bad_class=target.classes.index(config.bad_label))
+    return replace(target, bad_class=target.classes.index(label))
 
 
 def declared_feature(feature: Feature, config: PolicyConfig) -> Feature:

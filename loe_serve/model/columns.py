@@ -39,6 +39,10 @@ class Columns:
         count = len(arrays[0]) if arrays else len(np.arange(self._rows)[rows])
         return Columns(list(self.features.values()), arrays, count)
 
+    def missing(self, name: str) -> Flags:
+        column = self[name]
+        return np.isnan(column) if self.features[name].is_number else column == MISSING_CODE
+
     def unseen(self, name: str) -> Flags:
         """Which rows hold a value that training never saw; the table form of Feature.was_seen."""
         feature, column = self.features[name], self[name]
@@ -94,6 +98,8 @@ def read_columns(table: Any, contract: Sequence[Feature], needed: Sequence[Featu
         table = {name: _objects([row[name] for row in table]) for name in shared}
     names = column_names(table)
     if names is None:
+        if not getattr(getattr(table, "columns", None), "is_monotonic_increasing", True):
+            raise DataError("the columns are numbered and out of order; give them names")
         matrix = as_matrix(table)
         if matrix.shape[1] != len(contract):
             raise DataError(f"expected {len(contract)} columns, got {matrix.shape[1]}")

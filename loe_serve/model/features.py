@@ -56,7 +56,7 @@ class Feature:
         if self.is_number:
             if isinstance(value, bool) or not isinstance(value, Real | Decimal):
                 raise DataError(f"feature {self.name!r} takes a number, got {_type_name(value)}")
-            if not math.isfinite(value):
+            if (isinstance(value, int) and value.bit_length() > 1023) or not math.isfinite(value):
                 raise DataError(f"feature {self.name!r} takes a finite number, got infinity")
             return float(value)
         text = text_form(value)

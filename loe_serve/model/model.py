@@ -28,7 +28,7 @@ from loe_serve.model.resolution import Resolver
 from loe_serve.model.rules import Rule
 from loe_serve.model.target import Target
 from loe_serve.model.validation import validate
-from loe_serve.model.values import Floats, Row
+from loe_serve.model.values import Floats, Row, require_row
 from loe_serve.v1 import model_pb2
 
 
@@ -87,6 +87,7 @@ class Model:
 
     def decide(self, features: Mapping[str, object]) -> Decision:
         """The answer for one row, given by feature name. None is missing."""
+        require_row(features)
         by_name = self.by_name
         row = {name: by_name[name].read(v) for name, v in features.items() if name in by_name}
         return self.decide_row(row)

@@ -6,6 +6,8 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import NDArray
 
+from loe_serve.errors import DataError
+
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
@@ -25,6 +27,14 @@ def is_missing(value: object) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
+def require_row(row: object) -> None:
+    if not hasattr(row, "items"):
+        raise DataError(
+            f"a row maps names to values, and this is a {type(row).__name__}; "
+            "a DataFrame's rows are frame.to_dict('records')"
+        )
+
+
 def number_text(number: float) -> str:
     """The shortest text that reads back as the same float64; a whole number has no point."""
     number = float(number)
@@ -41,4 +51,4 @@ def text_form(value: object) -> str | None:
         return str(int(value))
     if isinstance(value, Real) and math.isfinite(value):
         return number_text(float(value))
-    return None
+    return str(value) if type(value).__name__ == "Interval" else None  # a band from pandas.cut

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from numbers import Real
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 from google.protobuf.struct_pb2 import NULL_VALUE, Struct
 
 from loe_serve.errors import DataError
-from loe_serve.model.values import is_missing
+from loe_serve.model.values import is_missing, require_row
 from loe_serve.service.refusals import RECORD_ID_KEY, ServiceError
 from loe_serve.v1 import decision_pb2 as pb
 from loe_serve.v1.decision_pb2_grpc import DecisionServiceStub
@@ -46,7 +47,7 @@ class Client:
         *,
         model: str = "",
         timeout: float | None = 30.0,
-        token: str = "",
+        token: str | None = None,
         tls: bool = False,
         tls_ca: _File | None = None,
         tls_cert: _File | None = None,
@@ -54,7 +55,7 @@ class Client:
     ) -> None:
         if bool(tls_cert) != bool(tls_key):
             raise DataError("tls_cert and tls_key go together")
-        if not (token.isascii() and token.isprintable()):
+        if token and not (token.isascii() and token.isprintable()):
             raise DataError("a token is printable ASCII, with no line break")
         # Otherwise a process's clients share one connection, and so one worker.
         options = [("grpc.use_local_subchannel_pool", 1)]
@@ -75,10 +76,8 @@ class Client:
     def decide(
         self, features: Mapping[str, object], *, request_id: str = "", subject_ref: str = ""
     ) -> pb.DecideResponse:
-        request = pb.DecideRequest(
-            model=self._model, request_id=request_id, subject_ref=subject_ref
-        )
-        _fill(request.features, features)
+        request = pb.DecideRequest(model=self._model)
+        _fill_row(request, Application(features, request_id, subject_ref))
         with _service_errors():
             return self._stub.Decide(request, timeout=self._timeout, metadata=self._metadata)
 
@@ -88,9 +87,7 @@ class Client:
         """One result for each row, in order. A refused row's error is returned, not raised."""
         request = pb.DecideBatchRequest(model=self._model, omit_traces=omit_traces)
         for row in rows:
-            given = row if isinstance(row, Application) else Application(row)
-            sent = request.rows.add(request_id=given.request_id, subject_ref=given.subject_ref)
-            _fill(sent.features, given.features)
+            _fill_row(request.rows.add(), row)
         with _service_errors():
             response = self._stub.DecideBatch(
                 request, timeout=self._timeout, metadata=self._metadata
@@ -114,12 +111,9 @@ class Client:
             # gRPC would cancel the call at an error here, and lose the earlier rows' answers.
             try:
                 for row in rows:
-                    given = row if isinstance(row, Application) else Application(row)
                     message = pb.DecideStreamRequest(omit_trace=omit_traces)
-                    sent = message.request
-                    sent.model = self._model
-                    sent.request_id, sent.subject_ref = given.request_id, given.subject_ref
-                    _fill(sent.features, given.features)
+                    message.request.model = self._model
+                    _fill_row(message.request, row)
                     yield message
             except Exception as error:
                 failures.append(error)
@@ -176,9 +170,20 @@ def _result(row: pb.RowResult) -> pb.DecideResponse | ServiceError:
     return ServiceError(row.error.code, row.error.message, row.error.record_id)
 
 
+def _fill_row(
+    message: pb.DecideRequest | pb.BatchRow, row: Mapping[str, object] | Application
+) -> None:
+    given = row if isinstance(row, Application) else Application(row)
+    if not all(isinstance(text, str) for text in (given.request_id, given.subject_ref)):
+        raise DataError("request_id and subject_ref must be text")
+    message.request_id, message.subject_ref = given.request_id, given.subject_ref
+    _fill(message.features, given.features)
+
+
 def _fill(struct: Struct, features: Mapping[str, object]) -> None:
+    require_row(features)
     for name, value in features.items():
-        field = struct.fields[name]
+        field = struct.fields[str(name)]
         if is_missing(value):
             field.null_value = NULL_VALUE
         elif isinstance(value, str):
@@ -187,6 +192,8 @@ def _fill(struct: Struct, features: Mapping[str, object]) -> None:
             field.bool_value = bool(value)
         elif isinstance(value, Real | Decimal):
             field.number_value = float(value)
+        elif isinstance(value, date):  # a table's rows often hold one that the model ignores
+            field.string_value = value.isoformat()
         else:
             kind = type(value).__name__
             raise DataError(f"feature {name!r} must be a number, text or None, got a {kind}")

@@ -194,4 +194,5 @@ def _no_model(name: str) -> ServiceError:
         return ServiceError(
             Status.INVALID_ARGUMENT, "several models are served; name one in `model`"
         )
-    return ServiceError(Status.NOT_FOUND, f"no model {name[:MAX_ID_CHARACTERS]!r} is served")
+    message = f"no model {name[:MAX_ID_CHARACTERS]!r} is served; give a name or a whole digest"
+    return ServiceError(Status.NOT_FOUND, message)

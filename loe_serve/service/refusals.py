@@ -59,9 +59,9 @@ def refusal_for(error: Exception) -> ServiceError:
         # A failed commit is logged once, and not for each of its callers.
         if not isinstance(error, NotRecordedError):
             log(logging.ERROR, "audit log error", error)
-        return ServiceError(Status.UNAVAILABLE, "the audit log is unavailable; nothing was decided")
+        return ServiceError(Status.UNAVAILABLE, "the audit log is unavailable; try again")
     log(logging.ERROR, "unexpected error", error)
-    return ServiceError(Status.INTERNAL, "internal error; nothing was decided")
+    return ServiceError(Status.INTERNAL, "internal error")
 
 
 def past_limit(what: str, size: int, limit: int, unit: str) -> ServiceError:

@@ -53,8 +53,8 @@ def verdict_lines(answer: DecideResponse) -> list[str]:
 
 def _reason_lines(reasons: Sequence[pb.Reason], basis: pb.ReasonBasis.ValueType) -> list[str]:
     heading = {
-        pb.REASON_BASIS_NO_FIX: "Reasons (the fired rule's, as no change would be approved)",
-        pb.REASON_BASIS_CUT_SHORT: "Reasons (the fired rule's, as the search was cut short)",
+        pb.REASON_BASIS_NO_FIX: "Reasons (what stood in the way, as no change would be approved)",
+        pb.REASON_BASIS_CUT_SHORT: "Reasons (what stood in the way, as the search was cut short)",
     }.get(basis, "Reasons")
     listed = [f"  {number}. {r.text} [{r.code}]" for number, r in enumerate(reasons, start=1)]
     return [heading, *listed] if listed else []

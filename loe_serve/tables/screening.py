@@ -13,6 +13,7 @@ _SAMPLE_ROWS = 20_000
 _FEWEST_ROWS = 20  # In a shorter file, any column may have no repeats by chance.
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "key", "ref", "reference", "ssn", "iban"}
 _SERIAL_WORDS = {"no", "nr", "num", "number"}
+_ROW_NAMES = {"index", "idx", "row", "rowid", "level 0", "unnamed 0"}
 _DATE_WORDS = {"date", "datetime", "timestamp", "dob"}
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d\d?:\d\d.*"
@@ -59,7 +60,7 @@ def _is_id(words: list[str], texts: pa.Array, step: int) -> bool:
         # Distinct whole numbers may be incomes: it takes a name, or a count of the rows.
         values = texts.cast(pa.int64()).to_numpy()
         counts_rows = values[0] <= 1 and bool((np.diff(values) == step).all())
-        return counts_rows or words[-1] in _SERIAL_WORDS
+        return counts_rows or words[-1] in _SERIAL_WORDS or " ".join(words) in _ROW_NAMES
     # Amounts with a currency or a unit are for the number parser to refuse.
     amounts = matches(texts, r"(?:[A-Z]{3}\pZ)?[^\pL]*(?:[eE][-+]?\d+)?(?:\pZ[A-Z]{3})?")
     return bool((amounts & ~matches(texts, r"\d+(?:-\d+)+")).mean() < 0.5)

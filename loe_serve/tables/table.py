@@ -123,6 +123,8 @@ def _open_source(path: Path, options: ReadOptions) -> Source:
         from loe_serve.tables.workbook import open_workbook
 
         return open_workbook(path, options)
+    if magic == b"\x89LOE":
+        raise DataError(f"{str(path)!r} is a model file, where a table is expected")
     if magic == b"\xd0\xcf\x11\xe0":
         raise DataError("the file is an xls or encrypted workbook; save it as plain xlsx or CSV")
     return open_delimited(path, options, gzipped=magic.startswith(b"\x1f\x8b"))

@@ -1,6 +1,5 @@
 """Reads a whole file for training, and decides the kind of each column."""
 
-from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +14,9 @@ from loe_serve.tables.cells import Block, Column, is_blank, matches
 from loe_serve.tables.numeric import NumberParser, number_gaps
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.screening import reason_to_leave_out
+from loe_serve.tables.slips import doubtful_label, refuse_totals
 from loe_serve.tables.spelling import category_text
 from loe_serve.tables.table import Table
-
-# A label this rare, in rows and against the commonest, may be a slip or a row of totals.
-_RARE_ROWS = 5
-_RARE_RATIO = 20
 
 
 @dataclass(frozen=True)
@@ -71,6 +67,7 @@ def read_training_table(
             columns[name] = values
     if not columns:
         raise DataError("; ".join(["no column is left to learn from", *reader.warnings[:3]]))
+    refuse_totals([labels, *columns.values()], reader.rows[-1])
     left_out = [name for name in table.names if name not in columns]
     return TrainingTable(columns, labels, weights, reader.warnings, left_out)
 
@@ -85,7 +82,7 @@ class _Reader:
         self._table = table
         self._options = options
         self._blocks = self._with_target(list(table.blocks()), target_at)
-        self._rows = np.concatenate([block.rows for block in self._blocks])
+        self.rows = np.concatenate([block.rows for block in self._blocks])
         sample = [
             table.column(self._blocks[0], position)
             for position in (target_at, *features)
@@ -113,7 +110,8 @@ class _Reader:
         column = self._column(position)
         values = self._typed(column, position)
         if values.dtype == object:
-            self._point_out_rare_label(column, values)
+            if doubt := doubtful_label(column, values):
+                self.warnings.append(doubt)
             return np.asarray(values == "true") if set(values) <= {"true", "false"} else values
         if np.isnan(values).any():
             raise column.error(int(np.isnan(values).argmax()), "is not a number")
@@ -132,19 +130,9 @@ class _Reader:
             raise DataError(f"column {column.name!r}: every --weight is 0")
         return values
 
-    def _point_out_rare_label(self, column: Column, labels: np.ndarray) -> None:
-        counts = Counter(labels.tolist())
-        label = min(counts, key=counts.__getitem__)
-        if counts[label] <= _RARE_ROWS and counts[label] * _RARE_RATIO <= max(counts.values()):
-            self.warnings.append(
-                f"column {column.name!r}: the label {label!r} is in only {counts[label]} of the "
-                f"rows (the first is row {column.rows[(labels == label).argmax()]}) and becomes a "
-                f"class; if it is a slip, mend it or declare it with --missing {label!r}"
-            )
-
     def _column(self, position: int) -> Column:
         cells = pa.concat_arrays([block.columns[position] for block in self._blocks])
-        return Column(self._table.names[position], cells, self._rows)
+        return Column(self._table.names[position], cells, self.rows)
 
     def _typed(self, column: Column, position: int) -> np.ndarray:
         is_text = self._table.is_text(position)
@@ -161,7 +149,7 @@ class _Reader:
         return values
 
     def _with_target(self, blocks: list[Block], position: int) -> list[Block]:
-        self._blocks, self._rows = blocks, np.concatenate([block.rows for block in blocks])
+        self._blocks, self.rows = blocks, np.concatenate([block.rows for block in blocks])
         column = self._column(position)
         distinct, codes = column.distinct()
         is_text = self._table.is_text(position)

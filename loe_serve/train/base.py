@@ -27,8 +27,10 @@ from loe_serve.model.values import Floats
 from loe_serve.train import dataset
 from loe_serve.train.column_order import in_table_order, learning_order
 
-Count = Annotated[int, Field(ge=1)]
+Count = Annotated[int, Field(ge=1, lt=2**31)]
 Share = Annotated[float, Field(ge=0, le=1)]
+# Sums of squared errors must stay within float64.
+_LARGEST_TARGET = 1e100
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -45,6 +47,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Learns from a DataFrame, whose column names the model keeps, or from a 2-D array."""
         self._check_parameters()
         sample = self._read_sample(X, y, sample_weight)
+        if self.n_jobs == 0:
+            raise DataError("n_jobs must not be 0; -1 takes every core")
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
@@ -96,6 +100,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self._config = config = read_config({} if self.policy is None else self.policy)
         binding.check_columns(config, table)
         self._columns = list(table)
+        self._labels = list(getattr(X, "columns", ()))
         if len(config.prohibited) == len(table):
             raise DataError("the policy prohibits every column")
         sample = self._sample(table, y, sample_weight)
@@ -121,6 +126,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if column_names(X) and hasattr(self, "feature_names_in_"):
             return X
+        labels = list(getattr(X, "columns", ()))
+        if labels != self._labels and set(labels) == set(self._labels):  # numbered, and reordered
+            X = X[self._labels]
         return dict(zip(self._columns, self._matrix(X, reset=False).T, strict=True))
 
     def _matrix(self, X: Any, *, reset: bool) -> NDArray[Any]:
@@ -176,6 +184,8 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def _sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
         values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         values = values.reshape(len(values), -1)
+        if np.abs(values).max() > _LARGEST_TARGET:
+            raise DataError(f"the target has values beyond {_LARGEST_TARGET:g}; use a larger unit")
         columns, values, weights = self._features(table, values, sample_weight)
         return dataset.numeric_sample(columns, values, weights, _target_names(y, values.shape[1]))
 

@@ -1,6 +1,7 @@
 """From a user's table to a Sample: the feature contract, the target and the weights."""
 
 import re
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -24,7 +25,7 @@ from loe_serve.model.values import Floats, is_missing, text_form
 SpecialValues = Sequence[float] | Mapping[str, Sequence[float]] | None
 ClassWeight = Mapping[Any, float] | str | None
 
-_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
+_NUMBER = re.compile(r"\s*[-+]?[$€£]?[\d.,]*\d([eE][-+]?\d+)?\s*%?\s*")
 # With this many numbers in a column of text, the words in it are strays and not fellow categories.
 _MANY_NUMBERS = 10
 
@@ -83,14 +84,14 @@ def _infer(name: str, column: Column, codes: Sequence[float], is_category: bool)
     types = set(map(type, column)) if column.dtype == object else {column.dtype.type}
     for kind in types:
         is_marker = kind in (type(None), type(pd.NA), type(pd.NaT))
-        if not is_marker and not issubclass(kind, str | Real | Decimal | np.bool_):
+        if not is_marker and not issubclass(kind, str | Real | Decimal | np.bool_ | pd.Interval):
             raise _CellTypeError(
                 f"column {name!r}: each argument must be a string or a number, not {kind.__name__}"
             )
     # Python's True equals 1, so only a column without booleans can be thinned by hashing.
     cells = column if bool in types else pd.unique(column)
     present = [value for value in cells if not is_missing(value)]
-    words = [value for value in present if isinstance(value, str | bool | np.bool_)]
+    words = [value for value in present if isinstance(value, str | bool | np.bool_ | pd.Interval)]
     if not is_category:
         if not words:
             return number
@@ -112,6 +113,12 @@ def _refuse_stray_words(name: str, present: list[Any], words: list[Any]) -> None
         raise DataError(
             f"column {name!r} holds numbers and also {(strays or words)[0]!r}; make that a number "
             "or missing, or list the column in `categorical`"
+        )
+    if not strays and numbers > _MANY_NUMBERS:
+        warnings.warn(
+            f"column {name!r} holds numbers as text, such as {words[0]!r}, and is read as "
+            "categories; convert it, or list it in `categorical`",
+            stacklevel=2,
         )
 
 
@@ -137,12 +144,18 @@ def class_sample(
     class_weight: ClassWeight,
 ) -> Sample:
     """`y` holds positions in `labels`."""
+    if len(labels) > MAX_CATEGORIES:
+        raise DataError(f"{name!r} has {len(labels):,} classes; the limit is {MAX_CATEGORIES:,}")
     totals = tally(y, weights, len(labels))
     if np.count_nonzero(totals.rows) < 2:
         raise DataError(f"the target {name!r} has only one class, and a classifier needs two")
     classes = tuple(text_form(label) or "" for label in labels)
     if not all(classes):
         raise DataError("labels must be text, numbers or booleans")
+    spellings = {label.strip().casefold(): label for label in classes}
+    for label in classes:
+        if (other := spellings[label.strip().casefold()]) != label:
+            warnings.warn(f"the labels {label!r} and {other!r} are two classes", stacklevel=2)
     class_weights = _class_weights(class_weight, classes, np.array(totals.weights))
     target = Target((name,), totals, classes, _label_type(labels[0]), class_weights)
     return Sample(columns, y, weights, target)

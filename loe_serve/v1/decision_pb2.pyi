@@ -54,9 +54,11 @@ class _ReasonBasisEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     REASON_BASIS_FIXES: _ReasonBasis.ValueType  # 1
     """The features of every minimal fix."""
     REASON_BASIS_NO_FIX: _ReasonBasis.ValueType  # 2
-    """There is no fix, so they are the fired rule's features."""
+    """There is no fix, so they are the fired rule's features or, if that rule would have approved,
+    the missing, invalid or unseen values that prevented it.
+    """
     REASON_BASIS_CUT_SHORT: _ReasonBasis.ValueType  # 3
-    """The search reached its bound, so they are the fired rule's features."""
+    """The search reached its bound, so they are chosen as if there were no fix."""
 
 class ReasonBasis(_ReasonBasis, metaclass=_ReasonBasisEnumTypeWrapper):
     """Where the reasons come from, beside any knock-outs. A fix is a set of features whose change would
@@ -67,9 +69,11 @@ REASON_BASIS_UNSPECIFIED: ReasonBasis.ValueType  # 0
 REASON_BASIS_FIXES: ReasonBasis.ValueType  # 1
 """The features of every minimal fix."""
 REASON_BASIS_NO_FIX: ReasonBasis.ValueType  # 2
-"""There is no fix, so they are the fired rule's features."""
+"""There is no fix, so they are the fired rule's features or, if that rule would have approved,
+the missing, invalid or unseen values that prevented it.
+"""
 REASON_BASIS_CUT_SHORT: ReasonBasis.ValueType  # 3
-"""The search reached its bound, so they are the fired rule's features."""
+"""The search reached its bound, so they are chosen as if there were no fix."""
 global___ReasonBasis = ReasonBasis
 
 @typing.final
@@ -81,7 +85,7 @@ class DecideRequest(google.protobuf.message.Message):
     SUBJECT_REF_FIELD_NUMBER: builtins.int
     FEATURES_FIELD_NUMBER: builtins.int
     model: builtins.str
-    """A model's name or digest. It may be empty when one model is served."""
+    """A model's name or whole digest. It may be empty when one model is served."""
     request_id: builtins.str
     """The caller's name for this request. It stays in the log for good, so it must hold nothing personal.
     A retry with the same ID, subject and inputs gets the first decision and adds no record.

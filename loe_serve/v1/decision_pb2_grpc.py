@@ -33,7 +33,7 @@ class DecisionServiceStub(object):
     NOT_FOUND           no such model is served
     ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
     RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-    UNAVAILABLE         the audit log could not store the record; there is no decision
+    UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
     INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".
@@ -80,7 +80,7 @@ class DecisionServiceServicer(object):
     NOT_FOUND           no such model is served
     ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
     RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-    UNAVAILABLE         the audit log could not store the record; there is no decision
+    UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
     INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".
@@ -166,7 +166,7 @@ class DecisionService(object):
     NOT_FOUND           no such model is served
     ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
     RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-    UNAVAILABLE         the audit log could not store the record; there is no decision
+    UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
     INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".

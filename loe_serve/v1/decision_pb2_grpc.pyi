@@ -25,7 +25,7 @@ class DecisionServiceStub:
       NOT_FOUND           no such model is served
       ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
       RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-      UNAVAILABLE         the audit log could not store the record; there is no decision
+      UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
       INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".
@@ -73,7 +73,7 @@ class DecisionServiceAsyncStub:
       NOT_FOUND           no such model is served
       ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
       RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-      UNAVAILABLE         the audit log could not store the record; there is no decision
+      UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
       INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".
@@ -120,7 +120,7 @@ class DecisionServiceServicer(metaclass=abc.ABCMeta):
       NOT_FOUND           no such model is served
       ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
       RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-      UNAVAILABLE         the audit log could not store the record; there is no decision
+      UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
       INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".

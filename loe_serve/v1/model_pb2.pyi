@@ -767,7 +767,7 @@ class Training(google.protobuf.message.Message):
     SETTINGS_FIELD_NUMBER: builtins.int
     DATA_FINGERPRINT_FIELD_NUMBER: builtins.int
     data_fingerprint: builtins.str
-    """SHA-256, in hex, of the typed training columns, the target and the weights."""
+    """SHA-256, in hex, of the typed training columns in order of name, the target and the weights."""
     @property
     def settings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Setting]:
         """Sorted by name."""

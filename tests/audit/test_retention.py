@@ -7,6 +7,7 @@ from loe_serve import AuditError, ServiceError
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.writer import Writer
 from tests.audit.support import audit, edit, entry, listed, records, summary
+from tests.commands import loe
 from tests.service.support import APPLICANT, running, small_model
 
 
@@ -127,3 +128,9 @@ def test_bad_arguments_change_nothing(path, arguments, said):
     with pytest.raises(AuditError, match=said):
         audit(path, *arguments)
     assert [record["subject_ref"] for record in records(path)] == ["c"]
+
+
+@pytest.mark.parametrize("command", ["hold", "erase"])
+def test_a_subject_that_no_record_names_is_pointed_out(log, ids, command):
+    assert "no record names" in loe("audit", command, "--subject", "C-1", "--audit", log).err
+    assert not loe("audit", command, "--subject", "c-1", "--audit", log).err

@@ -7,7 +7,8 @@ import sys
 import pandas as pd
 import pytest
 
-from loe_serve import load
+from loe_serve import __version__, load
+from loe_serve.audit.locations import open_store
 from tests.commands import loe
 
 
@@ -74,16 +75,61 @@ def test_names_that_look_like_markup_stay_text(tmp_path):
         ("train {data} --target outcome --out {out}/deeper/m.loe", "existing folder"),
         ("train {data} --target outcome --out {out} --special-values=none", "--special-values"),
         ("train {data} --target outcome --out {out} --task regression", "needs numbers"),
+        ("train {data} --target outcome --out {out} --rises-with a --falls-with a", "both name"),
+        ("predict {model} {data} --out {out}.xlsx", "plain CSV"),
+        ("predict {model} {model}", "is a model file"),
         ("show {data}", "not a loe-serve model"),
         ("show nowhere.loe", "nowhere.loe: No such file"),
     ],
 )
-def test_a_mistake_gives_one_line(loans, tmp_path, arguments, message):
-    parts = [part.format(data=loans, out=tmp_path / "m.loe") for part in arguments.split()]
+def test_a_mistake_gives_one_line(loans, loan_model_path, tmp_path, arguments, message):
+    files = {"data": loans, "out": tmp_path / "m.loe", "model": loan_model_path}
+    parts = [part.format_map(files) for part in arguments.split()]
     result = loe(*parts, expect=1)
     assert message in result.err
     assert len(result.err.splitlines()) == 1
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("arguments", ["trian", "show", "show m.loe --jsn", "serve --port x"])
+def test_a_wrong_flag_gives_one_line(arguments):
+    (line,) = loe(*arguments.split(), expect=2).err.splitlines()
+    assert line.startswith("error: ")
+
+
+def test_help_and_version_load_no_large_library():
+    script = (
+        "import sys, atexit; atexit.register(lambda: print(*sys.modules));"
+        "from loe_serve.cli.main import main; main()"
+    )
+    for flag, shown in (("--help", "Commands:"), ("--version", f"loe-serve {__version__}")):
+        printed = subprocess.check_output([sys.executable, "-c", script, flag], text=True)
+        assert shown in printed
+        assert not {"numpy", "grpc", "pydantic", "pyarrow"} & set(printed.split())
+
+
+def test_out_spares_an_audit_log_and_a_read_only_file(loans, loan_model_path, tmp_path):
+    open_store(tmp_path / "audit.db", write=True).close()
+    (tmp_path / "kept.csv").touch(0o444)
+    for name, message in (("audit.db", "audit log"), ("kept.csv", "read-only")):
+        result = loe("predict", loan_model_path, loans, "--out", tmp_path / name, expect=1)
+        assert message in result.err
+
+
+def test_training_names_its_classes_and_likely_codes(loan_book, tmp_path):
+    book = loan_book.head(200).assign(outcome=["TRUE"] * 50 + ["FALSE"] * 150)
+    book.to_csv(tmp_path / "d.csv", index=False)
+    flags = "--target", "outcome", "--bad-label", "TRUE", "--no-refine", "--out", tmp_path / "m.loe"
+    result = loe("train", tmp_path / "d.csv", *flags)
+    assert "200 rows (false: 150, true: 50)" in result.out
+    assert "--special-values=-7" in result.err
+    assert "warning" not in loe("train", tmp_path / "d.csv", *flags, "--special-values=-7").err
+
+
+def test_predict_points_out_a_column_with_no_values(loan_book, loan_model_path, tmp_path):
+    loan_book.head(20).assign(monthly_income=None).to_csv(tmp_path / "d.csv", index=False)
+    (warning,) = loe("predict", loan_model_path, tmp_path / "d.csv").err.splitlines()
+    assert "monthly_income is missing in every row" in warning
 
 
 def test_the_demo_does_the_whole_job(tmp_path):
@@ -124,7 +170,7 @@ def test_ctrl_c_during_training_leaves_no_file(loans, tmp_path):
     )
     command = [sys.executable, "-c", script, *arguments]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert "league" in process.stderr.readline()
+        assert any("league" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 130

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from decimal import Decimal
 
 import grpc
@@ -124,6 +125,14 @@ def test_the_client_takes_numpy_and_decimal_values(service):
     assert service.records()[0]["inputs"] == APPLICANT | {"debt": 10.5, "age": None}
     with pytest.raises(DataError, match="'income' must be a number, text or None, got a list"):
         service.client.decide(APPLICANT | {"income": [1]})
+
+
+def test_the_client_passes_dates_and_names_a_callers_slip(service):
+    assert service.client.decide(APPLICANT | {"applied": date(2026, 3, 1)}).prediction == "good"
+    with pytest.raises(DataError, match="a row maps names to values, and this is a str"):
+        service.client.decide_batch(APPLICANT)
+    with pytest.raises(DataError, match="subject_ref must be text"):
+        service.client.decide(APPLICANT, subject_ref=17)
 
 
 @pytest.mark.parametrize("kind", [LoEClassifier, LoERegressor, RuleLoERegressor])

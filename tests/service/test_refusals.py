@@ -153,7 +153,7 @@ def test_a_fault_of_ours_reaches_the_log_and_not_the_caller(service, monkeypatch
 
     monkeypatch.setattr(ServedModel, "decide", fail)
     error = refusal(service.client.decide, APPLICANT)
-    assert (error.status, error.message) == ("INTERNAL", "internal error; nothing was decided")
+    assert (error.status, error.message) == ("INTERNAL", "internal error")
     (logged,) = (record.facts for record in caplog.records)
     assert logged["errors"][0]["type"] == "RuntimeError"
     assert logged["errors"][0]["frames"][-1].endswith("in fail")

@@ -78,6 +78,7 @@ def test_refused_values(tmp_path: Path, separator: str, cells: list[str], messag
 SCREENED: dict[str, tuple[Iterable[Any], bool]] = {
     "customerID": (range(5_000, 9_000, 100), True),
     "account_no": (range(5_000, 9_000, 100), True),
+    "index": (range(5_000, 9_000, 100), True),
     "row": (range(1, 41), True),
     "applicant": ([f"A{n}" for n in range(40)], True),
     "opened": (["2024-01-15", "2024-02-03 10:00:00"], True),
@@ -120,12 +121,31 @@ def test_targets(tmp_path: Path, cells: list[str], kind: type, values: list[Any]
     assert table.warnings == ["2 of 4 rows have no 'y' and are left out (the first is row 2)"]
 
 
-def test_a_stray_label_is_pointed_out_and_can_be_left_out(tmp_path: Path) -> None:
-    path = save(tmp_path, y=["repaid"] * 30 + ["default"] * 9 + ["repaid."], age=[20, 30] * 20)
+@pytest.mark.parametrize(
+    ("stray", "rows", "doubt"),
+    [("defualt", 8, "looks like 'default'"), ("Total", 1, "is in only 1 of the rows")],
+)
+def test_a_stray_label_is_pointed_out_and_can_be_left_out(tmp_path, stray, rows, doubt):
+    path = save(tmp_path, y=["repaid"] * 30 + ["default"] * 9 + [stray] * rows)
     (warning,) = read_training_table(path, NO_OPTIONS, target="y").warnings
-    assert "'repaid.' is in only 1 of the rows (the first is row 41)" in warning
-    mended = read_training_table(path, ReadOptions(missing=("repaid.",)), target="y")
+    assert f"{stray!r} {doubt} (the first is row 41)" in warning
+    mended = read_training_table(path, ReadOptions(missing=(stray,)), target="y")
     assert set(mended.target) == {"repaid", "default"}
+
+
+def test_labels_that_are_alike_on_purpose_raise_no_doubt(tmp_path):
+    labels = ["paid", "unpaid", "grade A", "grade B", "class1", "class10", "class01", "A", "AA"]
+    assert not read_training_table(save(tmp_path, y=labels * 9), NO_OPTIONS, target="y").warnings
+
+
+def test_a_row_of_totals_is_refused(tmp_path):
+    debts, bad = [*range(100, 130), 3435], [0, 1] * 15 + [15]
+    path = save(tmp_path, debt=debts, y=bad)
+    with pytest.raises(DataError, match=r"row 32 holds the totals.*--skip-row 32"):
+        read_training_table(path, NO_OPTIONS, target="y")
+    assert read_training_table(path, ReadOptions(skip_row=("32",)), target="y").target.max() == 1
+    outlier = save(tmp_path, debt=[*debts[:-1], 9999], y=[*bad[:-1], 1])
+    assert len(read_training_table(outlier, NO_OPTIONS, target="y").target) == 31
 
 
 def test_accents_have_one_form_however_they_were_saved(tmp_path: Path) -> None:

@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
 
-from loe_serve import LoEClassifier, LoERegressor, RuleLoEClassifier, RuleLoERegressor
+from loe_serve import DataError, LoEClassifier, LoERegressor, RuleLoEClassifier, RuleLoERegressor
 from loe_serve.model.model import Model
 
 ESTIMATORS = [
@@ -27,3 +28,11 @@ def test_the_order_of_columns_changes_no_answer(estimator, loan_book):
     assert one.training.data_fingerprint == other.training.data_fingerprint
     for model, table in zip((one, other), tables, strict=True):
         np.testing.assert_array_equal(model.predict(table.to_numpy()), one.predict(frame))
+
+
+def test_numbered_columns_are_never_taken_in_the_wrong_order():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)))
+    fitted = LoEClassifier(n_rounds=1, random_state=0).fit(frame, frame[0] > 0)
+    np.testing.assert_array_equal(fitted.predict(frame[[2, 1, 0]]), fitted.model_.predict(frame))
+    with pytest.raises(DataError, match="numbered and out of order"):
+        fitted.model_.predict(frame[[2, 1, 0]])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from loe_serve import DataError, RuleLoEClassifier, load
+from loe_serve import DataError, RuleLoEClassifier, RuleLoERegressor, load
 from loe_serve.model.clauses import all_hold
 
 
@@ -163,6 +163,9 @@ def test_degenerate_columns_train(fit, tmp_path, columns):
         ({"x": pd.to_datetime(["2020-01-01"] * 2)}, ["a", "b"], {}, "dates"),
         ({"x": [f"k{i}" for i in range(1002)]}, ["a", "b"] * 501, {}, "limit is 1,000"),
         ({"x": [1, 2]}, ["a", "b"], {"max_rules": 0}, "max_rules=0"),
+        ({"x": [1, 2]}, ["a", "b"], {"max_rules": 10**20}, "less than"),
+        ({"x": [1, 2]}, ["a", "b"], {"n_jobs": 0}, "n_jobs"),
+        ({"x": range(1001)}, range(1001), {}, "1,001 classes"),
         ({"x": [1, 2]}, ["a", "b"], {"min_rows": 3}, "min_rows"),
         ({"x": [1, 2]}, ["a", "b"], {"special_values": {"z": [1]}}, "'z'"),
         ({"x": [1, 2]}, ["a", "b"], {"class_weight": {"c": 2}}, "'c'"),
@@ -171,3 +174,27 @@ def test_degenerate_columns_train(fit, tmp_path, columns):
 def test_bad_input_names_its_cause(fit, columns, y, settings, message):
     with pytest.raises(DataError, match=message):
         fit(columns, y, **settings)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "message"),
+    [
+        ([f"{n},5%" for n in range(20)], ["a", "b"] * 10, "'x' holds numbers as text"),
+        (range(20), ["b", "b "] * 10, "'b' and 'b ' are two classes"),
+    ],
+)
+def test_what_looks_misread_is_warned_of(fit, x, y, message):
+    with pytest.warns(UserWarning, match=message):
+        fit({"x": x}, y)
+
+
+def test_bands_from_pandas_cut_are_categories(fit):
+    frame = pd.DataFrame({"band": pd.cut(np.arange(1, 41), [0, 20, 40])})
+    fitted = fit(frame, np.arange(40) < 20)
+    assert set(texts(fitted)) == {'band is "(0, 20]"', 'band is "(20, 40]"'}
+    assert fitted.score(frame, np.arange(40) < 20) == 1
+
+
+def test_a_target_too_large_to_square_is_refused():
+    with pytest.raises(DataError, match="larger unit"):
+        RuleLoERegressor().fit([[1], [2]], [1e300, -1e300])
