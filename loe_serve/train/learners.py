@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from joblib import parallel_config
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -127,7 +128,10 @@ def _fit_linear(estimator: Any, task: Task, rows: Indices, terms: Indices) -> Li
     # Indicators keep their unit, so that the penalty holds a rare category back the most.
     is_indicator = [term.indicator is not None for term in task.design.terms]
     scales = np.where(is_indicator, task.design.scales > 0, task.design.scales)[terms]
-    estimator.fit((encoded - centres)[:, terms] * scales, task.targets(rows), sample_weight=weights)
+    standard = (encoded - centres)[:, terms] * scales
+    # scikit-learn 1.6 would send even this one fit to a cluster, where it rounds differently.
+    with parallel_config(backend="sequential"):
+        estimator.fit(standard, task.targets(rows), sample_weight=weights)
     fitted = np.atleast_2d(estimator.coef_)
     coefficients = np.zeros((len(fitted), len(centres)))
     coefficients[:, terms] = fitted * scales
