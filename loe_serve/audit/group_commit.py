@@ -15,7 +15,8 @@ from loe_serve.errors import AuditError
 _PAUSE_PER_CALLER = 0.0002
 _LONGEST_PAUSE = 0.002
 
-_Waiter = tuple[Sequence[Entry], asyncio.Future[list[Receipt]]]
+_Receipts = asyncio.Future[list[Receipt]]
+_Waiter = tuple[Sequence[Entry], _Receipts]
 
 
 class NotRecordedError(AuditError):
@@ -36,16 +37,23 @@ class GroupCommit:
         self._on_commit = on_commit
         self._writer = writer
         self._waiting: list[_Waiter] = []
+        self._unmade: list[tuple[Callable[[], Entry], _Receipts]] = []
         self._committing: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="audit-writer")
 
-    def append(self, entries: Sequence[Entry]) -> asyncio.Future[list[Receipt]]:
+    def append(self, entries: Sequence[Entry]) -> _Receipts:
         """Resolves once all of the entries are durable, or fails with an AuditError."""
-        loop = asyncio.get_running_loop()
-        receipts: asyncio.Future[list[Receipt]] = loop.create_future()
+        receipts = self._expect(len(entries))
         self._waiting.append((entries, receipts))
-        self.pending += len(entries)
-        self._committing = self._committing or loop.create_task(self._commit_groups())
+        return receipts
+
+    def append_later(self, make: Callable[[], Entry]) -> _Receipts:
+        """`append` for an entry that is made as its group closes. If that fails, it alone does.
+
+        Entries that are made in a run find their code and data in the processor's cache.
+        """
+        receipts = self._expect(1)
+        self._unmade.append((make, receipts))
         return receipts
 
     def probe(self) -> asyncio.Future[None]:
@@ -58,10 +66,28 @@ class GroupCommit:
             await self._committing
         self._thread.shutdown()
 
+    def _expect(self, entries: int) -> _Receipts:
+        loop = asyncio.get_running_loop()
+        self.pending += entries
+        self._committing = self._committing or loop.create_task(self._commit_groups())
+        return loop.create_future()
+
+    def _make_entries(self) -> None:
+        for make, receipts in self._unmade:
+            try:
+                self._waiting.append(((make(),), receipts))
+            except Exception as error:
+                self.pending -= 1
+                if not receipts.cancelled():
+                    receipts.set_exception(error)
+        self._unmade.clear()
+
     async def _commit_groups(self) -> None:
-        while self._waiting:
+        while self._waiting or self._unmade:
+            self._make_entries()
             group, self._waiting = self._waiting, []
-            await self._commit(group)
+            if group:
+                await self._commit(group)
             if len(group) > 1:
                 await asyncio.sleep(min(_PAUSE_PER_CALLER * len(group), _LONGEST_PAUSE))
         self._committing = None

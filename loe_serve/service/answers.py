@@ -1,5 +1,6 @@
 """The one place where a decision becomes an answer, an audit outcome and an audit payload."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from loe_serve.audit.records import Event
 from loe_serve.model.decisions import Decision
 from loe_serve.model.messages import to_message
 from loe_serve.model.model import Model
-from loe_serve.service.inputs import drop_foreign, read_inputs
+from loe_serve.service.inputs import drop_foreign, read_inputs, stored_inputs
 from loe_serve.service.league_traces import LeagueTracer
 from loe_serve.service.lending_answers import ACTIONS, Lending
 from loe_serve.service.refusals import ServiceError, Status
@@ -19,6 +20,7 @@ from loe_serve.v1.decision_pb2 import (
     MATCH_FULL,
     MATCH_PARTIAL,
     DecideResponse,
+    FeatureWarning,
     FindRecourseResponse,
     GetModelResponse,
     RuleSummary,
@@ -53,17 +55,13 @@ class ServedModel:
         if trace:
             self._tracer.fill(response.trace, decision)
 
-        payload = RecordPayload(subject_ref=subject_ref, inputs=inputs)
+        if decision.unseen or decision.invalid:
+            response.warnings.extend(self._warnings(decision))
+            recorded += RecordPayload(warnings=response.warnings).SerializeToString()
         if len(inputs.fields) > len(decision.row):
-            drop_foreign(self.model, payload.inputs)
-        payload.DiscardUnknownFields()
-        for name in decision.unseen:
-            text = self.model.by_name[name].unseen_warning(decision.row[name])
-            payload.warnings.append(response.warnings.add(feature=name, text=text))
-        for name in decision.invalid:
-            text = f"{name} is outside its valid range"
-            payload.warnings.append(response.warnings.add(feature=name, text=text))
-        return Answer(response, event, payload.SerializeToString() + recorded)
+            inputs = Struct(fields=inputs.fields)  # a retry may need the others for an older model
+            drop_foreign(self.model, inputs)
+        return Answer(response, event, stored_inputs(subject_ref, inputs) + recorded)
 
     def recourse(self, inputs: Struct, max_options: int) -> FindRecourseResponse:
         if self._lending is None:
@@ -98,6 +96,13 @@ class ServedModel:
         if model.policy:
             to_message(model.policy, message.policy)
         return message
+
+    def _warnings(self, decision: Decision) -> Iterator[FeatureWarning]:
+        for name in decision.unseen:
+            text = self.model.by_name[name].unseen_warning(decision.row[name])
+            yield FeatureWarning(feature=name, text=text)
+        for name in decision.invalid:
+            yield FeatureWarning(feature=name, text=f"{name} is outside its valid range")
 
     def _verdict(self, decision: Decision) -> tuple[bytes, Event]:
         """The parts of the answer and of the header that follow from the rule and the action."""

@@ -27,7 +27,8 @@ from loe_serve.service.registry import Registry
 from loe_serve.service.settings import Settings
 from loe_serve.v1 import decision_pb2 as pb
 
-Submitted = tuple[Call, Draft, asyncio.Future[list[Receipt]]]
+Submitted = tuple[Call, list[Draft], asyncio.Future[list[Receipt]]]
+"""The list gets its one draft just before the commit."""
 
 
 class Decider:
@@ -55,19 +56,27 @@ class Decider:
         return served.recourse(request.features, request.max_options)
 
     def submit(self, request: pb.DecideRequest, caller: str, trace: bool) -> Submitted:
-        """Decides and queues the record, without waiting. `settle` gives the result."""
+        """Queues the request, without waiting. `settle` gives the result."""
         self._admit()
         name = request.model
         call = Call(name, self._registry.by_key.get(name), trace, caller)
-        draft = self._draft(call, request)
-        if (size := size_bound(draft.result)) > self._max_bytes:
-            draft = refusal(call, request, past_limit("the answer", size, self._max_bytes, "bytes"))
-        assert draft.entry
-        return call, draft, self._log.append((draft.entry,))
+        drafts: list[Draft] = []
+
+        def decide() -> Entry:
+            draft = self._draft(call, request)
+            if (size := size_bound(draft.result)) > self._max_bytes:
+                error = past_limit("the answer", size, self._max_bytes, "bytes")
+                draft = refusal(call, request, error)
+            drafts.append(draft)
+            assert draft.entry
+            return draft.entry
+
+        return call, drafts, self._log.append_later(decide)
 
     async def settle(self, submitted: Submitted) -> Result:
-        call, draft, receipts = submitted
+        call, drafts, receipts = submitted
         (receipt,) = await receipts
+        (draft,) = drafts
         if isinstance(receipt, str):
             return self._recorded(draft, receipt)
         return (await self._commit(call, [self._draft_retry(call, draft.application, receipt)]))[0]

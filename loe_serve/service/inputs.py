@@ -2,6 +2,7 @@
 
 from math import inf
 
+from google.protobuf.any_pb2 import Any
 from google.protobuf.struct_pb2 import Struct, Value
 
 from loe_serve.errors import DataError
@@ -30,6 +31,13 @@ def read_inputs(model: Model, inputs: Struct) -> values.Row:
             else:
                 row[name] = _read(feature, value)
     return row
+
+
+def stored_inputs(subject_ref: str, inputs: Struct) -> bytes:
+    """A serialised RecordPayload of these two, without the slow copy of a Struct into it."""
+    inputs.DiscardUnknownFields()
+    # On the wire, Any is the same message: text in field 1, and bytes in field 2.
+    return Any(type_url=subject_ref, value=inputs.SerializeToString()).SerializeToString()
 
 
 def drop_foreign(model: Model, inputs: Struct) -> None:

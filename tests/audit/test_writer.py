@@ -78,6 +78,20 @@ def test_waiting_calls_share_a_commit_and_one_that_gives_up_harms_none(store):
     assert summary(store) == ([], 6, 1)
 
 
+def test_an_entry_that_cannot_be_made_fails_alone(store):
+    async def three_calls():
+        log = GroupCommit(Writer(store))
+        calls = [log.append_later(make) for make in (entry, lambda: 1 / 0, entry)]
+        results = await asyncio.gather(*calls, return_exceptions=True)
+        await log.close()
+        return results, log.commits, log.pending
+
+    (first, failure, third), commits, pending = asyncio.run(three_calls())
+    assert isinstance(failure, ZeroDivisionError)
+    assert [record.header.decision_id for record in store.records()] == first + third
+    assert (commits, pending) == (1, 0)
+
+
 def test_filters_hold_across_pages(store):
     seconds = iter([10**9, 2 * 10**9, 3 * 10**9])
     writer = Writer(store, lambda: next(seconds))

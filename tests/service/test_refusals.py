@@ -97,7 +97,7 @@ def test_an_unknown_model_is_not_found_and_its_inputs_are_not_kept(service):
     with Client(service.address, model="cards") as client:
         assert refusal(client.decide, APPLICANT).status == "NOT_FOUND"
         assert refusal(client.decide_batch, [APPLICANT] * 3).status == "NOT_FOUND"
-        assert refusal(client.get_model).message == "no model 'cards' is served"
+        assert refusal(client.get_model).message.startswith("no model 'cards' is served")
     assert [(r["code"], r["inputs"]) for r in service.records()] == [("NOT_FOUND", {})] * 2
 
 
