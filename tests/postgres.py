@@ -45,9 +45,11 @@ class Postgres:
         self.run("pg_ctl", "stop", "-w", "-m", "immediate")
 
     def run(self, program, *arguments):
-        user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
         command = [_programs() / program, *arguments, "-D", self.folder / "data"]
-        subprocess.run(command, user=user, cwd=self.folder, check=True, capture_output=True)
+        if os.geteuid() == 0:
+            # The server refuses root. `user=` would fork this process, which gRPC's threads crash.
+            command = ["setpriv", "--reuid=nobody", *command]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
 
 
 @contextmanager
