@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from loe_serve.errors import DataError
@@ -15,7 +16,8 @@ MISSING_CODE = -1
 UNSEEN_CODE = -2
 # Small enough that a chunk stays in the processor's cache while every clause reads it.
 CHUNK_ROWS = 32_768
-_COPY_ROWS = 2_048
+_COPY_ROWS = 4_096
+_CACHE_LINE = 64
 
 Column = NDArray[Any]
 
@@ -161,9 +163,18 @@ def _contiguous(parts: list[Column], rows: int) -> list[Column]:
     """Columns of a table that is stored row by row are copied in step, to read each row once."""
     copies = [part if part.flags.c_contiguous else np.empty(rows, part.dtype) for part in parts]
     pairs = [(copy, part) for copy, part in zip(copies, parts, strict=True) if copy is not part]
+    if not pairs:
+        return copies
+    column = pairs[0][1]
+    step = column.strides[0]
+    # Where most of a row is needed, reading its bytes in order fills the cache faster than strides.
+    spanned = (rows - 1) * step if 0 < step <= _CACHE_LINE * len(pairs) else 0
+    memory = as_strided(column[:1].view(np.uint8), (spanned,), (1,), writeable=False)
     for start in range(0, rows, _COPY_ROWS):
+        stop = start + _COPY_ROWS
+        memory[start * step : stop * step].max(initial=0)
         for copy, part in pairs:
-            copy[start : start + _COPY_ROWS] = part[start : start + _COPY_ROWS]
+            copy[start:stop] = part[start:stop]
     return copies
 
 
