@@ -17,7 +17,7 @@ from loe_serve.train.refine import refinement
 from loe_serve.train.refine.annealing import Schedule, Search
 from loe_serve.train.refine.candidates import to_drafts
 from loe_serve.train.refine.centring import centred
-from loe_serve.train.refine.grid import Cells
+from loe_serve.train.refine.grid import Cells, _round_quantiles
 from loe_serve.train.refine.problem import build_problem
 from loe_serve.train.refine.scoring import Goal
 from loe_serve.train.refine.state import Rules, no_rules
@@ -209,3 +209,8 @@ def test_a_feature_with_hundreds_of_categories():
 def test_settings_that_cannot_be_met_are_refused(data, settings, message):
     with pytest.raises(DataError, match=message):
         RuleLoEClassifier(**settings).fit(*data)
+
+
+def test_round_cuts_are_multiples_of_an_exact_power_of_ten():
+    cuts = _round_quantiles(np.linspace(0.001, 0.003, 5000))[1:-1]  # the tails are finer
+    assert np.array_equal(cuts, np.round(cuts / 1e-5) * 1e-5)

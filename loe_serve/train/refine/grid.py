@@ -98,6 +98,7 @@ def _round_quantiles(ordered: Floats) -> Floats:
     if len(marks) < 2:
         return np.append(marks, ordered[rank - 1])
     with np.errstate(all="ignore"):
-        unit = 10 ** np.floor(np.log10(np.gradient(marks)))
+        # With AVX-512, `**` misses 1e-5 by a bit, and so would move a cut on some processors.
+        unit = np.float_power(10, np.floor(np.log10(np.gradient(marks))))
         rounded = np.nan_to_num(np.round(marks / unit) * unit)
     return np.append(np.where(is_common, marks, rounded), ordered[rank[is_common][:20] - 1])
