@@ -9,7 +9,7 @@ demo: install
 	$(BIN)/loe demo
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2
 
 lint: install
 	$(BIN)/ruff check .
@@ -34,7 +34,7 @@ proto-drift:
 wheel-check:
 	out=$$(mktemp -d) && trap 'rm -r "$$out"' EXIT && $(PYTHON) -m venv "$$out/env" && \
 		"$$out/env/bin/pip" wheel --quiet --no-deps --wheel-dir "$$out" . && \
-		"$$out/env/bin/pip" install --quiet -c constraints.txt "$$out"/*.whl && \
+		"$$out/env/bin/pip" install --quiet --no-compile -c constraints.txt "$$out"/*.whl && \
 		cd "$$out" && PATH="$$out/env/bin:$$PATH" sh "$(CURDIR)/.ci/try-install"
 
 install: .venv/installed
