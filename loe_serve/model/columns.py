@@ -165,17 +165,23 @@ def _contiguous(parts: list[Column], rows: int) -> list[Column]:
     pairs = [(copy, part) for copy, part in zip(copies, parts, strict=True) if copy is not part]
     if not pairs:
         return copies
-    column = pairs[0][1]
-    step = column.strides[0]
-    # Where most of a row is needed, reading its bytes in order fills the cache faster than strides.
-    spanned = (rows - 1) * step if 0 < step <= _CACHE_LINE * len(pairs) else 0
-    memory = as_strided(column[:1].view(np.uint8), (spanned,), (1,), writeable=False)
+    step = pairs[0][1].strides[0]
+    is_narrow = 0 < step <= _CACHE_LINE * len(pairs)
+    memory = _bytes_spanned(pairs[0][1]) if is_narrow else None
     for start in range(0, rows, _COPY_ROWS):
         stop = start + _COPY_ROWS
-        memory[start * step : stop * step].max(initial=0)
+        if memory is not None:
+            # Only the read matters: bytes taken in order fill the cache faster than strides do.
+            memory[start * step : stop * step].max(initial=0)
         for copy, part in pairs:
             copy[start:stop] = part[start:stop]
     return copies
+
+
+def _bytes_spanned(column: Column) -> Column:
+    """The memory from a column's first value up to its last. Its stride must be positive."""
+    length = (len(column) - 1) * column.strides[0]
+    return as_strided(column[:1].view(np.uint8), (length,), (1,), writeable=False)
 
 
 def refuse_infinity(feature: Feature, column: Column) -> None:
