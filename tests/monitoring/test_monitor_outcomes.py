@@ -1,4 +1,3 @@
-import tracemalloc
 from dataclasses import replace
 from uuid import UUID
 
@@ -16,6 +15,7 @@ from loe_serve.audit.monitoring.report import monitor_log
 from loe_serve.audit.store import ROWS_PER_PAGE
 from tests.commands import loe
 from tests.lending.support import GOOD, lender
+from tests.memory import with_peak_bytes
 from tests.monitoring.support import by_name, monitored, outcomes_file, record
 
 NO_DRIFT_ALARM = ("--max-psi", 99)
@@ -139,13 +139,11 @@ def test_memory_does_not_grow_with_records_or_outcomes(tmp_path):
         ids = record(log, lender(), [(GOOD, count)])
         source = OutcomeSource(lambda *_: ((one, "good") for one in ids))
         with open_store(log) as store:
-            tracemalloc.start()
-            try:
-                report = monitor_log(store, Filter(), "day", Limits(), source)
-                assert report.outcomes.used == count
-                return tracemalloc.get_traced_memory()[1]
-            finally:
-                tracemalloc.stop()
+            report, most = with_peak_bytes(
+                lambda: monitor_log(store, Filter(), "day", Limits(), source)
+            )
+        assert report.outcomes.used == count
+        return most
 
     # Keeping only the extra IDs would take 400 kB.
     assert peak(1_500) + 100_000 > peak(6_500)
