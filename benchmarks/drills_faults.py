@@ -22,8 +22,8 @@ from benchmarks.drills_server import (
     wait_until,
 )
 from loe_serve.audit.locations import open_store
+from loe_serve.client.client import Client
 from loe_serve.model.model import Model
-from loe_serve.service.client import Client
 from tests.postgres import Postgres
 
 Outage = Callable[[Server], AbstractContextManager[None]]

@@ -7,7 +7,7 @@ from benchmarks.drills_server import applicant, loe_serve, require, saved_model
 from benchmarks.serving_load import Endpoint, Exchange, drive
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.verification import Verification
-from loe_serve.service.client import Client
+from loe_serve.client.client import Client
 from loe_serve.v1.decision_pb2 import DecideRequest
 
 CALLERS = 20

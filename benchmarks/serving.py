@@ -18,7 +18,7 @@ from loe_serve import RuleLoEClassifier
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.replay import Replay
 from loe_serve.audit.verification import Verification
-from loe_serve.service.archive import Archive
+from loe_serve.service.runtime.archive import Archive
 
 CALLERS = 32
 WARM_UP_CALLS = 10

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
-from loe_serve.service.server import OPTIONS, tune_process
+from loe_serve.service.grpc.server import OPTIONS, tune_process
 
 
 def answer_nothing(request: bytes, context: grpc.ServicerContext) -> bytes:

@@ -13,12 +13,12 @@ from loe_serve.errors import (
 )
 
 if TYPE_CHECKING:
-    from loe_serve.lending.advisor import Advisor
+    from loe_serve.client.client import Application, Client
+    from loe_serve.lending.reasons.advisor import Advisor
     from loe_serve.model.model import Model, load
-    from loe_serve.service.client import Application, Client
-    from loe_serve.service.refusals import ServiceError
-    from loe_serve.train.league_estimators import LoEClassifier, LoERegressor
-    from loe_serve.train.rule_estimators import RuleLoEClassifier, RuleLoERegressor
+    from loe_serve.service.runtime.refusals import ServiceError
+    from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
+    from loe_serve.train.rules.estimators import RuleLoEClassifier, RuleLoERegressor
 
 __version__ = "0.1.0"
 
@@ -44,15 +44,15 @@ __all__ = [
 
 # Imported on first use, so that serving never loads scikit-learn and `loe --help` stays quick.
 _HOMES = {
-    "Advisor": "lending.advisor",
-    "Application": "service.client",
-    "Client": "service.client",
-    "LoEClassifier": "train.league_estimators",
-    "LoERegressor": "train.league_estimators",
+    "Advisor": "lending.reasons.advisor",
+    "Application": "client.client",
+    "Client": "client.client",
+    "LoEClassifier": "train.league.estimators",
+    "LoERegressor": "train.league.estimators",
     "Model": "model.model",
-    "RuleLoEClassifier": "train.rule_estimators",
-    "RuleLoERegressor": "train.rule_estimators",
-    "ServiceError": "service.refusals",
+    "RuleLoEClassifier": "train.rules.estimators",
+    "RuleLoERegressor": "train.rules.estimators",
+    "ServiceError": "service.runtime.refusals",
     "load": "model.model",
 }
 

@@ -1,10 +1,11 @@
 """Builds models from rule sets written as in the resolution cases."""
 
 from loe_serve.model.clauses import Clause
-from loe_serve.model.counting import smoothed
 from loe_serve.model.features import Feature, Kind, Profile
 from loe_serve.model.model import Model
-from loe_serve.model.rules import Basis, Rule, quality, rank_key, rule_id
+from loe_serve.model.predictor import ModelKind
+from loe_serve.model.rule_set.counting import smoothed
+from loe_serve.model.rule_set.rules import Basis, Rule, quality, rank_key, rule_id
 from loe_serve.model.target import LabelType, Tally, Target
 
 
@@ -51,4 +52,4 @@ def model_from_case(case):
             )
         )
     rules.sort(key=lambda rule: rank_key(rule.matched, rule.label, target))
-    return Model(tuple(features.values()), target, tuple(rules)), ids
+    return Model(tuple(features.values()), target, ModelKind.RULE_SET, tuple(rules)), ids

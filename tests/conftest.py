@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from loe_serve import RuleLoEClassifier
-from loe_serve.cli.loan_book import NO_DELINQUENCY, synthetic_loan_book
+from loe_serve.cli.demo.loan_book import NO_DELINQUENCY, synthetic_loan_book
 from tests.postgres import running_postgres
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from loe_serve.lending.config import PolicyConfig
+from loe_serve.lending.policy.config import PolicyConfig
 from loe_serve.train.dataset import class_sample, read_features
 
 

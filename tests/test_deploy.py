@@ -13,8 +13,8 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from loe_serve.service.client import Client
-from loe_serve.service.settings import Settings
+from loe_serve.client.client import Client
+from loe_serve.service.runtime.settings import Settings
 from tests.conftest import ROOT
 from tests.service.support import APPLICANT, small_model
 

@@ -13,8 +13,8 @@ from loe_exporters.onnx_models import fed_features, model_outputs, output_types
 from loe_serve.errors import ExportError
 from loe_serve.model.features import Feature
 from loe_serve.model.values import number_text
-from loe_serve.train.league_estimators import LoEClassifier, LoERegressor
-from loe_serve.train.rule_estimators import RuleLoEClassifier, RuleLoERegressor
+from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
+from loe_serve.train.rules.estimators import RuleLoEClassifier, RuleLoERegressor
 
 _TENSORS = {
     TensorProto.DOUBLE: DoubleTensorType,

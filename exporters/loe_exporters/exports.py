@@ -14,6 +14,7 @@ from loe_exporters.probes import probe_rows
 from loe_serve.errors import ExportError
 from loe_serve.model.json_form import feature_json
 from loe_serve.model.model import Model
+from loe_serve.model.predictor import ModelKind
 
 
 def to_onnx(source: Any) -> onnx.ModelProto:
@@ -112,7 +113,7 @@ def _model_of(source: Any) -> Model:
 def _league_of(model: Model) -> Model:
     if model.league is None:
         raise ExportError("the model has no league: its rules were brought, or an edit dropped it")
-    return replace(model, rules=(), policy=None)
+    return replace(model, kind=ModelKind.LEAGUE, rules=(), policy=None)
 
 
 def _has_foreign_expert(model: Model) -> bool:

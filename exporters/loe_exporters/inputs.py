@@ -10,8 +10,8 @@ import numpy as np
 
 from loe_exporters.graph import Graph
 from loe_serve.model.clauses import Clause
-from loe_serve.model.encoding import Term
 from loe_serve.model.features import Feature
+from loe_serve.model.league.encoding import Term
 
 
 class Inputs:

@@ -10,10 +10,10 @@ from loe_exporters.graph import OPSETS
 from loe_exporters.inputs import Inputs
 from loe_exporters.rule_graph import label_table
 from loe_serve.errors import ExportError
-from loe_serve.model.league import Expert, League
-from loe_serve.model.linear import Linear
+from loe_serve.model.league.league import Expert, League
+from loe_serve.model.league.linear import Linear
+from loe_serve.model.league.trees import Tree
 from loe_serve.model.target import Target
-from loe_serve.model.trees import Tree
 
 
 class _Answer(NamedTuple):

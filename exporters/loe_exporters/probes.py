@@ -59,7 +59,7 @@ def probe_rows(model: Model, features: Sequence[Feature]) -> Table:
 
 def _conjunctions(model: Model) -> list[Sequence[Clause]]:
     if model.rules:
-        overrides = model.gate.overrides if model.policy else []
+        overrides = model.policy_engine.overrides if model.policy else []
         return [rule.clauses for rule in model.rules] + [o.clauses for o in overrides if o.clauses]
     assert model.league
     trees = [expert.tree for expert in model.league.experts if expert.tree]

@@ -7,7 +7,7 @@ import numpy as np
 
 from loe_exporters.inputs import Inputs
 from loe_serve.model.model import Model
-from loe_serve.model.rules import Rule
+from loe_serve.model.rule_set.rules import Rule
 from loe_serve.model.target import LabelType, Target
 
 
@@ -57,10 +57,11 @@ def _resolve(rules: Sequence[Rule], inputs: Inputs) -> tuple[str, str]:
 
 
 def _action(model: Model, inputs: Inputs, fired: str, partial: str) -> str:
-    graph, gate = inputs.graph, model.gate
-    actions = [*gate.rule_actions, *(override.action for override in gate.overrides)]
+    graph, gate = inputs.graph, model.policy_engine
+    rule_actions = [gate.policy.action_at(risk) for risk in model.predictor.risks]
+    actions = [*rule_actions, *(override.action for override in gate.overrides)]
     place = fired
-    for step, (_, clauses, when) in enumerate(gate.overrides, start=len(gate.rule_actions)):
+    for step, (_, clauses, when) in enumerate(gate.overrides, start=len(rule_actions)):
         applies = partial if clauses is None else inputs.all_hold(clauses)
         applies = applies if when else graph.op("Not", applies)
         own = graph.op("Mul", graph.cast(applies, np.int32), graph.constant(step, np.int32))

@@ -105,8 +105,15 @@ class _Query:
         results["rule_id"] = by_rule([self._text(rule.id) for rule in rules])
         results["match"] = exp.case().when(partial, self._text("partial")).else_(self._text("full"))
         if model.policy:
-            action = by_rule([self._text(action.value) for action in model.gate.rule_actions])
-            for override, clauses, when in model.gate.overrides:
+            action = by_rule(
+                [
+                    self._text(action.value)
+                    for action in [
+                        model.policy_engine.policy.action_at(risk) for risk in model.predictor.risks
+                    ]
+                ]
+            )
+            for override, clauses, when in model.policy_engine.overrides:
                 test = partial if clauses is None else self._all_hold(clauses)
                 branches = (self._text(override.value), action)[:: 1 if when else -1]
                 action = exp.case().when(test, branches[0]).else_(branches[1])

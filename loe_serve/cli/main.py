@@ -9,24 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from loe_serve import __version__
-from loe_serve.cli import (
-    audit,
-    check,
-    demo,
-    diff,
-    edit,
-    export,
-    init,
-    interpret,
-    monitor,
-    predict,
-    recourse,
-    report,
-    serve,
-    show,
-    train,
-)
+from loe_serve.cli.audit import commands as audit
+from loe_serve.cli.demo import demo
+from loe_serve.cli.modelling import edit, init, show, train
 from loe_serve.cli.output import note, warn
+from loe_serve.cli.review import check, diff, interpret, report
+from loe_serve.cli.scoring import export, predict, recourse
+from loe_serve.cli.serving import monitor, serve
 from loe_serve.errors import LoeError
 
 # Typer exports only this subclass of the error that its parser raises.

@@ -7,48 +7,97 @@ from typing import Any
 import numpy as np
 
 from loe_serve.model.policy import Action
-from loe_serve.model.rules import Rule
+from loe_serve.model.rule_set.rules import Rule
 from loe_serve.model.target import Target
 from loe_serve.model.values import Flags, Floats, Indices, Row
 
 
 @dataclass(slots=True)
 class Decision:
+    """A model's answer for one applicant, as `Model.decide` returns it.
+
+    Attributes
+    ----------
+    prediction : object
+        The label in the type that it was trained with, or a regression's value or list of values.
+    output : tuple of float
+        The probability of each class, or the value of each target.
+    rule : Rule or None
+        The rule that fired, if the model is a rule set.
+    partial : bool
+        Whether no rule held in full, so that the closest rule fired.
+    action : str or None
+        "APPROVE", "REFER" or "DECLINE", if the model has a lending policy.
+    unseen : list of str
+        The used features whose value training never saw.
+    invalid : sequence of str
+        The used features whose value is outside the policy's valid range.
+    row : dict
+        The applicant's values as the model read them.
+    """
+
     target: Target = field(repr=False)
     row: Row
     output: tuple[float, ...]
-    """Class probabilities, or the value of each target."""
     source: int
     """The position of the rule that fired, or of the expert that answered."""
     unseen: list[str]
-    """The used features whose value training never saw."""
     rule: Rule | None = None
     partial: bool = False
     truth: int = field(default=0, repr=False)
+    """A bit for each clause of the model, set if the clause held. See `Resolver`."""
+    risk: float | None = None
+    """The probability of the bad outcome that the policy's cut-offs are compared with."""
     action: Action | None = None
     invalid: Sequence[str] = ()
-    """The used features whose value is outside the policy's valid range."""
 
     @property
     def prediction(self) -> Any:
-        """The label in the type it was trained with, or the value, or a list of values."""
+        """The label in the type that it was trained with, or the value, or a list of values."""
         return self.target.predictions(np.array([self.output])).tolist()[0]
 
     @property
     def label_text(self) -> str:
-        """The label's text form; empty for a regression."""
+        """The predicted label as text. It is empty for a regression."""
         classes = self.target.classes
         return classes[self.output.index(max(self.output))] if classes else ""
 
 
 @dataclass(frozen=True)
 class Decisions:
+    """A model's answers for a table, with one entry for each row.
+
+    Many rows can share an answer, as those of one rule do. So the distinct answers are stored once,
+    and are spread over the rows only when a caller asks for them.
+    """
+
     source: Indices
+    """The position of the rule that fired, or of the expert that answered."""
     partial: Flags
-    _outputs: Floats
-    _output_rows: Indices | slice
+    """Whether no rule held in full."""
+    answer: Indices
+    """Each row's position in `answer_outputs`, `answer_risks` and `answer_segments`."""
+    answer_outputs: Floats
+    answer_risks: Floats
+    answer_segments: Indices
 
     @property
     def outputs(self) -> Floats:
-        """(rows, width). Gathered on demand, because `predict` does not need them."""
-        return self._outputs[self._output_rows]
+        """Class probabilities or predicted values, of shape (rows, width)."""
+        return self.answer_outputs.take(self.answer, axis=0)
+
+    @property
+    def classes(self) -> Indices:
+        """The position of each row's predicted class."""
+        positions: Indices = self.answer_outputs.argmax(axis=1).take(self.answer)
+        return positions
+
+    @property
+    def risks(self) -> Floats:
+        """The probability that the policy's cut-offs are compared with, or NaN if there is none."""
+        return self.answer_risks.take(self.answer)
+
+    @property
+    def segments(self) -> Indices:
+        """Each row's position in `Predictor.segments`. Partial matches are in the last one."""
+        return np.where(self.partial, len(self.answer_segments), self.answer_segments[self.answer])

@@ -6,6 +6,7 @@ import struct
 from loe_serve.errors import ModelError
 
 FORMAT_VERSION = 1
+"""The highest version that this release reads. A file carries the lowest that its content needs."""
 MAX_MODEL_BYTES = 64 * 1024 * 1024
 
 # As in PNG, the high bit and the line ends show up a transfer in text mode.
@@ -13,7 +14,7 @@ _MAGIC = b"\x89LOE\r\n\x1a\n"
 _HEADER = struct.Struct("<8sIQ32s")
 
 
-def seal(payload: bytes, version: int = FORMAT_VERSION) -> bytes:
+def seal(payload: bytes, version: int) -> bytes:
     return _HEADER.pack(_MAGIC, version, len(payload), hashlib.sha256(payload).digest()) + payload
 
 

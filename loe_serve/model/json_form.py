@@ -2,14 +2,16 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import Any, assert_never
 
 from google.protobuf.json_format import MessageToDict
 
 from loe_serve.model.features import Feature
+from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.messages import to_message
 from loe_serve.model.model import Model
-from loe_serve.model.rules import Rule
+from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.rule_set.rules import Rule
 from loe_serve.model.target import Tally
 from loe_serve.v1 import model_pb2
 
@@ -35,9 +37,18 @@ def model_json(model: Model) -> dict[str, Any]:
     if model.policy:
         policy = to_message(model.policy, model_pb2.Policy())
         form["policy"] = MessageToDict(policy, preserving_proto_field_name=True)
-    if model.league and not model.rules:
-        league = to_message(model.league, model_pb2.League())
-        form["league"] = MessageToDict(league, preserving_proto_field_name=True)
+    return form | _kind_json(model)
+
+
+def _kind_json(model: Model) -> dict[str, Any]:
+    match model.predictor:
+        case RuleSetPredictor():
+            form = {}
+        case LeaguePredictor(league=league):
+            message = to_message(league, model_pb2.League())
+            form = {"league": MessageToDict(message, preserving_proto_field_name=True)}
+        case _:
+            assert_never(model.predictor)
     return form
 
 

@@ -38,10 +38,12 @@ def to_message(source: object, message: M) -> M:
     return message
 
 
-def from_message(message: Message, kind: type[T]) -> T:
-    hints = _hints(kind)  # type: ignore[arg-type]
-    values: dict[str, Any] = {}
+def from_message(message: Message, cls: type[T], /, **values: Any) -> T:
+    """Build a dataclass from the message's fields of the same names, and from any `values`."""
+    hints = _hints(cls)  # type: ignore[arg-type]
     for field in message.DESCRIPTOR.fields:
+        if field.name not in hints:  # the dataclass computes it
+            continue
         hint, value = hints[field.name], getattr(message, field.name)
         if get_origin(hint) is tuple:
             values[field.name] = tuple(map(_reader(get_args(hint)[0], field), value))
@@ -51,7 +53,7 @@ def from_message(message: Message, kind: type[T]) -> T:
             values[field.name] = read(value) if message.HasField(field.name) else None
         else:
             values[field.name] = _reader(hint, field)(value)
-    return kind(**values)
+    return cls(**values)
 
 
 _hints = cache(get_type_hints)

@@ -5,10 +5,10 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -17,158 +17,260 @@ from numpy.typing import NDArray
 from loe_serve.errors import DataError, ModelError, UnseenValueWarning
 from loe_serve.files import atomic_write
 from loe_serve.model.clauses import conjunction_text
-from loe_serve.model.columns import Columns, read_columns, refuse_infinity
+from loe_serve.model.columns import Columns, refuse_infinity
 from loe_serve.model.decisions import Decision, Decisions
-from loe_serve.model.envelope import FORMAT_VERSION, MAX_MODEL_BYTES, seal, unseal
+from loe_serve.model.envelope import MAX_MODEL_BYTES, seal, unseal
 from loe_serve.model.features import Feature
-from loe_serve.model.league import League
+from loe_serve.model.history import Edit, Training
+from loe_serve.model.inputs import Inputs
+from loe_serve.model.league.league import League
+from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.messages import from_message, to_message
-from loe_serve.model.policy import Gate, Policy
-from loe_serve.model.resolution import Resolver
-from loe_serve.model.rules import Rule
+from loe_serve.model.policy import Policy, PolicyEngine
+from loe_serve.model.predictor import ModelKind
+from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.rule_set.rules import Rule
 from loe_serve.model.target import Target
-from loe_serve.model.validation import validate
-from loe_serve.model.values import Floats, Row, require_row
+from loe_serve.model.validation import check_features, check_policy, check_target, require
+from loe_serve.model.values import Floats, Row
 from loe_serve.v1 import model_pb2
-
-
-@dataclass(frozen=True)
-class Setting:
-    name: str
-    json: str
-
-
-@dataclass(frozen=True)
-class Training:
-    settings: tuple[Setting, ...] = ()
-    data_fingerprint: str = ""
-
-
-@dataclass(frozen=True)
-class Edit:
-    parent_digest: str
-    author: str
-    note: str
-    changes: tuple[str, ...]
-    data_fingerprint: str
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """A ranked rule set or, if it has no rules, a league. Get one from `load`."""
+    """A trained model: a ranked rule set or a league of experts.
+
+    Get one from `load`, or from the `model_` of a fitted estimator. A model never changes: an edit
+    makes a new one.
+
+    Attributes
+    ----------
+    kind : str
+        What the model answers by: "rule_set" or "league".
+    features : tuple of Feature
+        Every feature, in the order of the training columns.
+    required : tuple of Feature
+        The inputs that can change an answer. A query must hold them, if only as missing.
+    target : Target
+        What is predicted: the `names` of the target columns, and the labels in `classes`.
+    rules : tuple of Rule
+        A rule set's rules in firing order. It is empty for other kinds.
+    digest : str
+        The SHA-256 of the model's stored content, in hex. The audit log knows the model by it.
+    """
 
     features: tuple[Feature, ...]
     target: Target
+    kind: ModelKind
     rules: tuple[Rule, ...] = ()
     league: League | None = None
-    training: Training = Training()
+    """The league that answers or, in a rule set, the league that the rules came from."""
+    training: Training = field(default_factory=Training)
     policy: Policy | None = None
     edits: tuple[Edit, ...] = ()
-    format_version: int = FORMAT_VERSION
 
     def predict(self, table: Any) -> NDArray[Any]:
-        """Labels or values for a DataFrame, a mapping of columns, a list of rows or a 2-D array."""
-        if not self.rules:
-            return self.target.predictions(
-                self._by_chunk(table, lambda rows: self.decide_table(rows).outputs)
-            )
-        fired = self._by_chunk(table, lambda rows: self.decide_table(rows).source)
-        return self.target.predictions(self._rule_outputs).take(fired, axis=0)
+        """Predict a label or a value for each row.
+
+        Parameters
+        ----------
+        table : DataFrame, mapping of columns, list of mappings, or 2-D array
+            The applicants. Named columns are found by name. An array must hold every feature, in
+            the order of the training columns. None, NaN and empty text are missing.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, targets)
+            Labels in the type that they were trained with, or a regression's values.
+
+        Warns
+        -----
+        UnseenValueWarning
+            If a used feature holds a value that training never saw.
+        """
+        if self.target.classes:
+            classes = self._by_chunk(table, lambda rows: self.decide_table(rows).classes)
+            return self.target.labels.take(classes)
+        outputs = self._by_chunk(table, lambda rows: self.decide_table(rows).outputs)
+        return self.target.predictions(outputs)
 
     def predict_proba(self, table: Any) -> Floats:
-        """Probabilities (rows, classes), in the order of `target.classes`."""
+        """Give the probability of each class for each row.
+
+        Parameters
+        ----------
+        table : DataFrame, mapping of columns, list of mappings, or 2-D array
+            The applicants, as for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The columns are in the order of `target.classes`.
+
+        Raises
+        ------
+        DataError
+            If the model is a regression.
+        """
         if not self.target.classes:
             raise DataError("a regression model has no probabilities")
         return self._by_chunk(table, lambda rows: self.decide_table(rows).outputs)
 
     def predict_action(self, table: Any) -> NDArray[Any]:
-        """The lending policy's "APPROVE", "REFER" or "DECLINE" for each row."""
+        """Give the lending policy's action for each row.
+
+        Parameters
+        ----------
+        table : DataFrame, mapping of columns, list of mappings, or 2-D array
+            The applicants, as for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            "APPROVE", "REFER" or "DECLINE".
+
+        Raises
+        ------
+        DataError
+            If the model has no lending policy.
+        """
         return self._by_chunk(table, self.actions)
 
     def decide(self, features: Mapping[str, object]) -> Decision:
-        """The answer for one row, given by feature name. None is missing."""
-        require_row(features)
-        by_name = self.by_name
-        row = {name: by_name[name].read(v) for name, v in features.items() if name in by_name}
-        return self.decide_row(row)
+        """Decide one applicant.
+
+        Parameters
+        ----------
+        features : mapping
+            The applicant's values by name. None is missing, and unknown names are ignored.
+
+        Returns
+        -------
+        Decision
+            The `prediction` and its probabilities (`output`), the `rule` that fired and whether the
+            match was `partial`, the policy's `action`, and the `unseen` features.
+
+        Raises
+        ------
+        DataError
+            If a required feature is absent, or a value has the wrong type.
+        """
+        return self.decide_row(self.inputs.read_row(features))
+
+    def rule_text(self, rule: Rule) -> str:
+        """Write a rule's conditions in words.
+
+        Parameters
+        ----------
+        rule : Rule
+            One of `rules`.
+
+        Returns
+        -------
+        str
+            For example ``credit_score <= 600 and housing is rent``.
+        """
+        return conjunction_text(rule.clauses, self.by_name)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Validates the model and writes it atomically."""
+        """Validate the model and write its file. A failure leaves any earlier file as it was.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. By convention its name ends in ``.loe``.
+        """
         data = self.to_bytes()
         with atomic_write(path) as stream:
             stream.write(data)
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of the stored payload, in hex."""
+        """The SHA-256 of the stored content, in hex."""
         return hashlib.sha256(self._payload).hexdigest()
 
     @cached_property
+    def format_version(self) -> int:
+        """The lowest version of the file that can hold this model, so that old releases read it."""
+        return self.predictor.format_version
+
+    @cached_property
+    def predictor(self) -> RuleSetPredictor | LeaguePredictor:
+        """The part that predicts. Code that differs by kind matches on its class."""
+        match self.kind:
+            case ModelKind.RULE_SET:
+                return RuleSetPredictor(self.by_name, self.target, self.rules, self.league)
+            case ModelKind.LEAGUE:
+                if self.league is None or self.rules:
+                    raise ModelError("invalid model: a league needs experts, and has no rules")
+                return LeaguePredictor(self.by_name, self.target, self.league)
+            case _:
+                assert_never(self.kind)
+
+    @cached_property
     def by_name(self) -> dict[str, Feature]:
+        """Every feature, by its name."""
         return {feature.name: feature for feature in self.features}
 
     @cached_property
+    def used(self) -> tuple[Feature, ...]:
+        """The features that the predictor or a knock-out reads."""
+        names = self.predictor.used_features.union(self.policy.tested if self.policy else ())
+        return tuple(feature for feature in self.features if feature.name in names)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """What a caller sends, and the step from there to the features."""
+        return Inputs(self.features, {feature.name for feature in self.used})
+
+    @property
     def required(self) -> tuple[Feature, ...]:
-        """The features that can change an answer, and that a query must therefore hold."""
-        if self.rules:
-            used = frozenset(self.resolver.cells).union(self.policy.tested if self.policy else ())
-        else:
-            assert self.league
-            used = self.league.used_features
-        return tuple(feature for feature in self.features if feature.name in used)
+        """The inputs that can change an answer, and that a query must therefore hold."""
+        return self.inputs.required
 
     @cached_property
-    def resolver(self) -> Resolver:
-        return Resolver([rule.clauses for rule in self.rules], self.by_name)
-
-    @cached_property
-    def gate(self) -> Gate:
+    def policy_engine(self) -> PolicyEngine:
+        """Applies the lending policy. A DataError is raised if the model has none."""
         if self.policy is None:
             raise DataError("the model has no lending policy")
-        rates = [self.target.bad_rate(rule.decided) for rule in self.rules]
-        return Gate(self.policy, self.required, rates)
+        return PolicyEngine(self.policy, self.used)
 
-    def rule_text(self, rule: Rule) -> str:
-        return conjunction_text(rule.clauses, self.by_name)
-
-    def decide_row(self, row: Row) -> Decision:
-        """`decide` for values that `Feature.read` has already checked."""
-        try:
-            unseen = [f.name for f in self.required if not f.was_seen(row[f.name])]
-        except KeyError:
-            absent = ", ".join(repr(f.name) for f in self.required if f.name not in row)
-            raise DataError(f"the model needs the absent feature {absent}") from None
-        if self.rules:
-            truth = self.resolver.truth(row)
-            index, partial = self.resolver.resolve(truth)
-            rule = self.rules[index]
-            decision = Decision(self.target, row, rule.output, index, unseen, rule, partial, truth)
-            if self.policy:
-                decision.invalid = self.gate.invalid(row)
-                decision.action = self.gate.action(row, index, partial, unseen, decision.invalid)
-            return decision
-        decisions = self.decide_table(Columns.from_row(self.required, row))
-        output = tuple(decisions.outputs[0].tolist())
-        return Decision(self.target, row, output, int(decisions.source[0]), unseen)
+    def decide_row(self, inputs: Row) -> Decision:
+        """Decide one row of inputs whose values `Feature.read` has already checked."""
+        row = self.inputs.feature_row(inputs)
+        unseen = [f.name for f in self.used if not f.was_seen(row[f.name])]
+        decision = self.predictor.decide_row(row, unseen)
+        if self.policy:
+            engine = self.policy_engine
+            decision.invalid = invalid = engine.invalid(row)
+            decision.action = engine.action(row, decision.risk, decision.partial, unseen, invalid)
+        return decision
 
     def read(self, table: Any) -> Columns:
-        """The required columns of a table, checked."""
-        columns = read_columns(table, self.features, self.required)
-        for feature in self.required:
+        """Check a table of inputs, and return the features that the model uses."""
+        columns = self.inputs.feature_columns(table)
+        for feature in self.used:
             refuse_infinity(feature, columns[feature.name])
         return columns
 
     def decide_table(self, columns: Columns) -> Decisions:
-        if self.rules:
-            fired, partial = self.resolver.resolve_table(columns)
-            return Decisions(fired, partial, self._rule_outputs, fired)
-        assert self.league
-        nearest, outputs = self.league.evaluate(columns, self.target.width)
-        return Decisions(nearest, np.zeros(len(columns), dtype=bool), outputs, slice(None))
+        """Decide every row of a table that `read` returned."""
+        return self.predictor.decide_table(columns)
 
-    def actions(self, columns: Columns) -> NDArray[Any]:
-        gate, decisions = self.gate, self.decide_table(columns)
-        return gate.actions(columns, decisions.source, decisions.partial)
+    def actions(self, columns: Columns, decisions: Decisions | None = None) -> NDArray[Any]:
+        """The policy's action for every row. Pass the rows' `decisions` if they are at hand."""
+        engine, decisions = self.policy_engine, decisions or self.decide_table(columns)
+        return engine.actions(columns, decisions.risks, decisions.partial)
+
+    def validate(self) -> None:
+        """Raise a ModelError that names the fault, if the model is not valid."""
+        check_features(self.features)
+        check_target(self.target)
+        self.predictor.validate()
+        if self.policy:
+            has_risks = self.kind is not ModelKind.LEAGUE and self.target.bad_class is not None
+            require(has_risks, "a lending policy needs rules and a bad class")
+            check_policy(self.policy, self.by_name)
 
     def to_bytes(self) -> bytes:
         """The contents of the model's file."""
@@ -176,6 +278,7 @@ class Model:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Model":
+        """Read and validate the contents of a model file."""
         version, payload = unseal(data)
         try:
             message = model_pb2.Model.FromString(payload)
@@ -183,33 +286,35 @@ class Model:
             raise ModelError("invalid model: the payload is not a model message") from None
         if message.format_version != version:
             raise ModelError("altered: the envelope and the payload differ in format version")
-        model = from_message(message, cls)
-        validate(model)
-        # Another protobuf build may serialise differently, and the digest must not move.
-        model.__dict__["_payload"] = payload
+        model = from_message(message, cls, kind=_stored_kind(message))
+        model.validate()
+        # Keep the file's own bytes: another protobuf build may serialise the same model
+        # differently, and the digest must not change.
+        model.__dict__.update(_payload=payload, format_version=version)
         return model
 
     def __repr__(self) -> str:
-        if self.league and not self.rules:
-            return f"<Model: a league of {len(self.league.experts)} experts>"
-        return f"<Model: {len(self.rules)} rules>"
+        match self.predictor:
+            case RuleSetPredictor(rules=rules):
+                return f"<Model: {len(rules)} rules>"
+            case LeaguePredictor(league=league):
+                return f"<Model: a league of {len(league.experts)} experts>"
+            case _:
+                assert_never(self.predictor)
 
     @cached_property
     def _payload(self) -> bytes:
-        validate(self)
+        self.validate()
         payload = to_message(self, model_pb2.Model()).SerializeToString(deterministic=True)
-        if len(seal(payload)) > MAX_MODEL_BYTES:
+        if len(seal(payload, self.format_version)) > MAX_MODEL_BYTES:
             raise ModelError(f"the model is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
         return payload
 
-    @cached_property
-    def _rule_outputs(self) -> Floats:
-        return np.array([rule.output for rule in self.rules])
-
     def _by_chunk(self, table: Any, part: Callable[[Columns], NDArray[Any]]) -> NDArray[Any]:
+        """Apply `part` to a table, a chunk at a time, and warn of values unseen in training."""
         unseen: Counter[str] = Counter()
         parts = []
-        for chunk in read_columns(table, self.features, self.required).chunks():
+        for chunk in self.inputs.feature_columns(table).chunks():
             unseen += chunk.count_unseen()
             parts.append(part(chunk))
         for name, rows in unseen.items():
@@ -218,10 +323,34 @@ class Model:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Opens a model file. A ModelError says if it is truncated, altered, foreign or too new."""
+    """Open a model file.
+
+    Parameters
+    ----------
+    path : str or path
+        A file that `loe train`, `loe edit` or `save` wrote.
+
+    Returns
+    -------
+    Model
+        The model, validated.
+
+    Raises
+    ------
+    ModelError
+        If the file is truncated, altered, not a model file, or from a newer release.
+    OSError
+        If the file cannot be opened.
+    """
     with Path(path).open("rb") as stream:
         data = stream.read(MAX_MODEL_BYTES + 1)
     try:
         return Model.from_bytes(data)
     except ModelError as error:
         raise ModelError(f"{os.fspath(path)}: {error}") from None
+
+
+def _stored_kind(message: model_pb2.Model) -> ModelKind:
+    """The kind of a stored model. Format 1 does not state it, so this one place works it out."""
+    require(message.rules or message.HasField("league"), "it has neither rules nor a league")
+    return ModelKind.RULE_SET if message.rules else ModelKind.LEAGUE

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from loe_serve.model.clauses import Clause, Range, all_hold, all_seen
 from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
-from loe_serve.model.values import Flags, Indices, Row
+from loe_serve.model.values import Flags, Floats, Row
 
 
 class Action(StrEnum):
@@ -22,6 +22,9 @@ class Action(StrEnum):
     APPROVE = "APPROVE"
     REFER = "REFER"
     DECLINE = "DECLINE"
+
+
+_ACTION_NAMES = np.array([action.value for action in Action], dtype=object)
 
 
 @dataclass(frozen=True)
@@ -76,12 +79,13 @@ class Policy:
     def of(self, name: str) -> FeaturePolicy:
         return next((own for own in self.features if own.name == name), FeaturePolicy(name))
 
-    def action_at(self, bad_rate: float | None) -> Action:
-        if bad_rate is None:
+    def action_at(self, risk: float | None) -> Action:
+        """The action that the cut-offs give. Each includes its own value, and no risk refers."""
+        if risk is None:
             return Action.REFER
-        if bad_rate >= self.decline_from:
+        if risk >= self.decline_from:
             return Action.DECLINE
-        return Action.APPROVE if bad_rate <= self.approve_up_to else Action.REFER
+        return Action.APPROVE if risk <= self.approve_up_to else Action.REFER
 
 
 class Override(NamedTuple):
@@ -92,21 +96,18 @@ class Override(NamedTuple):
     """Whether it applies where they all hold, or where they do not."""
 
 
-class Gate:
-    """A policy bound to a rule set. It gives the action for one row or for a table."""
+class PolicyEngine:
+    """Turns an applicant's risk and values into the policy's action, for one row or a table."""
 
-    def __init__(
-        self, policy: Policy, required: Sequence[Feature], bad_rates: Sequence[float | None]
-    ) -> None:
+    def __init__(self, policy: Policy, used: Sequence[Feature]) -> None:
         self.policy = policy
-        self.rule_actions = [policy.action_at(rate) for rate in bad_rates]
-        self._features = {feature.name: feature for feature in required}
+        self._features = {feature.name: feature for feature in used}
         self.validity = {
             feature.name: Clause(feature.name, valid.range, feature.special_values, missing=True)
-            for feature in required
+            for feature in used
             if (valid := policy.of(feature.name).valid)
         }
-        """For each required feature that has a valid range, the clause that valid values meet."""
+        """For each used feature that has a valid range, the clause that valid values meet."""
 
     def invalid(self, row: Row) -> list[str]:
         return [name for name, clause in self.validity.items() if not self._holds(clause, row)]
@@ -119,7 +120,12 @@ class Gate:
         ]
 
     def action(
-        self, row: Row, fired: int, partial: bool, unseen: Sequence[str], invalid: Sequence[str]
+        self,
+        row: Row,
+        risk: float | None,
+        partial: bool,
+        unseen: Sequence[str],
+        invalid: Sequence[str],
     ) -> Action:
         policy = self.policy
         if policy.knock_outs and self.knocked_out(row, invalid):
@@ -129,11 +135,13 @@ class Gate:
         doubts = (partial and policy.on_partial_match, unseen and policy.on_unseen_value)
         if Action.DECLINE in doubts:
             return Action.DECLINE
-        return Action.REFER if Action.REFER in doubts else self.rule_actions[fired]
+        return Action.REFER if Action.REFER in doubts else policy.action_at(risk)
 
-    def actions(self, columns: Columns, fired: Indices, partial: Flags) -> NDArray[Any]:
-        """`action` for every row."""
-        actions = np.array([action.value for action in self.rule_actions], dtype=object)[fired]
+    def actions(self, columns: Columns, risks: Floats, partial: Flags) -> NDArray[Any]:
+        """The action for every row of a table. A risk of NaN means that there is none."""
+        declines = risks >= self.policy.decline_from
+        approves = (risks <= self.policy.approve_up_to) & ~declines
+        actions = _ACTION_NAMES.take(1 + declines.view(np.int8) - approves.view(np.int8))
         for action, clauses, when in self.overrides:
             rows = partial if clauses is None else all_hold(clauses, columns)
             actions[rows == when] = action.value

@@ -8,8 +8,8 @@ import numpy as np
 from loe_serve.errors import DataError
 from loe_serve.limits import MAX_CATEGORIES
 from loe_serve.model.columns import Column, Columns, read_column
-from loe_serve.model.counting import Sample, profile, tally
 from loe_serve.model.features import Feature
+from loe_serve.model.sample import Sample, profile, tally
 from loe_serve.model.target import Target
 from loe_serve.model.values import Floats
 

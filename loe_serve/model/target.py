@@ -1,5 +1,6 @@
 """What a model predicts, and counts of training rows by outcome."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -29,6 +30,18 @@ class Tally:
     @property
     def total_rows(self) -> int:
         return sum(self.rows)
+
+    def without(self, parts: Sequence["Tally"]) -> "Tally":
+        """The rows that are left after some parts of them are taken away. It has no variances."""
+        rows = [max(n - sum(p.rows[at] for p in parts), 0) for at, n in enumerate(self.rows)]
+        weights = [w - sum(p.weights[at] for p in parts) for at, w in enumerate(self.weights)]
+        if not self.means or not sum(rows) or weights[0] <= 0:
+            return Tally(tuple(rows), tuple(weights))
+        sums = [
+            mean * self.weights[0] - sum(p.means[at] * p.weights[0] for p in parts if p.means)
+            for at, mean in enumerate(self.means)
+        ]
+        return Tally(tuple(rows), tuple(weights), tuple(total / weights[0] for total in sums))
 
 
 @dataclass(frozen=True)

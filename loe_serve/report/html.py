@@ -4,7 +4,7 @@ import warnings
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from loe_serve.report.measures import Figures
+from loe_serve.evaluation.measures import Figures
 from loe_serve.report.pictures import pictures
 
 

@@ -10,7 +10,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from loe_serve.report.measures import Figures
+from loe_serve.evaluation.measures import Figures
 
 # No formula is read in users' text, the browser's fonts show any script, and the bytes repeat.
 _STYLE: Any = {

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from loe_serve.errors import DataError
 from loe_serve.tables.categories import learn_categories, missing_spellings
 from loe_serve.tables.cells import Block, Column, is_blank, matches
+from loe_serve.tables.mistakes import doubtful_label, refuse_totals
 from loe_serve.tables.numeric import NumberParser, number_gaps
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.screening import reason_to_leave_out
-from loe_serve.tables.slips import doubtful_label, refuse_totals
 from loe_serve.tables.spelling import category_text
 from loe_serve.tables.table import Table
 

@@ -18,11 +18,12 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from loe_serve.errors import DataError
-from loe_serve.lending import binding
-from loe_serve.lending.config import read_config
+from loe_serve.lending.policy import applying as binding
+from loe_serve.lending.policy.config import read_config
 from loe_serve.model.columns import as_column, column_names
-from loe_serve.model.counting import Sample, fingerprint
-from loe_serve.model.model import Model, Setting, Training
+from loe_serve.model.history import Setting, Training
+from loe_serve.model.model import Model
+from loe_serve.model.sample import Sample, fingerprint
 from loe_serve.model.values import Floats
 from loe_serve.train import dataset
 from loe_serve.train.column_order import in_table_order, learning_order

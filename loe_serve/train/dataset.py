@@ -13,12 +13,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from loe_serve.errors import DataError
-from loe_serve.lending.binding import declared_feature
-from loe_serve.lending.config import FeatureConfig, PolicyConfig
+from loe_serve.lending.policy.applying import declared_feature
+from loe_serve.lending.policy.config import FeatureConfig, PolicyConfig
 from loe_serve.limits import MAX_CATEGORIES, MAX_COLUMNS
 from loe_serve.model.columns import Column, Columns, read_column, refuse_infinity
-from loe_serve.model.counting import Sample, profile, tally
 from loe_serve.model.features import Feature, Kind
+from loe_serve.model.sample import Sample, profile, tally
 from loe_serve.model.target import LabelType, Target
 from loe_serve.model.values import Floats, is_missing, text_form
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loe_serve.model.clauses import Clause, Range, all_seen
-from loe_serve.model.counting import Sample
-from loe_serve.model.encoding import Term, encode
 from loe_serve.model.features import Feature
+from loe_serve.model.league.encoding import Term, encode
+from loe_serve.model.sample import Sample
 from loe_serve.model.values import Floats, Indices
 from loe_serve.train.thresholds import shortest_threshold
 

@@ -9,8 +9,8 @@ from loe_serve.audit.locations import open_store
 from loe_serve.audit.records import Entry, Event
 from loe_serve.audit.verification import Verification
 from loe_serve.audit.writer import Writer
-from loe_serve.cli.audit import app
-from loe_serve.service.answers import ServedModel
+from loe_serve.cli.audit.commands import app
+from loe_serve.service.runtime.answers import ServedModel
 from loe_serve.v1.audit_pb2 import Outcome, RecordHeader, RecordPayload
 from tests.service.support import run_sql
 

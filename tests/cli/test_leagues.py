@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from loe_serve import load
-from loe_serve.model.explanation import explain
+from loe_serve.model.league.explanation import explain
 from tests.commands import loe
 from tests.service.support import running
 
@@ -34,7 +34,7 @@ def test_each_kind_of_model_is_served_and_audited(loan_book, tmp_path, kind, tar
         assert answers[0].rule.id in record
         return
     for row, answer in zip(rows, answers, strict=True):
-        why, trace = explain(model, model.decide(row)), answer.trace.league
+        why, trace = explain(model.predictor, model.decide(row)), answer.trace.league
         assert not answer.HasField("rule")
         assert (trace.expert, tuple(trace.distances)) == (why.expert, why.distances)
         assert [c.text for c in trace.expert_path] == [step.text for step in why.expert_path]

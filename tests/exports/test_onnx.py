@@ -17,7 +17,7 @@ from loe_exporters import experts_to_onnx, inputs, league_to_onnx, parity, to_on
 from loe_exporters.onnx_models import build, model_outputs
 from loe_exporters.probes import probe_rows
 from loe_serve import ExportError, LoEClassifier, LoERegressor, RuleLoEClassifier, RuleLoERegressor
-from loe_serve.model.encoding import encode
+from loe_serve.model.league.encoding import encode
 from tests import strategies
 from tests.cases import model_from_case
 from tests.commands import loe
@@ -234,4 +234,4 @@ def test_skl2onnx_converts_named_columns_with_categories(loan_book):
     feeds = {name: np.asarray(frame[name])[:, None] for name in frame}
     got = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, feeds)
     assert np.array_equal(got[1], fitted.predict_proba(frame))
-    assert "band" in fitted.model_.resolver.cells
+    assert "band" in fitted.model_.predictor.resolver.cells

@@ -10,7 +10,7 @@ from tests.exports.support import assert_graph_agrees, table_of, with_probes
 @pytest.mark.parametrize("name", sorted({*KEEL, *CREDIT, *REGRESSION}))
 def test_every_export_agrees_on_real_and_boundary_rows(data_folder, name, monkeypatch):
     for constant in ("_MOVES_FOR_TWO_CLASSES", "_MOVES_FOR_MORE"):  # any rules will do here
-        monkeypatch.setattr(f"loe_serve.train.refine.refinement.{constant}", 10_000)
+        monkeypatch.setattr(f"loe_serve.train.rules.refine.refinement.{constant}", 10_000)
     frame = pd.read_csv(data_folder / f"{name}.csv.gz", keep_default_na=False, na_values=[""])
     some = frame.sample(600, random_state=0)
     X, y = some.iloc[:, :-1], some.iloc[:, -1]

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
-from loe_serve.lending.binding import declared_feature, declared_target, with_policy
-from loe_serve.lending.config import read_config
+from loe_serve.lending.policy.applying import declared_feature, declared_target, with_policy
+from loe_serve.lending.policy.config import read_config
 from loe_serve.model.clauses import Clause
 from loe_serve.model.columns import Columns
-from loe_serve.model.counting import Draft, count_rules
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action, FeaturePolicy, KnockOut, Policy
+from loe_serve.model.predictor import ModelKind
+from loe_serve.model.rule_set.counting import RuleDraft, count_rules
 from tests import strategies
 from tests.samples import sample_of
 
@@ -77,7 +78,7 @@ def lender(**settings):
 
     def rule(label, **tests):
         forms = [{"feature": name, **form} for name, form in tests.items()]
-        return Draft(
+        return RuleDraft(
             tuple(Clause.from_json(f, columns.features[f["feature"]]) for f in forms), label
         )
 
@@ -92,7 +93,7 @@ def lender(**settings):
             loan_purpose={"values": list("ab")},
         ),
     ]
-    model = Model(tuple(features), sample.target, count_rules(drafts, sample))
+    model = Model(tuple(features), sample.target, ModelKind.RULE_SET, count_rules(drafts, sample))
     return with_policy(model, config, columns)
 
 

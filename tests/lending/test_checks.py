@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 from hypothesis import given, settings
 
-from loe_serve.lending.checks import check
+from loe_serve.lending.review.checks import check
 from loe_serve.model.clauses import all_hold
 from tests import strategies
 from tests.lending.support import lender, models_with_policy
@@ -19,7 +19,7 @@ def test_findings_agree_with_a_look_at_every_cell(model):
     axes = [[*(ORDINARY if f.is_number else ()), None, *f.listed] for f in model.required]
     columns = model.read([dict(zip(names, values, strict=True)) for values in product(*axes)])
     decisions = model.decide_table(columns)
-    usual = all_hold(list(model.gate.validity.values()), columns)
+    usual = all_hold(list(model.policy_engine.validity.values()), columns)
     usual &= ~np.any([columns.unseen(name) for name in names], axis=0)
     found = {
         kind: [f for f in check(model) if f.kind == kind]
@@ -59,5 +59,5 @@ def test_a_sound_model_has_no_findings_once_it_has_wording():
 
 
 def test_a_search_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr("loe_serve.lending.boxes.MAX_STEPS", 0)
+    monkeypatch.setattr("loe_serve.lending.reasons.boxes.MAX_STEPS", 0)
     assert "cut-short" in {finding.kind for finding in check(lender())}

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loe_serve import Advisor, Model, RuleLoEClassifier
-from loe_serve.lending.fixes import FixFinder
+from loe_serve.lending.reasons.fixes import FixFinder
 from loe_serve.model.policy import Policy
 from tests import strategies
 from tests.lending.support import GOOD, UNDER_AGE, lender, models_with_policy
@@ -147,7 +147,7 @@ def test_with_no_fix_or_a_cut_search_the_fired_rule_gives_the_reasons(monkeypatc
     backwards = lender(features={"debt": {"risk": "falls"}})
     decision = backwards.decide(GOOD | {"debt": 45})
     assert Advisor(backwards).reasons(decision) == ((("debt", "debt", ("debt",)),), "no_fix")
-    monkeypatch.setattr("loe_serve.lending.boxes.MAX_STEPS", 0)
+    monkeypatch.setattr("loe_serve.lending.reasons.boxes.MAX_STEPS", 0)
     advisor = Advisor(lender())
     assert advisor.reasons(decision) == ((("debt", "debt", ("debt",)),), "cut_short")
     assert advisor.recourse(decision).cut_short

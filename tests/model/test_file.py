@@ -46,7 +46,7 @@ def flipped(data, position):
         (lambda data: data + b"\n", "altered"),
         (lambda data: b"income,outcome\n1,bad\n", "not a loe-serve model"),
         (lambda data: seal(unseal(data)[1], version=2), "version 2 .* reads up to 1"),
-        (lambda data: seal(b"\xff\xff"), "invalid model"),
+        (lambda data: seal(b"\xff\xff", 1), "invalid model"),
     ],
 )
 def test_a_bad_file_says_what_is_wrong(loan_model, tmp_path, damage, message):
@@ -62,7 +62,7 @@ def test_a_resealed_payload_is_refused_or_works(loan_model, loan_book, data):
     payload = bytearray(unseal(loan_model.to_bytes())[1])
     payload[data.draw(st.integers(0, len(payload) - 1))] = data.draw(st.integers(0, 255))
     try:
-        model = Model.from_bytes(seal(bytes(payload)))
+        model = Model.from_bytes(seal(bytes(payload), 1))
     except ModelError:
         return
     assert len(model.decide_table(model.read(loan_book.head(5))).outputs) == 5
@@ -77,7 +77,7 @@ def with_first_rule(model, **changes):
     [
         (lambda m: replace(m, rules=m.rules[::-1]), "rank order"),
         (lambda m: replace(m, rules=m.rules[:1] + m.rules), "appears twice"),
-        (lambda m: replace(m, rules=(), league=None), "neither rules nor a league"),
+        (lambda m: replace(m, rules=(), league=None), "it has no rules"),
         (lambda m: with_first_rule(m, clauses=()), "no clause"),
         (lambda m: with_first_rule(m, clauses=(Clause("age", Range()),)), "unknown feature 'age'"),
         (lambda m: with_first_rule(m, clauses=(Clause("job", Range()),)), "range for a category"),

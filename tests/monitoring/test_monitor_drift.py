@@ -4,11 +4,11 @@ from math import log as ln
 import pytest
 
 from loe_serve import LoEClassifier
-from loe_serve.audit.monitoring.bins import FeatureBins
-from loe_serve.audit.monitoring.limits import Limits
-from loe_serve.audit.monitoring.stability import stability
-from loe_serve.cli.loan_book import NO_DELINQUENCY, synthetic_loan_book
+from loe_serve.cli.demo.loan_book import NO_DELINQUENCY, synthetic_loan_book
 from loe_serve.model.features import Feature, Kind, Profile
+from loe_serve.monitoring.bins import FeatureBins
+from loe_serve.monitoring.limits import Limits
+from loe_serve.monitoring.stability import stability
 from tests.audit.support import MARKUP
 from tests.commands import loe
 from tests.lending.support import GOOD, lender

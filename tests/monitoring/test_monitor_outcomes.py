@@ -9,10 +9,10 @@ from scipy.stats import binomtest
 from loe_serve import RuleLoERegressor
 from loe_serve.audit.filters import Filter
 from loe_serve.audit.locations import open_store
-from loe_serve.audit.monitoring.limits import Limits
-from loe_serve.audit.monitoring.outcomes import OutcomeSource
-from loe_serve.audit.monitoring.report import monitor_log
 from loe_serve.audit.store import ROWS_PER_PAGE
+from loe_serve.monitoring.limits import Limits
+from loe_serve.monitoring.outcomes import OutcomeSource
+from loe_serve.monitoring.report import monitor_log
 from tests.commands import loe
 from tests.lending.support import GOOD, lender
 from tests.memory import with_peak_bytes

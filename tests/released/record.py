@@ -22,7 +22,7 @@ from loe_serve import (
 )
 from loe_serve.audit import schema
 from loe_serve.audit.postgres import PostgresStore
-from loe_serve.cli.loan_book import synthetic_loan_book
+from loe_serve.cli.demo.loan_book import synthetic_loan_book
 from tests.commands import loe
 from tests.conftest import ROOT
 from tests.released.surface import surface

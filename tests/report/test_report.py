@@ -10,8 +10,8 @@ from scipy import stats
 from sklearn.metrics import r2_score, roc_auc_score
 
 from loe_serve import LoEClassifier, RuleLoEClassifier, RuleLoERegressor, load
-from loe_serve.cli.loan_book import synthetic_loan_book
-from loe_serve.report import measures
+from loe_serve.cli.demo.loan_book import synthetic_loan_book
+from loe_serve.evaluation import measures
 from tests.commands import loe
 
 HOSTILE = "<script>document.title='$x^$'</script>"

@@ -20,8 +20,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from loe_serve import Client, ServiceError
 from loe_serve.audit.locations import open_store
-from loe_serve.service.server import Server, serving
-from loe_serve.service.settings import Settings
+from loe_serve.service.grpc.server import Server, serving
+from loe_serve.service.runtime.settings import Settings
 from tests.cases import model_from_case
 
 APPLICANT = {"income": 5000, "debt": 10, "housing": "own"}

@@ -12,7 +12,7 @@ from loe_serve import Client, DataError, LoEClassifier, LoERegressor, RuleLoEReg
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.records import value_json
 from loe_serve.audit.replay import Replay
-from loe_serve.service.archive import Archive
+from loe_serve.service.runtime.archive import Archive
 from loe_serve.v1.decision_pb2 import MATCH_FULL, MATCH_PARTIAL, MATCH_UNSPECIFIED
 from tests.cases import model_from_case
 from tests.service.support import APPLICANT, clause, rule, rule_set, running, small_model

@@ -1,5 +1,5 @@
-from loe_serve.service.prometheus import exposing
-from loe_serve.service.settings import Settings
+from loe_serve.service.processes.prometheus import exposing
+from loe_serve.service.runtime.settings import Settings
 from tests.lending.support import GOOD, lender
 from tests.service.support import APPLICANT, free_port, running, scrape
 

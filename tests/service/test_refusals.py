@@ -6,8 +6,8 @@ import grpc
 import pytest
 
 from loe_serve import Client
-from loe_serve.service.answers import ServedModel
-from loe_serve.service.limits import MAX_BATCH_ROWS
+from loe_serve.service.runtime.answers import ServedModel
+from loe_serve.service.runtime.limits import MAX_BATCH_ROWS
 from loe_serve.v1.decision_pb2 import DecideRequest
 from loe_serve.v1.decision_pb2_grpc import DecisionServiceStub
 from tests.service.support import (

@@ -3,8 +3,8 @@ import inspect
 import pytest
 
 from loe_serve import DataError
-from loe_serve.cli.serve import serve
-from loe_serve.service.settings import Settings, read_settings
+from loe_serve.cli.serving.serve import serve
+from loe_serve.service.runtime.settings import Settings, read_settings
 
 NEEDED = {"models": "m.loe", "audit": "audit.db"}
 

@@ -5,7 +5,7 @@ import grpc
 import pytest
 
 from loe_serve import Application, Client, DataError, ServiceError
-from loe_serve.service.stream import READ_AHEAD_MESSAGES
+from loe_serve.service.grpc.stream import READ_AHEAD_MESSAGES
 from loe_serve.v1.decision_pb2 import DecideStreamResponse
 from tests.service.support import (
     APPLICANT,

@@ -14,7 +14,7 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 from loe_serve import DataError, LoEClassifier, LoERegressor, ModelError, load
-from loe_serve.train.importance import Importance
+from loe_serve.train.league.importance import Importance
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ import pytest
 
 from loe_serve import DataError, LoEClassifier, RuleLoEClassifier, RuleLoERegressor, load
 from loe_serve.model.clauses import Clause, Origin, Range, all_hold
-from loe_serve.model.counting import Draft, count_rules
-from loe_serve.model.rules import Basis, rule_id
-from loe_serve.train.tidying import join_neighbours
+from loe_serve.model.rule_set.counting import RuleDraft, count_rules
+from loe_serve.model.rule_set.rules import Basis, rule_id
+from loe_serve.train.rules.simplification import join_neighbours
 from tests.samples import sample_of
 
 
@@ -80,17 +80,17 @@ def test_neighbouring_ranges_join_unless_their_risk_differs(bad_in_upper_band, r
     ratio = np.repeat([30, 45, 55], 100)
     y = np.array(["bad"] * 100 + ["good"] * (200 - bad_in_upper_band) + ["bad"] * bad_in_upper_band)
     bands = [(Range(None, 40.0), 0), (Range(40.0, 50.0), 1), (Range(50.0, 60.0), 1)]
-    drafts = [Draft((Clause("ratio", span),), label) for span, label in bands]
+    drafts = [RuleDraft((Clause("ratio", span),), label) for span, label in bands]
     joined = join_neighbours(drafts, sample_of(pd.DataFrame({"ratio": ratio}), y))
     assert len(joined) == rules_left
-    assert (Draft((Clause("ratio", Range(40.0, 60.0)),), 1) in joined) == (rules_left == 2)
+    assert (RuleDraft((Clause("ratio", Range(40.0, 60.0)),), 1) in joined) == (rules_left == 2)
 
 
 def test_an_outvoted_rule_takes_its_leafs_distribution():
     x, y = np.arange(10), np.array([1] * 6 + [1, 0, 0, 0])
     drafts = [
-        Draft((Clause("x", Range()),), 1, leaf=(0.2, 0.8)),
-        Draft((Clause("x", Range(None, 5.0)),), 1),
+        RuleDraft((Clause("x", Range()),), 1, leaf=(0.2, 0.8)),
+        RuleDraft((Clause("x", Range(None, 5.0)),), 1),
     ]
     first, second = count_rules(drafts, sample_of(pd.DataFrame({"x": x}), y))
     assert first.output == pytest.approx((0.5 / 7, 6.5 / 7))

@@ -8,19 +8,19 @@ from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from loe_serve import DataError, RuleLoEClassifier, RuleLoERegressor
-from loe_serve.cli.loan_book import synthetic_loan_book
+from loe_serve.cli.demo.loan_book import synthetic_loan_book
 from loe_serve.model.clauses import Origin, all_hold
-from loe_serve.model.counting import count_rules
-from loe_serve.model.rules import Basis
-from loe_serve.train.extraction import league_drafts
-from loe_serve.train.refine import refinement
-from loe_serve.train.refine.annealing import Schedule, Search
-from loe_serve.train.refine.candidates import to_drafts
-from loe_serve.train.refine.centring import centred
-from loe_serve.train.refine.grid import Cells, _round_quantiles
-from loe_serve.train.refine.problem import build_problem
-from loe_serve.train.refine.scoring import Goal
-from loe_serve.train.refine.state import Rules, no_rules
+from loe_serve.model.rule_set.counting import count_rules
+from loe_serve.model.rule_set.rules import Basis
+from loe_serve.train.rules.extraction import league_drafts
+from loe_serve.train.rules.refine import refinement
+from loe_serve.train.rules.refine.annealing import Schedule, Search
+from loe_serve.train.rules.refine.candidates import to_drafts
+from loe_serve.train.rules.refine.centring import centred
+from loe_serve.train.rules.refine.grid import Cells, _round_quantiles
+from loe_serve.train.rules.refine.problem import build_problem
+from loe_serve.train.rules.refine.scoring import Goal
+from loe_serve.train.rules.refine.state import Rules, no_rules
 from tests.samples import sample_of
 
 
@@ -128,7 +128,7 @@ def test_provenance_says_which_clauses_refinement_changed(data):
 def moves_against(model, feature, direction, risk):
     """Whether the risk ever does, between fully matched rows, over every cell of the rules."""
     axes = {}
-    for name, cells in model.resolver.cells.items():
+    for name, cells in model.predictor.resolver.cells.items():
         ordinary = [
             *cells.thresholds,
             math.inf if not cells.thresholds else cells.thresholds[-1] + 1,
@@ -168,7 +168,7 @@ def test_required_directions_hold_for_the_whole_set(kind, seed):
     assert moves_against(free, "up", 1, risk) or moves_against(free, "down", -1, risk)
     assert not moves_against(bound, "up", 1, risk)
     assert not moves_against(bound, "down", -1, risk)
-    assert {"up", "down"} <= set(bound.resolver.cells)
+    assert {"up", "down"} <= set(bound.predictor.resolver.cells)
 
 
 def test_refined_regression_beats_a_tree_with_as_many_leaves():

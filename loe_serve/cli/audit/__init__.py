@@ -1,0 +1,1 @@
+"""The `loe audit` commands."""

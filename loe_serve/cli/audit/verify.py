@@ -1,0 +1,81 @@
+"""`loe audit verify`, `keygen` and `checkpoint`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from loe_serve.cli.audit import options
+from loe_serve.cli.audit.output import conclude, print_all
+from loe_serve.cli.output import counted, plain
+from loe_serve.errors import AuditError
+
+if TYPE_CHECKING:
+    from loe_serve.audit.verification import Head
+
+
+def verify(
+    audit: options.Location,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also hold the log to this checkpoint.")
+    ] = None,
+    public_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The key that the checkpoint must match.")
+    ] = None,
+) -> None:
+    """Check every link, commitment, erasure and archived model. Exits with 1 on any problem."""
+    if checkpoint and public_key:
+        from loe_serve.audit.checkpoints import read_checkpoint, read_public_key
+
+        signed = read_checkpoint(checkpoint, read_public_key(public_key))
+        _verify(audit, signed.heads)
+        print(f"The log holds all that was signed at {signed.time}")
+    elif checkpoint or public_key:
+        raise AuditError("give --checkpoint and --public-key together")
+    else:
+        _verify(audit, {})
+
+
+def keygen(
+    key: Annotated[Path, typer.Option(metavar="FILE", help="For the private key, which signs.")],
+    public_key: Annotated[Path, typer.Option(metavar="FILE", help="For the public key.")],
+) -> None:
+    """Make an Ed25519 key pair for checkpoints."""
+    from loe_serve.audit.checkpoints import write_key_pair
+
+    write_key_pair(key, public_key)
+    print(plain(f"Wrote {key} and {public_key}. Keep {key} away from whoever can write the log."))
+
+
+def checkpoint(
+    audit: options.Location,
+    key: Annotated[Path, typer.Option(metavar="FILE", help="The private key.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The checkpoint.")],
+    previous: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="First hold the log to this checkpoint.")
+    ] = None,
+) -> None:
+    """Verify the log, then sign the end of every chain."""
+    from loe_serve.audit.checkpoints import read_checkpoint, read_private_key, write_checkpoint
+
+    options.refuse_to_overwrite(out, audit, key)
+    signer = read_private_key(key)
+    heads = _verify(audit, read_checkpoint(previous, signer.public_key()).heads if previous else {})
+    write_checkpoint(out, heads, signer)
+    print(plain(f"Signed {counted(len(heads), 'chain')} into {out}"))
+
+
+def _verify(audit: str, signed: Mapping[str, "Head"]) -> dict[str, "Head"]:
+    from loe_serve.audit.locations import open_store
+    from loe_serve.audit.verification import Verification
+
+    with open_store(audit) as store:
+        check = Verification(store, signed)
+        problems = print_all(check)
+    records = counted(check.records, "record")
+    records += f" ({check.erased:,} erased)" if check.erased else ""
+    conclude(
+        problems, f"{records}, {counted(check.chains, 'chain')}, {counted(check.models, 'model')}"
+    )
+    return check.heads

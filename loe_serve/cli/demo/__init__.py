@@ -1,0 +1,1 @@
+"""`loe demo` and its synthetic data."""

@@ -1,0 +1,105 @@
+"""`loe demo`: the whole job on synthetic data, through the commands that a user would run."""
+
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from loe_serve.cli.output import plain
+from loe_serve.errors import LoeError
+
+_STEADY = {
+    "credit_score": 742,
+    "monthly_income": 5200,
+    "debt_ratio": 24,
+    "months_since_delinquency": -7,
+    "job": "office",
+    "housing": "own",
+    "purpose": "car",
+}
+_APPLICATIONS: dict[str, dict[str, Any]] = {
+    "steady": _STEADY,
+    "stretched": _STEADY | {"credit_score": 598, "debt_ratio": 51, "months_since_delinquency": 4},
+    "unscored": _STEADY | {"credit_score": None, "monthly_income": None, "housing": "rent"},
+}
+_POLICY = """\
+bad_label = "default"
+approve_up_to = 0.12
+decline_from = 0.25
+
+[features]
+credit_score = { risk = "falls", reason = "Credit score is too low" }
+monthly_income = { risk = "falls", reason = "Income is too low", changeable = true }
+debt_ratio = { risk = "rises", reason = "Debt is too high for the income", changeable = true }
+job = { reason = "Type of employment" }
+housing = { reason = "Type of housing" }
+purpose = { reason = "Purpose of the loan", changeable = true }
+
+[features.months_since_delinquency]
+special_values = { "-7" = "No delinquency on record" }
+risk = "falls"
+reason = "A delinquency is too recent"
+"""
+
+
+def demo(
+    folder: Annotated[Path, typer.Option(help="Where to leave the files.")] = Path("loe-demo"),
+) -> None:
+    """Train on a synthetic loan book, serve the model, decide and read the audit log."""
+    from loe_serve.cli.audit.texts import answer_lines, verdict_lines
+    from loe_serve.cli.demo.loan_book import synthetic_loan_book
+    from loe_serve.client.client import Client
+
+    folder.mkdir(parents=True, exist_ok=True)
+    data, model, audit = (str(folder / n) for n in ("synthetic-loans.csv", "loans.loe", "audit.db"))
+    book = synthetic_loan_book()
+    book.to_csv(data, index=False, float_format="%g")
+    bad_rate = (book["outcome"] == "default").mean()
+    print(plain(f"Wrote {data}: {len(book):,} synthetic loans, of which {bad_rate:.0%} defaulted."))
+    (policy := folder / "policy.toml").write_text(_POLICY)
+    _run("train", data, "--target", "outcome", "--config", str(policy), "--out", model)
+    with _server(model, audit) as address, Client(address) as client:
+        for name, features in _APPLICATIONS.items():
+            answer = client.decide(features, subject_ref=f"synthetic-{name}")
+            lines = *verdict_lines(answer), *answer_lines(answer)
+            print(f"\nDecide, for the {name} applicant:", *lines, sep="\n  ")
+    _run("audit", "list", "--audit", audit)
+    _run("audit", "show", answer.decision_id, "--audit", audit)
+    _run("audit", "verify", "--audit", audit)
+    print("\nThe server has stopped and the files stay. Try:")
+    for arguments in (("predict", model, data), ("serve", model, "--audit", audit)):
+        print(plain(f"  {shlex.join([_program(), *arguments])}"))
+
+
+def _program() -> str:
+    return sys.argv[0] if Path(sys.argv[0]).stem == "loe" else "loe"
+
+
+def _command(*arguments: str) -> list[str]:
+    print(f"\n$ {plain(shlex.join(['loe', *arguments]))}", flush=True)
+    return [sys.executable, "-m", "loe_serve", *arguments]
+
+
+def _run(*arguments: str) -> None:
+    if subprocess.run(_command(*arguments), check=False).returncode:
+        raise LoeError(f"the demo stopped, because `loe {arguments[0]}` failed")
+
+
+@contextmanager
+def _server(model: str, audit: str) -> Iterator[str]:
+    command = _command("serve", model, "--port", "0", "--audit", audit, "--log-level", "warning")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            ready = server.stdout.readline()
+            if not ready:
+                raise LoeError("the demo stopped, because the server did not start")
+            print(ready, end="")
+            yield ready.split()[-1]
+        finally:
+            server.terminate()

@@ -1,0 +1,38 @@
+"""`loe check`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from loe_serve.cli.options import ModelFile
+from loe_serve.cli.output import plain
+from loe_serve.errors import DataError
+
+
+def check(
+    model: ModelFile,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(help="Do not fail on: gap, unreachable, direction, wording or cut-short."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
+) -> None:
+    """Look for gaps, hidden rules, breached directions and missing wording. Exits with 1 on any."""
+    from loe_serve.lending.review import checks
+    from loe_serve.model.model import load
+
+    if unknown := set(allow or ()) - set(checks.Fault):
+        raise DataError(f"--allow takes {', '.join(checks.Fault)}; not {min(unknown)!r}")
+    findings = checks.check(load(model))
+    blocking = [finding for finding in findings if finding.kind not in (allow or ())]
+    if as_json:
+        print(json.dumps([vars(finding) for finding in findings], indent=2, ensure_ascii=False))
+    else:
+        for finding in findings:
+            print(plain(f"{finding.kind}: {finding.text}"))
+            for example in finding.examples:
+                print(plain(f"  for example {json.dumps(example, ensure_ascii=False)}"))
+        print(f"{'FAILED' if blocking else 'OK'}: {len(findings)} found, {len(blocking)} blocking")
+    if blocking:
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Commands that score applicants without the service, or export a model to do so."""

@@ -1,0 +1,72 @@
+"""`loe recourse`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from loe_serve.cli.options import ModelFile
+from loe_serve.cli.output import plain, warn
+from loe_serve.errors import DataError
+from loe_serve.files import read_text
+
+_BASES = {
+    "no_fix": "No change would be approved, so the reasons do not come from the search.",
+    "cut_short": "The search reached its bound, so the reasons do not come from it.",
+}
+
+
+def recourse(
+    model: ModelFile,
+    applicant: Annotated[str, typer.Argument(help="Features as a JSON object, or a file of one.")],
+    max_options: Annotated[int, typer.Option(min=1, help="The most alternatives to give.")] = 3,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
+) -> None:
+    """Show an applicant's action and reasons, and what would be approved. Nothing is audited."""
+    from loe_serve.lending.reasons.advisor import Advisor
+    from loe_serve.model.model import load
+
+    loaded = load(model)
+    advisor, decision = Advisor(loaded), loaded.decide(_applicant(applicant))
+    (reasons, basis), found = advisor.reasons(decision), advisor.recourse(decision, max_options)
+    for name in decision.unseen:
+        warn(loaded.by_name[name].unseen_warning(decision.row[name]))
+    if as_json:
+        form = {
+            "action": decision.action,
+            "reasons": [reason._asdict() for reason in reasons],
+            "reason_basis": basis,
+            "options": [vars(option) for option in found.options],
+            "cut_short": found.cut_short,
+        }
+        print(json.dumps(form, indent=2, ensure_ascii=False))
+        return
+    print(decision.action)
+    for number, reason in enumerate(reasons, start=1):
+        print(plain(f"Reason {number}: {reason.text} [{reason.code}]"))
+    if basis in _BASES:
+        print(_BASES[basis])
+    for option in found.options:
+        changes = (
+            f"{n} from {_shown(decision.row[n])} to {_shown(v)}" for n, v in option.changes.items()
+        )
+        print(plain(f"Approved with {' and '.join(changes)}"))
+    if reasons and not found.options:
+        why = "the search reached its bound" if found.cut_short else "none would be approved"
+        print(f"No recourse by the features that the policy marks changeable: {why}")
+
+
+def _applicant(given: str) -> dict[str, Any]:
+    from loe_serve.lending.json_input import parse_json
+
+    is_inline = given.lstrip().startswith(("{", "["))
+    features = parse_json(given if is_inline else read_text(given), "the applicant")
+    if not isinstance(features, dict):
+        raise DataError('the applicant must be a JSON object, such as {"income": 5200}')
+    return features
+
+
+def _shown(value: float | str | None) -> str:
+    from loe_serve.model.values import text_form
+
+    return "missing" if value is None else str(text_form(value))

@@ -1,0 +1,99 @@
+"""`loe serve`. The defaults and the checks are those of the service's settings."""
+
+import gc
+import os
+import signal
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from loe_serve.cli.output import plain
+from loe_serve.service.runtime import limits
+
+
+def _option(metavar: str, meaning: str, default: object = None) -> Any:
+    return typer.Option(
+        metavar=metavar, help=meaning if default is None else f"{meaning}  [default: {default}]"
+    )
+
+
+def serve(
+    context: typer.Context,
+    models: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="MODEL_OR_FOLDER",
+            help="A model file or a folder of them. A file's name, less .loe, is its model's.",
+        ),
+    ] = None,
+    audit: Annotated[
+        str | None, _option("FILE_OR_URL", "The audit log. It is created if it is new.")
+    ] = None,
+    settings: Annotated[Path | None, _option("FILE", "A TOML file of these settings.")] = None,
+    host: Annotated[str | None, _option("HOST", "The address to listen on.", "127.0.0.1")] = None,
+    port: Annotated[int | None, _option("N", "0 picks a free port.", 50051)] = None,
+    workers: Annotated[int | None, _option("N", "Processes that share the port.", 1)] = None,
+    tls_cert: Annotated[Path | None, _option("PEM", "The server's certificate chain.")] = None,
+    tls_key: Annotated[Path | None, _option("PEM", "Its private key.")] = None,
+    tls_client_ca: Annotated[
+        Path | None, _option("PEM", "Require client certificates from this authority.")
+    ] = None,
+    tokens_file: Annotated[
+        Path | None, _option("FILE", "Require a bearer token from these lines of NAME TOKEN.")
+    ] = None,
+    allow_unauthenticated: Annotated[
+        bool | None, typer.Option(help="Let anyone call, even beyond loopback.")
+    ] = None,
+    metrics_port: Annotated[int | None, _option("N", "Serve Prometheus metrics here.")] = None,
+    health_port: Annotated[int | None, _option("N", "Serve plaintext health checks here.")] = None,
+    reload_seconds: Annotated[
+        float | None, _option("S", "How often to look for new models; 0 for SIGHUP only.", 2)
+    ] = None,
+    drain_seconds: Annotated[
+        float | None, _option("S", "How long calls may take to finish after SIGTERM.", 10)
+    ] = None,
+    log_level: Annotated[str | None, _option("LEVEL", "info, warning or error.", "info")] = None,
+    max_pending: Annotated[
+        int | None, _option("N", "Rows that may wait for the audit log.", limits.MAX_PENDING)
+    ] = None,
+    max_batch_rows: Annotated[
+        int | None, _option("N", "Rows in a batch.", limits.MAX_BATCH_ROWS)
+    ] = None,
+    max_message_bytes: Annotated[
+        int | None, _option("N", "Bytes in a request or an answer.", limits.MAX_MESSAGE_BYTES)
+    ] = None,
+    max_text_characters: Annotated[
+        int | None, _option("N", "Characters in a text value.", limits.MAX_TEXT_CHARACTERS)
+    ] = None,
+) -> None:
+    """Answer gRPC calls with audited decisions, until SIGTERM or Ctrl-C.
+
+    Each setting may also come from the environment, as in LOE_MODELS and LOE_TLS_CERT. A flag beats
+    the environment, which beats the file.
+    """
+    # Until there are models to reload, this signal would end the process.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    # gRPC's own lines are not JSON. It reads this when it is imported.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # One row at a time needs no thread pool, and numpy would start one for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting during the imports slows the start by a fifth. The server turns it on again.
+    gc.disable()
+
+    from loe_serve.service.runtime.settings import read_settings
+
+    flags = {name: value for name, value in context.params.items() if name != "settings"}
+    chosen = read_settings(flags, settings)
+    if chosen.workers == 1:
+        from loe_serve.service.processes.process import run_alone
+
+        run_alone(chosen, _announce)
+    else:
+        from loe_serve.service.processes.workers import run_workers
+
+        run_workers(chosen, _announce)
+
+
+def _announce(line: str) -> None:
+    print(plain(line), flush=True)

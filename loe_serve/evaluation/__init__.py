@@ -1,0 +1,1 @@
+"""Measures of a model on labelled rows, as typed results. Nothing here renders them."""

@@ -1,0 +1,104 @@
+"""Puts a policy file's content into a model."""
+
+import warnings
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from loe_serve.errors import DataError
+from loe_serve.lending.policy.config import PolicyConfig
+from loe_serve.model.columns import Columns
+from loe_serve.model.features import Feature
+from loe_serve.model.model import Model
+from loe_serve.model.sample import profile
+from loe_serve.model.target import LabelType, Target
+
+
+def check_columns(
+    config: PolicyConfig, names: Collection[str], left_out: Collection[str] = ()
+) -> None:
+    """A misspelt name would leave a prohibited column in, so every other name must be a column."""
+    tested = [condition.feature for rule in config.knock_outs for condition in rule.when]
+    for name in (*(name for name in config.features if name not in left_out), *tested):
+        if name not in names:
+            raise DataError(f"the policy names {name!r}, which is not among the features")
+    if clash := set(tested) & set(config.prohibited):
+        raise DataError(f"a knock-out tests {min(clash)!r}, which the policy prohibits")
+
+
+def declared_target(target: Target, config: PolicyConfig) -> Target:
+    if config.bad_label is None:
+        if target.classes and any(own.risk for own in config.features.values()):
+            raise DataError("a direction of risk needs the bad label (bad_label or --bad-label)")
+        return target
+    # A file's `TRUE` and `1.0` are the labels `true` and `1`.
+    label = config.bad_label
+    if label not in target.classes and target.label_type is not LabelType.TEXT:
+        label = label.lower().removesuffix(".0")
+    if label not in target.classes:
+        labels = ", ".join(map(repr, target.classes)) or "none: the target is a number"
+        raise DataError(f"the bad label is {config.bad_label!r}, but the labels are {labels}")
+    return replace(target, bad_class=target.classes.index(label))
+
+
+def declared_feature(feature: Feature, config: PolicyConfig) -> Feature:
+    own = config.features.get(feature.name)
+    if own is None:
+        return feature
+    if not feature.is_number and (own.risk or own.special_values or own.has_range):
+        raise DataError(
+            f"{feature.name!r} holds categories, so it takes no risk, special_values, min or max"
+        )
+    return replace(feature, direction=own.direction or feature.direction)
+
+
+def with_categories(feature: Feature, names: Iterable[str]) -> Feature:
+    """The feature with further categories, which training never saw."""
+    rows = dict.fromkeys(names, 0) | dict(
+        zip(feature.categories, feature.profile.listed_rows, strict=True)
+    )
+    categories = tuple(sorted(rows))
+    counts = tuple(rows[name] for name in categories)
+    return replace(
+        feature, categories=categories, profile=replace(feature.profile, listed_rows=counts)
+    )
+
+
+def with_policy(model: Model, config: PolicyConfig, columns: Columns) -> Model:
+    """`columns` are those that the rules were counted on."""
+    features = dict(model.by_name)
+    for condition in (condition for rule in config.knock_outs for condition in rule.when):
+        feature = features[condition.feature]
+        # Applicants who were always knocked out have no loans, so their category may be new.
+        if not feature.is_number and (new := set(condition.one_of) - set(feature.categories)):
+            for name in sorted(new):
+                _question(name, feature)
+            features[feature.name] = with_categories(feature, new)
+    bound = replace(model, features=tuple(features.values()), policy=config.to_policy(features))
+    return with_marks(bound, columns)
+
+
+def _question(category: str, feature: Feature) -> None:
+    """A knock-out on a misspelt category would never hold."""
+    listing = f"a knock-out lists {category!r} for {feature.name!r}"
+    if not category.strip():
+        raise DataError(f"{listing}, but empty text is missing, which is referred")
+    for known in feature.categories:
+        if known.strip().casefold() == category.strip().casefold():
+            raise DataError(f"{listing}, which the data spells {known!r}")
+    warnings.warn(f"{listing}, which the data never has", stacklevel=3)
+
+
+def with_marks(model: Model, columns: Columns) -> Model:
+    """Notes the values next to each threshold: a fix may ask only for a value that was seen."""
+    if model.policy is None:
+        return model
+    clauses = [clause for rule in model.rules for clause in rule.clauses]
+    clauses += [clause for rule in model.policy.knock_outs for clause in rule.clauses]
+    clauses += [own.valid for own in model.policy.features if own.valid]
+    features = []
+    for feature in model.features:
+        bounds = [t for c in clauses if c.feature == feature.name for t in c.thresholds]
+        if feature.is_number and bounds:
+            feature = replace(feature, profile=profile(feature, columns[feature.name], bounds))
+        features.append(feature)
+    return replace(model, features=tuple(features))

@@ -1,0 +1,1 @@
+"""The reasons for an action, and the changes that would have an applicant approved."""

@@ -1,0 +1,1 @@
+"""Reviewing a model: checking it, editing it, and comparing it with another."""

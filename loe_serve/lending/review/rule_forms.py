@@ -1,0 +1,110 @@
+"""Rules as people write them: the JSON of `loe show --json`, of which only these keys are read."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from loe_serve.errors import DataError
+from loe_serve.lending.json_input import parse_json
+from loe_serve.lending.policy.config import Label, Number, fault_text
+from loe_serve.model.clauses import Clause, Origin, merge
+from loe_serve.model.features import Feature, Kind, Profile
+from loe_serve.model.rule_set.counting import RuleDraft
+from loe_serve.model.target import Target
+from loe_serve.model.values import text_form
+
+Form = TypeVar("Form", bound=BaseModel)
+
+
+class RangeForm(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    above: Number | None = None
+    at_most: Number | None = None
+
+
+class ClauseForm(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    feature: str
+    range: RangeForm | None = None
+    values: list[Label] = []
+    missing: bool = False
+
+    def clause(self, features: Mapping[str, Feature]) -> Clause:
+        if self.feature not in features:
+            raise DataError(f"a rule tests {self.feature!r}, which is not among the features")
+        feature = features[self.feature]
+        try:
+            clause = Clause.from_json(self.model_dump(), feature)
+        except ValueError:
+            raise DataError(f"a rule lists text for the number {self.feature!r}") from None
+        if not feature.is_number and clause.range:
+            raise DataError(f"a rule gives a range for the category {self.feature!r}")
+        if clause.range and clause.range.low >= clause.range.high:
+            raise DataError(f"a rule's range of {self.feature!r} needs `above` below `at_most`")
+        if unknown := [value for value in clause.values if value not in feature.listed]:
+            kind = "special values; use a range" if feature.is_number else "categories"
+            raise DataError(
+                f"a rule lists {text_form(unknown[0])!r} for {self.feature!r}, "
+                f"which is not one of its {kind}"
+            )
+        if clause.is_empty:
+            raise DataError(f"a clause on {self.feature!r} needs a range, values or missing")
+        return replace(clause, origin=Origin.EDITED)
+
+
+class RuleForm(BaseModel):
+    clauses: Annotated[list[ClauseForm], Field(min_length=1)]
+    label: Label | None = None
+    text: str = ""
+    """Read only to notice an edit that was made here, and not in the clauses."""
+
+    def draft(self, features: Mapping[str, Feature], target: Target) -> RuleDraft:
+        clauses = merge(form.clause(features) for form in self.clauses)
+        if empty := [clause.feature for clause in clauses if clause.is_empty]:
+            raise DataError(f"a rule's clauses on {empty[0]!r} never all hold")
+        if not target.classes:
+            return RuleDraft(clauses, None)
+        if self.label not in target.classes:
+            labels = ", ".join(map(repr, target.classes))
+            raise DataError(f"a rule has the label {self.label!r}, but the labels are {labels}")
+        return RuleDraft(clauses, target.classes.index(self.label))
+
+
+class FeatureForm(BaseModel):
+    name: str
+    kind: Kind
+    special_values: list[Number] = []
+    categories: list[Label] = []
+    direction: Literal[-1, 0, 1] = 0
+
+    def feature(self) -> Feature:
+        if self.categories if self.kind is Kind.NUMBER else self.special_values or self.direction:
+            raise DataError(
+                f"{self.name!r} is a {self.kind}: only a category has categories, "
+                "and only a number has special_values or a direction"
+            )
+        codes, names = tuple(sorted(set(self.special_values))), tuple(sorted(set(self.categories)))
+        unseen = Profile(listed_rows=(0,) * len(codes + names))
+        return Feature(self.name, self.kind, codes, names, unseen, self.direction)
+
+
+class RulesForm(BaseModel):
+    rules: Annotated[list[RuleForm], Field(min_length=1)]
+
+
+class ModelForm(RulesForm):
+    features: Annotated[list[FeatureForm], Field(min_length=1)]
+    digest: str = ""
+    bad_label: Label | None = None
+    target: list[str] = []
+    class_weights: list[Number] = []
+    policy: dict[str, Any] | None = None
+
+
+def parse(kind: type[Form], text: str, where: str) -> Form:
+    try:
+        return kind.model_validate(parse_json(text, where))
+    except ValidationError as error:
+        raise DataError(f"{where}: {fault_text(error)}") from None

@@ -1,0 +1,30 @@
+"""How a model came to be: its training, and the edits since. model.proto defines each field."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One parameter of the estimator, with its value as JSON."""
+
+    name: str
+    json: str
+
+
+@dataclass(frozen=True)
+class Training:
+    """The settings and the data that a model was trained with."""
+
+    settings: tuple[Setting, ...] = ()
+    data_fingerprint: str = ""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One change that a person made to a model."""
+
+    parent_digest: str
+    author: str
+    note: str
+    changes: tuple[str, ...]
+    data_fingerprint: str

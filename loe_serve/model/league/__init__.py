@@ -1,0 +1,1 @@
+"""Leagues of experts: the distance to each expert's anchor, and the experts themselves."""

@@ -1,0 +1,107 @@
+"""A league of experts: each row is answered by the expert with the nearest anchor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from loe_serve.model.columns import Columns
+from loe_serve.model.league.encoding import (
+    Term,
+    Vector,
+    encode,
+    ordered_dot,
+    ordered_sum,
+    row_chunks,
+)
+from loe_serve.model.league.linear import Linear
+from loe_serve.model.league.trees import Tree
+from loe_serve.model.values import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Expert:
+    """One of `tree`, `linear` and `foreign` is set. A foreign expert lives in memory only."""
+
+    anchor: tuple[float, ...]
+    rows: int
+    tree: Tree | None = None
+    linear: Linear | None = None
+    foreign: Callable[[Floats], Floats] | None = field(default=None, compare=False)
+
+    def outputs(self, columns: Columns, encoded: Floats, width: int) -> Floats:
+        if self.tree:
+            return self.tree.outputs(columns)
+        if self.linear:
+            return self.linear.outputs(encoded, width)
+        assert self.foreign
+        return self.foreign(encoded)
+
+
+@dataclass(frozen=True)
+class League:
+    terms: tuple[Term, ...]
+    scales: tuple[float, ...]
+    experts: tuple[Expert, ...]
+    whitening: tuple[Vector, ...] = ()
+    surrogates: tuple[Tree, ...] = ()
+    importances: tuple[float, ...] = ()
+
+    @cached_property
+    def active(self) -> Indices:
+        """The terms that count in the distance."""
+        return np.flatnonzero(self.scales)
+
+    @cached_property
+    def axes(self) -> Floats:
+        return np.array([axis.values for axis in self.whitening])
+
+    @cached_property
+    def placed_anchors(self) -> Floats:
+        return self._place(np.array([expert.anchor for expert in self.experts]))
+
+    @cached_property
+    def used_features(self) -> frozenset[str]:
+        """The features that can change an answer."""
+        counts = np.array(self.scales) != 0
+        names: set[str] = set()
+        for expert in self.experts:
+            if expert.tree:
+                names.update(clause.feature for clause in expert.tree.clauses)
+            else:
+                counts |= expert.linear.matrix.any(axis=0) if expert.linear else True
+        return frozenset(names.union(self.terms[term].feature for term in np.flatnonzero(counts)))
+
+    def surrogate_of(self, expert: int) -> tuple[Tree, int]:
+        """The tree that imitates the route to an expert, and the expert's class in it."""
+        if len(self.surrogates) == 1:
+            return self.surrogates[0], expert
+        return self.surrogates[expert], 1
+
+    def distances(self, encoded: Floats) -> Floats:
+        """(rows, experts): the L1 distance, or the squared Mahalanobis distance."""
+        scales = np.array(self.scales)[self.active]
+        pieces = []
+        for piece in row_chunks(self._place(encoded), len(self.experts)):
+            gaps = piece[:, None, :] - self.placed_anchors
+            pieces.append(ordered_sum(gaps * gaps if self.whitening else np.abs(gaps) * scales))
+        return np.concatenate(pieces)
+
+    def assign(self, columns: Columns) -> Indices:
+        nearest: Indices = self.distances(encode(self.terms, columns)).argmin(axis=1)
+        return nearest
+
+    def evaluate(self, columns: Columns, width: int) -> tuple[Indices, Floats]:
+        """Each row's expert, and that expert's output (rows, width)."""
+        encoded = encode(self.terms, columns)
+        nearest = self.distances(encoded).argmin(axis=1)
+        outputs = np.empty((len(columns), width))
+        for index in np.unique(nearest):
+            own = nearest == index
+            outputs[own] = self.experts[index].outputs(columns.take(own), encoded[own], width)
+        return nearest, outputs
+
+    def _place(self, encoded: Floats) -> Floats:
+        active = encoded[:, self.active]
+        return ordered_dot(active, self.axes) if self.whitening else active

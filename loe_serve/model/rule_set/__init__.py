@@ -1,0 +1,1 @@
+"""Ranked rule sets: a rule, how rules are counted and ranked, and which rule fires."""

@@ -1,0 +1,86 @@
+"""From bare rules and labelled rows to a ranked, counted rule set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from loe_serve.errors import ModelError
+from loe_serve.model.clauses import Clause, all_hold, conjunction_text
+from loe_serve.model.rule_set.rules import Basis, Rule, quality, rank_key, rule_id
+from loe_serve.model.sample import Sample
+from loe_serve.model.target import Tally
+from loe_serve.model.values import Floats
+
+
+@dataclass(frozen=True)
+class RuleDraft:
+    """A rule before it is counted. `leaf` is the output of the expert's leaf that it came from."""
+
+    clauses: tuple[Clause, ...]
+    label: int | None
+    expert: int | None = None
+    leaf: tuple[float, ...] | None = None
+
+
+def count_rules(drafts: Sequence[RuleDraft], sample: Sample) -> tuple[Rule, ...]:
+    """The drafts in firing order, with the rows that each matches and decides."""
+    target = sample.target
+    masks = [all_hold(draft.clauses, sample.columns) for draft in drafts]
+    matched = [sample.tally(mask) for mask in masks]
+    keys = [rank_key(rows, d.label, target) for rows, d in zip(matched, drafts, strict=True)]
+    free = np.ones(len(sample), dtype=bool)
+    rules = []
+    for index in sorted(range(len(drafts)), key=keys.__getitem__):
+        draft = drafts[index]
+        decided = sample.tally(masks[index] & free)
+        free &= ~masks[index]
+        output, basis = _output(draft, matched[index], decided, sample)
+        measure, coverage = quality(matched[index], draft.label, target)
+        rules.append(
+            Rule(
+                id=rule_id(draft.clauses, draft.label, target),
+                clauses=draft.clauses,
+                label=draft.label,
+                output=output,
+                basis=basis,
+                matched=matched[index],
+                decided=decided,
+                precision=measure if target.classes else None,
+                squared_error=None if target.classes else measure,
+                coverage=coverage,
+                expert=draft.expert,
+            )
+        )
+    return tuple(rules)
+
+
+def smoothed(weights: Floats, rows: int) -> tuple[float, ...]:
+    """Class shares with one imagined row spread evenly over them, which keeps their order."""
+    shares = weights / weights.sum()
+    return tuple(((rows * shares + 1 / len(shares)) / (rows + 1)).tolist())
+
+
+def _output(
+    draft: RuleDraft, matched: Tally, decided: Tally, sample: Sample
+) -> tuple[tuple[float, ...], Basis]:
+    def from_rows(rows: Tally) -> tuple[float, ...]:
+        if draft.label is None or not rows.total_rows:
+            return rows.means
+        return smoothed(sample.target.learning_weights(rows), rows.total_rows)
+
+    choices = [
+        (from_rows(decided), Basis.DECIDED),
+        (draft.leaf or (), Basis.EXPERT_LEAF),
+        (from_rows(matched), Basis.MATCHED),
+    ]
+    for output, basis in choices:
+        if output and draft.label in (None, int(np.argmax(output))):
+            return output, basis
+    text = conjunction_text(draft.clauses, sample.columns.features)
+    if not matched.total_rows or draft.label is None:
+        raise ModelError(f"the rule '{text}' matches no row of the data")
+    raise ModelError(
+        f"the rule '{text}' predicts {sample.target.classes[draft.label]!r}, "
+        "which is the majority of neither the rows it decides nor the rows it matches"
+    )

@@ -1,0 +1,93 @@
+"""Labelled rows in the model's terms, and the counts that a model stores of them."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loe_serve.model.columns import Column, Columns
+from loe_serve.model.features import Feature, Profile
+from loe_serve.model.target import Tally, Target
+from loe_serve.model.values import Flags, Floats, Indices
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Labelled rows: `y` holds class positions (n,) or a regression's targets (n, outputs)."""
+
+    columns: Columns
+    y: NDArray[Any]
+    weights: Floats
+    target: Target
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def features(self) -> list[Feature]:
+        return list(self.columns.features.values())
+
+    @cached_property
+    def learning_weights(self) -> Floats:
+        if not self.target.classes:
+            return self.weights
+        weights: Floats = self.weights * np.array(self.target.class_weights)[self.y]
+        return weights
+
+    def take(self, rows: Indices | Flags) -> "Sample":
+        return Sample(self.columns.take(rows), self.y[rows], self.weights[rows], self.target)
+
+    def at_most(self, rows: int, rng: np.random.Generator) -> "Sample":
+        """A random part of a sample that has more rows."""
+        return self if len(self) <= rows else self.take(np.sort(rng.permutation(len(self))[:rows]))
+
+    def tally(self, rows: Flags) -> Tally:
+        return tally(self.y[rows], self.weights[rows], len(self.target.classes))
+
+
+def tally(y: NDArray[Any], weights: Floats, classes: int) -> Tally:
+    if classes:
+        rows = np.bincount(y, minlength=classes)
+        by_class = np.bincount(y, weights, minlength=classes).astype(float)
+        return Tally(tuple(rows.tolist()), tuple(by_class.tolist()))
+    if not len(y):
+        return Tally((0,), (0.0,))
+    means = np.average(y, axis=0, weights=weights)
+    variances = np.average((y - means) ** 2, axis=0, weights=weights)
+    return Tally(
+        (len(y),), (float(weights.sum()),), tuple(means.tolist()), tuple(variances.tolist())
+    )
+
+
+def profile(feature: Feature, column: Column, thresholds: Sequence[float] = ()) -> Profile:
+    if not feature.is_number:
+        counts = np.bincount(column[column >= 0], minlength=len(feature.categories))
+        return Profile(int((column < 0).sum()), tuple(counts.tolist()))
+    ordered = np.sort(column[feature.ordinary(column)])
+    positions = np.linspace(0, len(ordered) - 1, 101 if len(ordered) else 0).round().astype(int)
+    above = np.searchsorted(ordered, thresholds, side="right")
+    positions = np.r_[positions, above[above < len(ordered)], above[above > 0] - 1]
+    marks = np.unique(ordered[positions])
+    return Profile(
+        int(np.isnan(column).sum()),
+        tuple(int((column == code).sum()) for code in feature.special_values),
+        tuple(marks.tolist()),
+        tuple(np.searchsorted(ordered, marks, side="right").tolist()),
+    )
+
+
+def fingerprint(sample: Sample) -> str:
+    """The same for the same typed data, from any file or frame and in any column order."""
+    features = sorted(sample.features, key=lambda feature: feature.name)
+    contract = [[feature.name, feature.categories] for feature in features]
+    digest = hashlib.sha256(json.dumps([contract, sample.target.classes]).encode())
+    arrays = [sample.columns[feature.name] for feature in features]
+    for array in (*arrays, sample.y, sample.weights):
+        # One bit pattern for every NaN, and for both zeros.
+        digest.update(np.where(np.isnan(array), np.nan, array + 0.0).astype("<f8").tobytes())
+    return digest.hexdigest()

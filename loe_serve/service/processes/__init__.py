@@ -1,0 +1,1 @@
+"""Runs the service as one process, or as several that share a port."""

@@ -1,0 +1,79 @@
+"""A serving process: its event loop, its signals, and what it says when it is ready."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import AbstractContextManager, nullcontext
+
+import uvloop
+
+from loe_serve.service.grpc.server import Server, serving, tune_process
+from loe_serve.service.runtime.answers import ServedModel
+from loe_serve.service.runtime.logs import log, log_as_json
+from loe_serve.service.runtime.metrics import Samples
+from loe_serve.service.runtime.settings import Settings
+
+Announce = Callable[[str], None]
+
+_SCRAPE_SECONDS = 10.0
+
+
+def run_alone(settings: Settings, announce: Announce) -> None:
+    """Serves in this process until SIGTERM or SIGINT."""
+
+    async def main() -> None:
+        stop, loop = stop_signal(), asyncio.get_running_loop()
+        async with serving(settings) as server:
+
+            async def samples() -> Samples:
+                return server.samples()
+
+            def scrape() -> Samples:
+                return asyncio.run_coroutine_threadsafe(samples(), loop).result(_SCRAPE_SECONDS)
+
+            with metrics_endpoint(settings, scrape):
+                reload_on_hangup(server)
+                report_ready(settings, server.registry.models, server.address, announce)
+                await stop.wait()
+                log(logging.INFO, "stopping")
+
+    run_loop(settings, main)
+
+
+def run_loop(settings: Settings, main: Callable[[], Coroutine[None, None, None]]) -> None:
+    log_as_json(settings.log_level)
+    tune_process()
+    uvloop.run(main())
+
+
+def stop_signal() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+def reload_on_hangup(server: Server) -> None:
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, server.registry.reload_now)
+
+
+def metrics_endpoint(
+    settings: Settings, scrape: Callable[[], Samples]
+) -> AbstractContextManager[None]:
+    if not settings.metrics_port:
+        return nullcontext()
+    from loe_serve.service.processes.prometheus import exposing  # slow to import
+
+    return exposing(settings, settings.metrics_port, scrape)
+
+
+def report_ready(
+    settings: Settings, models: Iterable[ServedModel], address: str, announce: Announce
+) -> None:
+    digests = {served.name: served.model.digest for served in models}
+    if not settings.on_loopback and not settings.tls_cert:
+        log(logging.WARNING, "no TLS: requests and tokens cross the network as plain text")
+    log(logging.INFO, "ready", address=address, workers=settings.workers, models=digests)
+    names = ", ".join(f"{name} ({digest[:12]})" for name, digest in digests.items())
+    announce(f"{names} listening on {address}")

@@ -1,0 +1,71 @@
+"""The metrics over HTTP, in Prometheus's format."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, Metric, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from loe_serve.service.processes.ports import cannot_listen
+from loe_serve.service.runtime.metrics import BUCKET_SECONDS, Samples
+from loe_serve.service.runtime.settings import Settings
+
+_COUNTERS = {
+    "loe_decisions": ("New decisions.", ["model"]),
+    "loe_rules_fired": ("Decisions by the rule that fired.", ["model", "rule", "match"]),
+    "loe_fallbacks": ("Decisions for which no rule held in full.", ["model"]),
+    "loe_actions": ("Decisions by the policy's action.", ["model", "action"]),
+    "loe_retries": ("Repeated requests that got their first decision.", []),
+    "loe_errors": ("Calls, rows and messages that got no answer.", ["method", "status"]),
+    "loe_commit_failures": ("Commits that the audit log refused.", []),
+    "loe_reloads": ("Changed model files, counted by each worker.", ["result"]),
+}
+_GAUGES = {
+    "loe_ready_workers": ("Workers that can record a decision.", []),
+    "loe_pending": ("Rows that wait for the audit log.", []),
+    "loe_model_workers": ("Workers that serve this version of a model.", ["model", "digest"]),
+}
+_HISTOGRAMS = {
+    "loe_request_seconds": ("From a request to its answer.", ["method"]),
+    "loe_commit_seconds": ("One group commit to the audit log.", []),
+}
+_BOUNDS = [*map(str, BUCKET_SECONDS), "+Inf"]
+
+
+@contextmanager
+def exposing(settings: Settings, port: int, read: Callable[[], Samples]) -> Iterator[None]:
+    """`read` is called on another thread, at each scrape."""
+    registry = CollectorRegistry()
+    registry.register(_Collector(read))
+    try:
+        server, _ = start_http_server(port, settings.bare_host, registry)
+    except OSError:
+        raise cannot_listen(settings.address(port)) from None
+    try:
+        yield
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+class _Collector(Collector):
+    def __init__(self, read: Callable[[], Samples]) -> None:
+        self._read = read
+
+    def collect(self) -> Iterator[Metric]:
+        samples = self._read()
+        for kind, metrics in ((CounterMetricFamily, _COUNTERS), (GaugeMetricFamily, _GAUGES)):
+            for name, (meaning, labels) in metrics.items():
+                family = kind(name, meaning, labels=labels)
+                for key in [key for key in samples if key[0] == name] if labels else [(name,)]:
+                    family.add_metric(key[1:], samples.get(key, 0))
+                yield family
+        for name, (meaning, labels) in _HISTOGRAMS.items():
+            histogram = HistogramMetricFamily(name, meaning, labels=labels)
+            for key in [key[:-1] for key in samples if (key[0], key[-1]) == (name, "sum")]:
+                counts = accumulate(samples[*key, str(index)] for index in range(len(_BOUNDS)))
+                buckets = list(zip(_BOUNDS, counts, strict=True))
+                histogram.add_metric(key[1:], buckets, samples[*key, "sum"])
+            yield histogram

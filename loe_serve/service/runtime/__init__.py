@@ -1,0 +1,1 @@
+"""Turns requests into audited answers, whichever transport they arrived by."""

@@ -1,0 +1,87 @@
+"""A rule set's trace, joined from serialised parts that many decisions share."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from google.protobuf.struct_pb2 import NULL_VALUE, Value
+
+from loe_serve.model.decisions import Decision
+from loe_serve.model.model import Model
+from loe_serve.v1.decision_pb2 import ClauseTrace, RuleTrace, Trace
+
+_CACHED_PARTS = 4096
+
+
+class _Part(NamedTuple):
+    trace: bytes
+    features: tuple[str, ...]
+    """The feature of each clause in the part, whose observed value is yet to be set."""
+
+
+class RuleTracer:
+    """A part depends only on its rule and on which of that rule's clauses held."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._masks = model.predictor.resolver.masks
+        self._fired = lru_cache(_CACHED_PARTS)(self._build_fired)
+        self._passed_over = lru_cache(_CACHED_PARTS)(self._build_passed_over)
+        self._also_matched = [
+            Trace(also_matched=[self._rule_trace(index)]).SerializeToString()
+            for index in range(len(model.rules))
+        ]
+
+    def fill(self, trace: Trace, decision: Decision) -> None:
+        index, truth, row, masks = decision.source, decision.truth, decision.row, self._masks
+        parts = [self._fired(index, truth & masks[index])]
+        parts += [self._passed_over(better, truth & masks[better]) for better in range(index)]
+        pieces = [part.trace for part in parts]
+        for lower in range(index + 1, len(masks)):
+            if truth & masks[lower] == masks[lower]:
+                pieces.append(self._also_matched[lower])
+        trace.MergeFromString(b"".join(pieces))
+
+        # Slices, because iterating over a repeated field ends by raising an IndexError.
+        groups = [trace.clauses[:], *[rule.failed[:] for rule in trace.passed_over[:]]]
+        for part, clauses in zip(parts, groups, strict=True):
+            for name, clause in zip(part.features, clauses, strict=True):
+                value = row[name]
+                if isinstance(value, float):
+                    clause.observed.number_value = value
+                elif value is not None:
+                    clause.observed.string_value = value
+
+    def _build_fired(self, index: int, truth: int) -> _Part:
+        clauses = self._clause_traces(index, truth)
+        held, total = truth.bit_count(), len(clauses)
+        summary = f"{held} of {total} {'clause' if total == 1 else 'clauses'} held"
+        if held < total:
+            summary += ", and no rule held in full"
+        trace = Trace(summary=summary, clauses=clauses, clauses_held=held, clauses_total=total)
+        return _Part(trace.SerializeToString(), tuple(clause.feature for clause in clauses))
+
+    def _build_passed_over(self, index: int, truth: int) -> _Part:
+        failed = [clause for clause in self._clause_traces(index, truth) if not clause.held]
+        rule = self._rule_trace(index)
+        rule.failed.extend(failed)
+        trace = Trace(passed_over=[rule])
+        return _Part(trace.SerializeToString(), tuple(clause.feature for clause in failed))
+
+    def _rule_trace(self, index: int) -> RuleTrace:
+        rule = self._model.rules[index]
+        prediction = rule.prediction_text(self._model.target)
+        return RuleTrace(id=rule.id, rank=index + 1, prediction=prediction)
+
+    def _clause_traces(self, index: int, truth: int) -> list[ClauseTrace]:
+        model = self._model
+        return [
+            ClauseTrace(
+                feature=clause.feature,
+                text=clause.text(model.by_name[clause.feature]),
+                observed=Value(null_value=NULL_VALUE),
+                held=bool(truth >> bit & 1),
+            )
+            for bit, clause in enumerate(
+                model.rules[index].clauses, model.predictor.resolver.offsets[index]
+            )
+        ]

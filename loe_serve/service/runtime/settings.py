@@ -1,0 +1,107 @@
+"""The server's settings, checked in one place. A flag beats the environment, which beats a file."""
+
+import ipaddress
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from loe_serve.errors import DataError
+from loe_serve.service.runtime import limits
+
+_Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="LOE_", env_ignore_empty=True, frozen=True)
+
+    models: Path
+    audit: str = Field(min_length=1, repr=False)
+    host: str = Field(default="127.0.0.1", min_length=1)
+    port: int = Field(default=50051, ge=0, le=65535)
+    workers: int = Field(default=1, ge=1, le=256)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls_client_ca: Path | None = None
+    tokens_file: Path | None = None
+    allow_unauthenticated: bool = False
+    metrics_port: _Port | None = None
+    health_port: _Port | None = None
+    reload_seconds: float = Field(default=2, ge=0, allow_inf_nan=False)
+    drain_seconds: float = Field(default=10, ge=0, le=3600)
+    log_level: Literal["info", "warning", "error"] = "info"
+    max_pending: int = Field(default=limits.MAX_PENDING, ge=1)
+    max_batch_rows: int = Field(default=limits.MAX_BATCH_ROWS, ge=1)
+    max_message_bytes: int = Field(default=limits.MAX_MESSAGE_BYTES, ge=1024, le=2**30)
+    max_text_characters: int = Field(
+        default=limits.MAX_TEXT_CHARACTERS, ge=1, le=limits.MAX_TEXT_CHARACTERS
+    )
+
+    @property
+    def bare_host(self) -> str:
+        return self.host.removeprefix("[").removesuffix("]")
+
+    @property
+    def on_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.bare_host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    def address(self, port: int) -> str:
+        return f"[{self.bare_host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise DataError("tls_cert and tls_key go together")
+        if self.tls_client_ca and not self.tls_cert:
+            raise DataError("tls_client_ca needs tls_cert and tls_key")
+        authenticates = self.tokens_file or self.tls_client_ca
+        if not (self.on_loopback or authenticates or self.allow_unauthenticated):
+            raise DataError(
+                f"anyone who can reach {self.host} could call the service; "
+                "give --tokens-file or --tls-client-ca, or else --allow-unauthenticated"
+            )
+        ports = [port for port in (self.port, self.metrics_port, self.health_port) if port]
+        if len(set(ports)) < len(ports):
+            raise DataError("port, metrics_port and health_port must differ")
+        if self.workers > 1 and sys.platform != "linux":
+            raise DataError("workers can share a port only on Linux")
+        return self
+
+
+def read_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
+    """A flag that is None was not given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Settings(
+            **(_read_file(file) if file else {}) | EnvSettingsSource(Settings)() | given
+        )
+    except ValidationError as error:
+        # Not pydantic's own text: it quotes the values, and the log's URL may hold a password.
+        problems = (_problem(e["type"], e["loc"], e["msg"]) for e in error.errors())
+        raise DataError("; ".join(problems)) from None
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise DataError(f"{file}: not TOML: {error}") from None
+    if unknown := sorted(values.keys() - Settings.model_fields.keys()):
+        raise DataError(f"{file}: there is no setting {unknown[0]!r}")
+    return values
+
+
+def _problem(kind: str, location: tuple[int | str, ...], message: str) -> str:
+    if not location:
+        return message.removeprefix("Value error, ")
+    name = str(location[0])
+    if kind == "missing":
+        flag = "a model file or folder" if name == "models" else f"--{name}"
+        return f"give {flag}, or set LOE_{name.upper()}"
+    return f"setting {name}: {message[0].lower()}{message[1:]}"

@@ -1,0 +1,1 @@
+"""Learns a League of Experts."""

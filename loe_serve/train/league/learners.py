@@ -1,0 +1,174 @@
+"""Fits one scikit-learn estimator on part of a design, and puts the result in the model's terms."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from joblib import parallel_config
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils.validation import has_fit_parameter
+
+from loe_serve.errors import DataError
+from loe_serve.model.league.encoding import vectors
+from loe_serve.model.league.league import Expert
+from loe_serve.model.league.linear import Linear
+from loe_serve.model.league.trees import Node, Tree
+from loe_serve.model.values import Floats, Indices
+from loe_serve.train.design import Design
+
+TREES = (DecisionTreeClassifier, DecisionTreeRegressor)
+_LINEAR = (LogisticRegression, Ridge, LinearRegression)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to learn: `y` and `weights` cover every row of the design."""
+
+    design: Design
+    y: NDArray[Any]
+    weights: Floats
+    classes: int
+
+    @classmethod
+    def of(cls, design: Design) -> "Task":
+        sample = design.sample
+        weights = sample.learning_weights
+        # With mean 1, a penalty such as ridge's does not depend on the weights' unit.
+        return cls(design, sample.y, weights / weights.mean(), len(sample.target.classes))
+
+    def targets(self, rows: Indices) -> NDArray[Any]:
+        y = self.y[rows]
+        return y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
+
+    def average(self, rows: Indices) -> tuple[float, ...]:
+        """The best constant output for these rows."""
+        weights = self.weights[rows]
+        if self.classes:
+            shares = np.bincount(self.y[rows], weights, self.classes)
+            return tuple((shares / shares.sum()).tolist())
+        return tuple(np.average(self.y[rows], axis=0, weights=weights).tolist())
+
+
+@dataclass(frozen=True)
+class ForeignExpert:
+    """A fitted estimator that reads some columns of the encoding."""
+
+    estimator: Any
+    terms: Indices
+    classes: int
+
+    def __call__(self, encoded: Floats) -> Floats:
+        matrix = encoded[:, self.terms]
+        if not self.classes:
+            return np.asarray(self.estimator.predict(matrix), float).reshape(len(matrix), -1)
+        outputs = np.zeros((len(matrix), self.classes))
+        if hasattr(self.estimator, "predict_proba"):
+            outputs[:, self.estimator.classes_] = self.estimator.predict_proba(matrix)
+        else:
+            outputs[np.arange(len(matrix)), self.estimator.predict(matrix)] = 1
+        return outputs
+
+
+def fit_expert(
+    template: Any, task: Task, rows: Indices, terms: Indices, seed: int
+) -> tuple[Expert, Floats]:
+    """An expert that has no anchor yet, and its importances by feature."""
+    estimator = _seeded(template, seed)
+    term_importances: Floats = np.zeros(len(terms))
+    if not len(terms) or (task.y[rows] == task.y[rows[0]]).all():
+        expert = Expert((), len(rows), tree=Tree((Node(task.average(rows), len(rows)),)))
+    elif type(estimator) in TREES:
+        expert = Expert((), len(rows), tree=fit_tree(estimator, task, rows, terms))
+        term_importances = estimator.feature_importances_
+    elif type(estimator) in _LINEAR:
+        expert = Expert((), len(rows), linear=_fit_linear(estimator, task, rows, terms))
+        term_importances = np.abs(np.atleast_2d(estimator.coef_)).sum(axis=0)
+    else:
+        expert = Expert((), len(rows), foreign=_fit_foreign(estimator, task, rows, terms))
+        term_importances = getattr(estimator, "feature_importances_", term_importances)
+    return expert, task.design.by_feature(term_importances, terms)
+
+
+def fit_tree(estimator: Any, task: Task, rows: Indices, terms: Indices) -> Tree:
+    design = task.design
+    codes = design.rank_codes[np.ix_(rows, terms)]
+    estimator.fit(codes, task.targets(rows), sample_weight=task.weights[rows])
+    fitted = estimator.tree_
+    if task.classes:
+        outputs = np.zeros((fitted.node_count, task.classes))
+        outputs[:, estimator.classes_] = fitted.value[:, 0, :]
+    else:
+        outputs = fitted.value[:, :, 0]
+    counts = fitted.n_node_samples.tolist()
+    nodes = []
+    for index, output in enumerate(map(tuple, outputs.tolist())):
+        left, right = int(fitted.children_left[index]), int(fitted.children_right[index])
+        if left < 0:
+            nodes.append(Node(output, counts[index]))
+            continue
+        clause = design.left_clause(
+            terms[fitted.feature[index]],
+            fitted.threshold[index],
+            bool(fitted.missing_go_to_left[index]),
+        )
+        # A value that training never saw fails the clause, and should join the larger branch.
+        if counts[left] > counts[right]:
+            clause = clause.complement(design.sample.columns.features[clause.feature])
+            left, right = right, left
+        nodes.append(Node(output, counts[index], clause, left, right))
+    return Tree(tuple(nodes))
+
+
+def _fit_linear(estimator: Any, task: Task, rows: Indices, terms: Indices) -> Linear:
+    encoded, weights = task.design.encoded[rows], task.weights[rows]
+    centres = np.average(encoded, axis=0, weights=weights)
+    # Indicators keep their unit, so that the penalty holds a rare category back the most.
+    is_indicator = [term.indicator is not None for term in task.design.terms]
+    scales = np.where(is_indicator, task.design.scales > 0, task.design.scales)[terms]
+    standard = (encoded - centres)[:, terms] * scales
+    # scikit-learn 1.6 would send even this one fit to a cluster, where it rounds differently.
+    with parallel_config(backend="sequential"):
+        estimator.fit(standard, task.targets(rows), sample_weight=weights)
+    fitted = np.atleast_2d(estimator.coef_)
+    coefficients = np.zeros((len(fitted), len(centres)))
+    coefficients[:, terms] = fitted * scales
+    intercepts = np.broadcast_to(estimator.intercept_, len(fitted)).astype(float)
+    classes = tuple(estimator.classes_.tolist()) if task.classes else ()
+    if len(classes) == 2:  # scikit-learn keeps only the second class's log-odds
+        coefficients = np.vstack([np.zeros_like(centres), coefficients])
+        intercepts = np.array([0.0, *intercepts])
+    return Linear(
+        classes, tuple(intercepts.tolist()), vectors(coefficients), tuple(centres.tolist())
+    )
+
+
+def _fit_foreign(estimator: Any, task: Task, rows: Indices, terms: Indices) -> ForeignExpert:
+    last, prefix = estimator, ""
+    while hasattr(last, "steps"):
+        name, last = last.steps[-1]
+        prefix += f"{name}__"
+    weighting = {f"{prefix}sample_weight": task.weights[rows]} if np.ptp(task.weights) else {}
+    if weighting and not has_fit_parameter(last, "sample_weight"):
+        raise DataError(f"the expert {type(last).__name__} takes no sample or class weights")
+    expert, encoded = ForeignExpert(estimator, terms, task.classes), task.design.encoded
+    try:
+        estimator.fit(encoded[np.ix_(rows, terms)], task.targets(rows), **weighting)
+        expert(encoded[:1])  # some find out only now that they had too few rows
+    except ValueError as error:
+        raise DataError(
+            f"the expert {type(last).__name__} failed on a territory of {len(rows)} rows: {error}"
+        ) from error
+    return expert
+
+
+def _seeded(template: Any, seed: int) -> Any:
+    estimator = clone(template)
+    unseeded = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.rpartition("__")[2] == "random_state" and value is None
+    ]
+    return estimator.set_params(**dict.fromkeys(unseeded, seed))

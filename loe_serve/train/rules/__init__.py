@@ -1,0 +1,1 @@
+"""Learns a ranked rule set, starting from the rules of a league."""
