@@ -1,4 +1,4 @@
-"""A clause: the test of one feature, for one value and for a column."""
+"""A clause tests one feature. It can be applied to one value or to a whole column."""
 
 import json
 import math
@@ -16,6 +16,8 @@ from loe_serve.model.values import Flags, Value, number_text, text_form
 
 
 class Origin(StrEnum):
+    """Where a clause of a rule came from. `Origin` in model.proto explains each value."""
+
     UNSPECIFIED = "unspecified"
     ROUTING = "routing"
     EXPERT = "expert"
@@ -26,7 +28,7 @@ class Origin(StrEnum):
 
 @dataclass(frozen=True)
 class Range:
-    """above < value <= at_most; None is an open bound."""
+    """The numbers with `above < value <= at_most`. A bound of None is open."""
 
     above: float | None = None
     at_most: float | None = None
@@ -49,6 +51,12 @@ class Range:
 
 @dataclass(frozen=True)
 class Clause:
+    """A test of one feature.
+
+    It holds for ordinary numbers in its `range`, for the special `codes` or the `categories` that
+    it lists, and for a missing value if `missing` is set. It holds for nothing else.
+    """
+
     feature: str
     range: Range | None = None
     codes: tuple[float, ...] = ()
@@ -58,10 +66,12 @@ class Clause:
 
     @property
     def values(self) -> tuple[float | str, ...]:
+        """The special codes or categories that the clause lists."""
         return (*self.codes, *self.categories)
 
     @property
     def thresholds(self) -> list[float]:
+        """The range's finite bounds, lowest first."""
         bounds = (self.range.above, self.range.at_most) if self.range else ()
         return [bound for bound in bounds if bound is not None]
 
@@ -70,6 +80,7 @@ class Clause:
         return not (self.range or self.values or self.missing)
 
     def holds(self, feature: Feature, value: Value) -> bool:
+        """Whether the clause holds for one value."""
         if value is None:
             return self.missing
         if isinstance(value, str):
@@ -79,7 +90,7 @@ class Clause:
         return self.range is not None and self.range.low < value <= self.range.high
 
     def mask(self, columns: Columns) -> Flags:
-        """`holds` for every row."""
+        """Whether the clause holds, for every row of a table."""
         feature, column = columns.features[self.feature], columns[self.feature]
         if not feature.is_number:
             listed = set(self.categories)
@@ -103,6 +114,7 @@ class Clause:
         return flags
 
     def intersect(self, other: "Clause") -> "Clause":
+        """The clause that holds where both of these do."""
         shared = None
         if self.range and other.range:
             low, high = max(self.range.low, other.range.low), min(self.range.high, other.range.high)
@@ -117,7 +129,7 @@ class Clause:
         )
 
     def union(self, other: "Clause") -> "Clause | None":
-        """The clause for either, or None if their ranges leave a gap."""
+        """The clause that holds where either does, or None if their ranges leave a gap."""
         span = self.range or other.range
         if self.range and other.range:
             if max(self.range.low, other.range.low) > min(self.range.high, other.range.high):
@@ -137,7 +149,7 @@ class Clause:
         return self.origin if self.origin is other.origin else Origin.BOTH
 
     def complement(self, feature: Feature) -> "Clause":
-        """The other values that training saw. The range must not have two bounds."""
+        """The clause for the other values that training saw. The range must have one bound only."""
         everything = all_seen(feature)
         rest = everything.range
         if self.range:
@@ -151,7 +163,7 @@ class Clause:
         )
 
     def parts(self, feature: Feature) -> list[str]:
-        """The alternatives in words; the first names the feature."""
+        """The clause's alternatives in words, to be joined by "or". The first names the feature."""
         parts = []
         if self.values:
             parts.append(_listing(self.values, feature))
@@ -165,12 +177,14 @@ class Clause:
         return " or ".join(self.parts(feature))
 
     def to_json(self) -> dict[str, Any]:
+        """The clause in the form that `loe show --json` prints."""
         span = self.range and {"above": self.range.above, "at_most": self.range.at_most}
         values = list(self.values)
         return {"feature": self.feature, "range": span, "values": values, "missing": self.missing}
 
     @classmethod
     def from_json(cls, form: Mapping[str, Any], feature: Feature) -> "Clause":
+        """Read the form that `to_json` writes."""
         span, values = form.get("range"), form.get("values", ())
         if span is not None:
             bounds = (span.get("above"), span.get("at_most"))
@@ -193,7 +207,7 @@ def all_seen(feature: Feature) -> Clause:
 
 
 def merge(clauses: Iterable[Clause]) -> tuple[Clause, ...]:
-    """One clause for each feature, in order of first mention."""
+    """Intersect the clauses that test the same feature, keeping the order of first mention."""
     merged: dict[str, Clause] = {}
     for clause in clauses:
         earlier = merged.get(clause.feature)
@@ -202,6 +216,7 @@ def merge(clauses: Iterable[Clause]) -> tuple[Clause, ...]:
 
 
 def all_hold(clauses: Sequence[Clause], columns: Columns) -> Flags:
+    """Whether all of the clauses hold, for every row of a table."""
     flags = np.ones(len(columns), dtype=bool)
     for clause in clauses:
         flags &= clause.mask(columns)
@@ -209,6 +224,7 @@ def all_hold(clauses: Sequence[Clause], columns: Columns) -> Flags:
 
 
 def conjunction_text(clauses: Sequence[Clause], features: Mapping[str, Feature]) -> str:
+    """The clauses in words, joined by "and"."""
     texts = []
     for clause in clauses:
         parts = clause.parts(features[clause.feature])
@@ -232,7 +248,10 @@ def _range_text(name: str, span: Range) -> str:
 
 
 def _bound_text(bound: float) -> tuple[str, bool]:
-    """A policy's "below 18" is stored as the float64 just under 18, and reads better from above."""
+    """The text of a bound, and whether the text is of the next float64 above it.
+
+    A policy's "below 18" is stored as "at most the float64 just under 18". It is printed as "< 18".
+    """
     own, next_up = number_text(bound), number_text(math.nextafter(bound, math.inf))
     return (next_up, True) if len(next_up) + 4 < len(own) else (own, False)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from loe_serve.errors import DataError
@@ -16,8 +15,7 @@ MISSING_CODE = -1
 UNSEEN_CODE = -2
 # Small enough that a chunk stays in the processor's cache while every clause reads it.
 CHUNK_ROWS = 32_768
-_COPY_ROWS = 4_096
-_CACHE_LINE = 64
+_COPY_ROWS = 2_048
 
 Column = NDArray[Any]
 
@@ -37,16 +35,18 @@ class Columns:
         return self._arrays[name]
 
     def take(self, rows: slice | Indices | Flags) -> "Columns":
+        """A new table of the chosen rows."""
         arrays = [np.ascontiguousarray(array[rows]) for array in self._arrays.values()]
         count = len(arrays[0]) if arrays else len(np.arange(self._rows)[rows])
         return Columns(list(self.features.values()), arrays, count)
 
     def missing(self, name: str) -> Flags:
+        """Which rows have no value for a feature."""
         column = self[name]
         return np.isnan(column) if self.features[name].is_number else column == MISSING_CODE
 
     def unseen(self, name: str) -> Flags:
-        """Which rows hold a value that training never saw; the table form of Feature.was_seen."""
+        """Which rows hold a value that training never saw. `Feature.was_seen` tests one value."""
         feature, column = self.features[name], self[name]
         if not feature.is_number:
             values = (*feature.categories, "", None)  # in code order: -2 is unseen, -1 is missing
@@ -59,7 +59,10 @@ class Columns:
         return flags
 
     def count_unseen(self) -> Counter[str]:
-        """Rows with a value that training never saw, by feature. An infinity is a DataError."""
+        """Count, by feature, the rows with a value that training never saw.
+
+        It raises a DataError if a number is infinite.
+        """
         counts: Counter[str] = Counter()
         for name, feature in self.features.items():
             if feature.is_number:
@@ -72,6 +75,7 @@ class Columns:
         return +counts
 
     def chunks(self) -> Iterator["Columns"]:
+        """The table in contiguous pieces of up to CHUNK_ROWS rows. An empty table gives one."""
         for start in range(0, max(self._rows, 1), CHUNK_ROWS):
             parts = [array[start : start + CHUNK_ROWS] for array in self._arrays.values()]
             rows = min(CHUNK_ROWS, self._rows - start)
@@ -79,7 +83,7 @@ class Columns:
 
     @classmethod
     def from_row(cls, features: Sequence[Feature], row: Row) -> "Columns":
-        """A table of one row whose values were already read."""
+        """A table of one row, whose values `Feature.read` has already checked."""
         arrays = [
             np.array([row[feature.name]], dtype=np.float64)
             if feature.is_number
@@ -90,10 +94,10 @@ class Columns:
 
 
 def read_columns(table: Any, contract: Sequence[Feature], needed: Sequence[Feature]) -> Columns:
-    """The needed columns of a DataFrame, a mapping of columns, a list of mappings or a 2-D array.
+    """Read the needed columns of a DataFrame, a mapping of columns, a list of rows or a 2-D array.
 
-    Named columns are found by name. An array holds the whole contract, in its order. Infinities are
-    left for `Columns.count_unseen` to refuse.
+    Named columns are found by name. An array must hold every feature of the contract, in order.
+    Infinities are left for `Columns.count_unseen` to refuse.
     """
     if isinstance(table, Sequence) and table and isinstance(table[0], Mapping):
         shared = set(table[0]).intersection(*table)
@@ -141,6 +145,7 @@ def as_column(values: Any) -> Column:
 
 
 def read_column(feature: Feature, values: Any) -> Column:
+    """Convert one column to float64 or to category codes. A bad value raises a DataError."""
     column = as_column(values)
     if column.ndim != 1:
         raise DataError(f"feature {feature.name!r} must be one column of values")
@@ -160,28 +165,20 @@ def read_column(feature: Feature, values: Any) -> Column:
 
 
 def _contiguous(parts: list[Column], rows: int) -> list[Column]:
-    """Columns of a table that is stored row by row are copied in step, to read each row once."""
+    """Copy any columns that are not contiguous in memory.
+
+    Such columns come from a table that is stored row by row. They are copied together, a few
+    thousand rows at a time, so that each row is fetched from memory only once.
+    """
     copies = [part if part.flags.c_contiguous else np.empty(rows, part.dtype) for part in parts]
     pairs = [(copy, part) for copy, part in zip(copies, parts, strict=True) if copy is not part]
     if not pairs:
         return copies
-    step = pairs[0][1].strides[0]
-    is_narrow = 0 < step <= _CACHE_LINE * len(pairs)
-    memory = _bytes_spanned(pairs[0][1]) if is_narrow else None
     for start in range(0, rows, _COPY_ROWS):
         stop = start + _COPY_ROWS
-        if memory is not None:
-            # Only the read matters: bytes taken in order fill the cache faster than strides do.
-            memory[start * step : stop * step].max(initial=0)
         for copy, part in pairs:
             copy[start:stop] = part[start:stop]
     return copies
-
-
-def _bytes_spanned(column: Column) -> Column:
-    """The memory from a column's first value up to its last. Its stride must be positive."""
-    length = (len(column) - 1) * column.strides[0]
-    return as_strided(column[:1].view(np.uint8), (length,), (1,), writeable=False)
 
 
 def refuse_infinity(feature: Feature, column: Column) -> None:
@@ -194,7 +191,12 @@ def _objects(values: Sequence[object]) -> Column:
 
 
 class _CategoryCodes(dict[object, int]):
-    # Only text and None are keys: True and 1 hash alike, yet are different categories.
+    """Maps any cell to its category's code.
+
+    Only text and None are stored as keys, because True and 1 are equal as keys but are different
+    categories. Other cells are converted to text on each look-up.
+    """
+
     def __init__(self, feature: Feature) -> None:
         super().__init__((category, code) for code, category in enumerate(feature.categories))
         self[None] = MISSING_CODE

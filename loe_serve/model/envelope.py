@@ -9,17 +9,21 @@ FORMAT_VERSION = 1
 """The highest version that this release reads. A file carries the lowest that its content needs."""
 MAX_MODEL_BYTES = 64 * 1024 * 1024
 
-# As in PNG, the high bit and the line ends show up a transfer in text mode.
+# A transfer in text mode changes the high bit or the line ends, so such damage is noticed at once.
 _MAGIC = b"\x89LOE\r\n\x1a\n"
 _HEADER = struct.Struct("<8sIQ32s")
 
 
 def seal(payload: bytes, version: int) -> bytes:
+    """Put the header in front of a payload."""
     return _HEADER.pack(_MAGIC, version, len(payload), hashlib.sha256(payload).digest()) + payload
 
 
 def unseal(data: bytes) -> tuple[int, bytes]:
-    """The format version and the payload, or a ModelError that says what is wrong."""
+    """Check a file's header, and return its format version and its payload.
+
+    A ModelError says whether the file is truncated, altered, foreign or too new.
+    """
     if not data:
         raise ModelError("truncated: the file is empty")
     if not _MAGIC.startswith(data[: len(_MAGIC)]):

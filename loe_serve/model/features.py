@@ -1,4 +1,4 @@
-"""The feature contract: what each input is, and what training saw of it."""
+"""A feature: its name, its kind of value, and what training saw of it."""
 
 import math
 from dataclasses import dataclass
@@ -14,12 +14,16 @@ from loe_serve.model.values import Flags, Floats, Value, is_missing, number_text
 
 
 class Kind(StrEnum):
+    """Whether a feature holds numbers or categories."""
+
     NUMBER = "number"
     CATEGORY = "category"
 
 
 @dataclass(frozen=True)
 class Profile:
+    """What training saw of a feature, in unweighted rows. model.proto defines each field."""
+
     missing_rows: int = 0
     listed_rows: tuple[int, ...] = ()
     marks: tuple[float, ...] = ()
@@ -28,6 +32,12 @@ class Profile:
 
 @dataclass(frozen=True)
 class Feature:
+    """One column that a model knows.
+
+    A number may have `special_values`, which are codes and not quantities. Its `direction` is 1 if
+    the risk is declared to rise with the value, -1 if to fall, and otherwise 0.
+    """
+
     name: str
     kind: Kind
     special_values: tuple[float, ...] = ()
@@ -41,16 +51,17 @@ class Feature:
 
     @property
     def listed(self) -> tuple[float | str, ...]:
-        """The values that a clause names one by one."""
+        """The special codes of a number, or the categories of a category."""
         return self.special_values if self.is_number else self.categories
 
     @cached_property
     def seen_listed(self) -> frozenset[float | str]:
+        """Those of the listed values that occurred in training."""
         counts = zip(self.listed, self.profile.listed_rows, strict=True)
         return frozenset(value for value, rows in counts if rows)
 
     def read(self, value: object) -> Value:
-        """One value of a query in the model's terms, or a DataError that names the feature."""
+        """Convert a caller's value to a float, a category or None. A DataError names a misfit."""
         if is_missing(value):
             return None
         if self.is_number:
@@ -65,14 +76,20 @@ class Feature:
         return text
 
     def was_seen(self, value: Value) -> bool:
-        """Whether training saw this value; ordinary numbers count as one value."""
-        if value is None:
-            return self.profile.missing_rows > 0
-        if self.is_number and value not in self.special_values:
-            return bool(self.profile.marks)
-        return value in self.seen_listed
+        """Whether training saw this value. Any ordinary number counts as seen if one was."""
+        return self._seen_by_value.get(value, self._has_ordinary_values)
+
+    @cached_property
+    def _seen_by_value(self) -> dict[Value, bool]:
+        listed: dict[Value, bool] = {value: value in self.seen_listed for value in self.listed}
+        return listed | {None: self.profile.missing_rows > 0}
+
+    @cached_property
+    def _has_ordinary_values(self) -> bool:
+        return self.is_number and bool(self.profile.marks)
 
     def unseen_warning(self, value: Value) -> str:
+        """The warning for a value that training never saw."""
         if value is None:
             return f"{self.name} is missing, and was never missing in training"
         shown = repr(value) if isinstance(value, str) else number_text(value)

@@ -17,6 +17,7 @@ from loe_serve.v1 import model_pb2
 
 
 def model_json(model: Model) -> dict[str, Any]:
+    """The whole model as plain data. docs/model-format.md describes the keys."""
     target = model.target
     form = {
         "digest": model.digest,
@@ -53,6 +54,7 @@ def _kind_json(model: Model) -> dict[str, Any]:
 
 
 def rule_json(model: Model, rule: Rule) -> dict[str, Any]:
+    """One rule as plain data."""
     classes = model.target.classes
     if rule.label is None:
         answer: dict[str, Any] = {"values": list(rule.output), "squared_error": rule.squared_error}
@@ -83,6 +85,7 @@ def rule_json(model: Model, rule: Rule) -> dict[str, Any]:
 
 
 def feature_json(feature: Feature) -> dict[str, Any]:
+    """One feature as plain data, without its training profile."""
     listed = "special_values" if feature.is_number else "categories"
     form = {"name": feature.name, "kind": feature.kind, listed: list(feature.listed)}
     return form | ({"direction": feature.direction} if feature.direction else {})

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def to_message(source: object, message: M) -> M:
-    """Fills the message from the attributes that have its fields' names."""
+    """Fill a message from the source's attributes that have the names of its fields."""
     message.SetInParent()
     for field in message.DESCRIPTOR.fields:
         value = getattr(source, field.name)
@@ -60,6 +60,7 @@ _hints = cache(get_type_hints)
 
 
 def _reader(hint: Any, field: Any) -> Callable[[Any], Any]:
+    """The function that converts a protobuf field's value to the annotated type."""
     if isinstance(hint, type) and is_dataclass(hint):
         return lambda value: from_message(value, hint)
     if not issubclass(hint, StrEnum):
@@ -78,5 +79,6 @@ def _reader(hint: Any, field: Any) -> Callable[[Any], Any]:
 
 @cache
 def _enum_numbers(enum: Any) -> dict[str, int]:
+    """A protobuf enum's numbers, by the names of its values without their common prefix."""
     prefix = enum.values[0].name.removesuffix("UNSPECIFIED")
     return {value.name.removeprefix(prefix): value.number for value in enum.values}

@@ -17,7 +17,7 @@ from loe_serve.model.values import Flags, Floats, Row
 
 
 class Action(StrEnum):
-    """From the mildest to the strictest."""
+    """What the lender does with an application, from the mildest to the strictest."""
 
     APPROVE = "APPROVE"
     REFER = "REFER"
@@ -29,6 +29,8 @@ _ACTION_NAMES = np.array([action.value for action in Action], dtype=object)
 
 @dataclass(frozen=True)
 class KnockOut:
+    """A condition that declines an applicant, whatever the predicted risk."""
+
     clauses: tuple[Clause, ...]
     reason_code: str
     reason: str
@@ -36,12 +38,16 @@ class KnockOut:
 
 @dataclass(frozen=True)
 class Meaning:
+    """What a special code stands for. It is the reason given to an applicant with that code."""
+
     code: float
     text: str
 
 
 @dataclass(frozen=True)
 class FeaturePolicy:
+    """What the policy says of one feature: its valid range and the wording of its reasons."""
+
     name: str
     minimum: float | None = None
     maximum: float | None = None
@@ -53,7 +59,7 @@ class FeaturePolicy:
 
     @property
     def valid(self) -> Clause | None:
-        """The valid ordinary numbers, if any are not."""
+        """The clause that valid ordinary numbers meet, or None if all are valid."""
         if self.minimum is None and self.maximum is None:
             return None
         above = None if self.minimum is None else math.nextafter(self.minimum, -math.inf)
@@ -62,6 +68,8 @@ class FeaturePolicy:
 
 @dataclass(frozen=True)
 class Policy:
+    """The lender's cut-offs, knock-outs and wording, as the model file stores them."""
+
     approve_up_to: float
     decline_from: float
     on_partial_match: Action | None = Action.REFER
@@ -73,10 +81,11 @@ class Policy:
 
     @cached_property
     def tested(self) -> tuple[str, ...]:
-        """The features of the knock-outs."""
+        """The names of the features that the knock-outs test."""
         return tuple(dict.fromkeys(c.feature for rule in self.knock_outs for c in rule.clauses))
 
     def of(self, name: str) -> FeaturePolicy:
+        """What the policy says of one feature, or the defaults if it says nothing."""
         return next((own for own in self.features if own.name == name), FeaturePolicy(name))
 
     def action_at(self, risk: float | None) -> Action:
@@ -89,11 +98,13 @@ class Policy:
 
 
 class Override(NamedTuple):
+    """One step of the policy, which replaces the cut-offs' action for some applicants."""
+
     action: Action
     clauses: Sequence[Clause] | None
-    """None stands for a partial match."""
+    """The step's condition. None means that the condition is a partial match."""
     when: bool = True
-    """Whether it applies where they all hold, or where they do not."""
+    """True if the step applies where the condition holds, and False if where it does not."""
 
 
 class PolicyEngine:
@@ -107,12 +118,14 @@ class PolicyEngine:
             for feature in used
             if (valid := policy.of(feature.name).valid)
         }
-        """For each used feature that has a valid range, the clause that valid values meet."""
+        """The clause that valid values meet, for each used feature that has a valid range."""
 
     def invalid(self, row: Row) -> list[str]:
+        """The names of the features whose value is outside the valid range."""
         return [name for name, clause in self.validity.items() if not self._holds(clause, row)]
 
     def knocked_out(self, row: Row, invalid: Sequence[str]) -> list[KnockOut]:
+        """The knock-outs that hold for a row. One that tests an invalid value does not hold."""
         return [
             rule
             for rule in self.policy.knock_outs
@@ -127,6 +140,7 @@ class PolicyEngine:
         unseen: Sequence[str],
         invalid: Sequence[str],
     ) -> Action:
+        """The action for one row."""
         policy = self.policy
         if policy.knock_outs and self.knocked_out(row, invalid):
             return Action.DECLINE
@@ -149,7 +163,10 @@ class PolicyEngine:
 
     @cached_property
     def overrides(self) -> list[Override]:
-        """The policy as steps on the fired rule's action, of which the last that applies wins."""
+        """The rest of the policy, as steps that replace the action of the cut-offs.
+
+        The last step that applies wins. Tables and exports are decided by these steps.
+        """
         policy, steps = self.policy, []
         for action in (Action.REFER, Action.DECLINE):
             if policy.on_partial_match is action:

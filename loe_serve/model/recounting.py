@@ -1,4 +1,4 @@
-"""New labelled rows, read as a Sample under an existing contract."""
+"""Reads new labelled rows as a Sample of an existing model's features and target."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +17,10 @@ from loe_serve.model.values import Floats
 def recounted(
     features: Sequence[Feature], target: Target, table: Mapping[str, Column], weights: Floats
 ) -> Sample:
-    """The profiles and totals become those of the table, and new categories join their features."""
+    """The table as a Sample, with the features' profiles and the target's totals counted anew.
+
+    Categories that the model does not know are added to their features.
+    """
     y = outcomes(target, table)
     profiled, arrays = [], []
     for feature in features:
@@ -33,7 +36,7 @@ def recounted(
 
 
 def outcomes(target: Target, table: Mapping[str, Column]) -> Column:
-    """Class positions (rows,) or values (rows, outputs). No outcome may be missing."""
+    """The outcomes, all present, as class positions (rows,) or as values (rows, outputs)."""
     if not target.classes:
         return np.column_stack([table[name] for name in target.names])
     labels, positions = table[target.names[0]], {text: i for i, text in enumerate(target.classes)}

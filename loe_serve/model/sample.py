@@ -18,7 +18,11 @@ from loe_serve.model.values import Flags, Floats, Indices
 
 @dataclass(frozen=True)
 class Sample:
-    """Labelled rows: `y` holds class positions (n,) or a regression's targets (n, outputs)."""
+    """Labelled rows with their weights.
+
+    `y` holds class positions, of shape (rows,), or a regression's targets, of shape (rows,
+    outputs).
+    """
 
     columns: Columns
     y: NDArray[Any]
@@ -34,6 +38,7 @@ class Sample:
 
     @cached_property
     def learning_weights(self) -> Floats:
+        """Each row's sample weight times the weight of its class."""
         if not self.target.classes:
             return self.weights
         weights: Floats = self.weights * np.array(self.target.class_weights)[self.y]
@@ -43,14 +48,16 @@ class Sample:
         return Sample(self.columns.take(rows), self.y[rows], self.weights[rows], self.target)
 
     def at_most(self, rows: int, rng: np.random.Generator) -> "Sample":
-        """A random part of a sample that has more rows."""
+        """A random part with this many rows, or the whole sample if it has no more."""
         return self if len(self) <= rows else self.take(np.sort(rng.permutation(len(self))[:rows]))
 
     def tally(self, rows: Flags) -> Tally:
+        """Count the outcomes of the chosen rows."""
         return tally(self.y[rows], self.weights[rows], len(self.target.classes))
 
 
 def tally(y: NDArray[Any], weights: Floats, classes: int) -> Tally:
+    """Count outcomes by class or, if `classes` is 0, give a regression's means and variances."""
     if classes:
         rows = np.bincount(y, minlength=classes)
         by_class = np.bincount(y, weights, minlength=classes).astype(float)
@@ -65,6 +72,11 @@ def tally(y: NDArray[Any], weights: Floats, classes: int) -> Tally:
 
 
 def profile(feature: Feature, column: Column, thresholds: Sequence[float] = ()) -> Profile:
+    """Summarise a training column.
+
+    The marks of a number are its percentiles, and the training values on both sides of each of the
+    `thresholds`.
+    """
     if not feature.is_number:
         counts = np.bincount(column[column >= 0], minlength=len(feature.categories))
         return Profile(int((column < 0).sum()), tuple(counts.tolist()))
@@ -82,12 +94,12 @@ def profile(feature: Feature, column: Column, thresholds: Sequence[float] = ()) 
 
 
 def fingerprint(sample: Sample) -> str:
-    """The same for the same typed data, from any file or frame and in any column order."""
+    """A hash of the data, which is the same from any file or frame and in any column order."""
     features = sorted(sample.features, key=lambda feature: feature.name)
     contract = [[feature.name, feature.categories] for feature in features]
     digest = hashlib.sha256(json.dumps([contract, sample.target.classes]).encode())
     arrays = [sample.columns[feature.name] for feature in features]
     for array in (*arrays, sample.y, sample.weights):
-        # One bit pattern for every NaN, and for both zeros.
+        # NaN and zero each have several bit patterns, which must hash alike.
         digest.update(np.where(np.isnan(array), np.nan, array + 0.0).astype("<f8").tobytes())
     return digest.hexdigest()

@@ -13,6 +13,8 @@ from loe_serve.model.values import Floats
 
 
 class LabelType(StrEnum):
+    """The Python type that labels were given in, and are given back in."""
+
     UNSPECIFIED = "unspecified"
     TEXT = "text"
     INTEGER = "integer"
@@ -22,6 +24,8 @@ class LabelType(StrEnum):
 
 @dataclass(frozen=True)
 class Tally:
+    """A set of training rows, counted by outcome. model.proto defines each field."""
+
     rows: tuple[int, ...]
     weights: tuple[float, ...]
     means: tuple[float, ...] = ()
@@ -46,6 +50,8 @@ class Tally:
 
 @dataclass(frozen=True)
 class Target:
+    """What a model predicts. It has no `classes` if the model is a regression."""
+
     names: tuple[str, ...]
     totals: Tally
     classes: tuple[str, ...] = ()
@@ -55,7 +61,7 @@ class Target:
 
     @property
     def width(self) -> int:
-        """The length of an output: classes, or a regression's targets."""
+        """The length of one output: the number of classes, or of a regression's targets."""
         return len(self.classes or self.names)
 
     @property
@@ -77,13 +83,16 @@ class Target:
                 return np.array(self.classes, dtype=object)
 
     def predictions(self, outputs: Floats) -> NDArray[Any]:
-        """Labels (n,), values (n,) or values (n, targets) for outputs (n, width)."""
+        """Turn outputs (rows, width) into labels (rows,), or values (rows,) or (rows, targets)."""
         if self.classes:
             return np.asarray(self.labels[outputs.argmax(axis=1)])
         return outputs[:, 0] if self.width == 1 else outputs
 
     def bad_rate(self, tally: Tally) -> float | None:
-        """By sample weight alone. There is none without a bad class or without rows."""
+        """The bad class's share of some rows, by sample weight and without class weights.
+
+        It is None if there are no rows, or the model names no bad class.
+        """
         weight = sum(tally.weights)
         return (
             tally.weights[self.bad_class] / weight
@@ -92,5 +101,5 @@ class Target:
         )
 
     def learning_weights(self, tally: Tally) -> Floats:
-        """A tally's weights as learning and ranking see them: times the class weights."""
+        """A tally's weights times the class weights, as learning and ranking use them."""
         return np.asarray(np.multiply(tally.weights, self.class_weights or 1.0))

@@ -13,11 +13,13 @@ from loe_serve.model.target import LabelType, Tally, Target
 
 
 def require(condition: object, fault: str) -> None:
+    """Raise a ModelError that states the fault, unless the condition holds."""
     if not condition:
         raise ModelError(f"invalid model: {fault}")
 
 
 def finite(values: Sequence[float], length: int | None = None) -> bool:
+    """Whether all values are finite and, if a length is given, there are that many."""
     return length in (None, len(values)) and all(map(math.isfinite, values))
 
 
@@ -83,6 +85,7 @@ def check_tally(tally: Tally, target: Target, where: str) -> None:
 
 
 def check_clause(clause: Clause, features: Mapping[str, Feature], where: str) -> None:
+    """Check a clause against its feature. `where` names its place in the model, for the message."""
     require(clause.feature in features, f"{where} tests the unknown feature {clause.feature!r}")
     feature, where = features[clause.feature], f"the clause on {clause.feature!r} in {where}"
     require(not clause.is_empty, f"{where} holds for no value")

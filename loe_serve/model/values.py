@@ -1,4 +1,4 @@
-"""The one text form of categories, labels and numbers."""
+"""The values that a model reads, and the one way to write each as text."""
 
 import math
 from numbers import Integral, Real
@@ -19,6 +19,7 @@ Row = dict[str, Value]
 
 
 def is_missing(value: object) -> bool:
+    """Whether a value is None, NaN, empty text, or one of pandas' markers for missing."""
     if isinstance(value, float | np.floating):
         return math.isnan(value)
     if isinstance(value, str):
@@ -28,6 +29,7 @@ def is_missing(value: object) -> bool:
 
 
 def require_row(row: object) -> None:
+    """Raise a DataError unless the row is a mapping of names to values."""
     if not hasattr(row, "items"):
         raise DataError(
             f"a row maps names to values, and this is a {type(row).__name__}; "

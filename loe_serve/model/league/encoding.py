@@ -14,6 +14,12 @@ _CHUNK_CELLS = 1 << 18
 
 @dataclass(frozen=True)
 class Term:
+    """One column of the encoding.
+
+    With an `indicator` it is 1 where that clause holds, and 0 elsewhere. Otherwise it is the
+    feature's value, with the `median` in place of a missing or special one.
+    """
+
     feature: str
     indicator: Clause | None = None
     median: float = 0.0
@@ -21,6 +27,8 @@ class Term:
 
 @dataclass(frozen=True)
 class Vector:
+    """One row of a stored matrix."""
+
     values: tuple[float, ...]
 
 
@@ -29,7 +37,7 @@ def vectors(matrix: Floats) -> tuple[Vector, ...]:
 
 
 def encode(terms: Sequence[Term], columns: Columns) -> Floats:
-    """The matrix (rows, terms). A term of a feature that was not read takes its median."""
+    """Encode a table as a matrix (rows, terms). A feature that the table lacks takes its median."""
     matrix = np.empty((len(terms), len(columns)))
     for position, term in enumerate(terms):
         if term.feature not in columns.features:
@@ -44,14 +52,17 @@ def encode(terms: Sequence[Term], columns: Columns) -> Floats:
 
 
 def ordered_sum(parts: Floats) -> Floats:
-    """Sums the last axis from first to last. `sum` and `@` choose their own order of rounding."""
+    """Sum the last axis from first to last, so that every runtime rounds alike.
+
+    numpy's `sum` and `@` choose their own order of additions, which changes the last bits.
+    """
     if not parts.shape[-1]:
         return np.zeros(parts.shape[:-1])
     return np.cumsum(parts, axis=-1)[..., -1]
 
 
 def row_chunks(matrix: Floats, copies: int) -> list[Floats]:
-    """The rows in pieces small enough to be broadcast `copies` times."""
+    """Split the rows into pieces that are still small when each is repeated `copies` times."""
     step = max(1, _CHUNK_CELLS // max(1, matrix.shape[1] * copies))
     return [matrix[start : start + step] for start in range(0, max(1, len(matrix)), step)]
 

@@ -25,6 +25,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Contribution:
+    """What one feature adds to a linear expert's baseline."""
+
     feature: str
     observed: Value
     amounts: tuple[float, ...]
@@ -32,6 +34,8 @@ class Contribution:
 
 @dataclass(frozen=True)
 class Explanation:
+    """Which expert answered a row, and how it reached its prediction."""
+
     prediction: object
     distances: tuple[float, ...]
     expert: int
@@ -75,6 +79,7 @@ def explain(predictor: LeaguePredictor, decision: Decision) -> Explanation:
 
 
 def _walk(tree: Tree, row: Row, features: Mapping[str, Feature]) -> tuple[tuple[Step, ...], Node]:
+    """Follow a row through a tree. Returns the conditions that it met, and its leaf."""
     steps, node = [], tree.nodes[0]
     while clause := node.clause:
         feature, value = features[clause.feature], row[clause.feature]
@@ -89,6 +94,7 @@ def _walk(tree: Tree, row: Row, features: Mapping[str, Feature]) -> tuple[tuple[
 def _contributions(
     linear: Linear, terms: tuple[Term, ...], encoded: Floats, decision: Decision
 ) -> tuple[tuple[float, ...], tuple[Contribution, ...]]:
+    """Split a linear expert's score into a baseline and each feature's part, largest first."""
     scores = np.eye(len(linear.intercepts))
     if linear.classes:
         is_predicted = np.array(linear.classes) == np.argmax(decision.output)

@@ -22,7 +22,11 @@ from loe_serve.model.values import Floats, Indices
 
 @dataclass(frozen=True)
 class Expert:
-    """One of `tree`, `linear` and `foreign` is set. A foreign expert lives in memory only."""
+    """One member of a league: the centre of its territory, and the model that answers there.
+
+    One of `tree`, `linear` and `foreign` is set. A foreign expert is any other scikit-learn
+    estimator. It works in memory, but cannot be saved.
+    """
 
     anchor: tuple[float, ...]
     rows: int
@@ -31,6 +35,7 @@ class Expert:
     foreign: Callable[[Floats], Floats] | None = field(default=None, compare=False)
 
     def outputs(self, columns: Columns, encoded: Floats, width: int) -> Floats:
+        """The expert's outputs (rows, width), given the rows both as columns and encoded."""
         if self.tree:
             return self.tree.outputs(columns)
         if self.linear:
@@ -41,6 +46,8 @@ class Expert:
 
 @dataclass(frozen=True)
 class League:
+    """Experts, and the distance that chooses among them. model.proto defines each field."""
+
     terms: tuple[Term, ...]
     scales: tuple[float, ...]
     experts: tuple[Expert, ...]
@@ -50,15 +57,17 @@ class League:
 
     @cached_property
     def active(self) -> Indices:
-        """The terms that count in the distance."""
+        """The positions of the terms that count in the distance."""
         return np.flatnonzero(self.scales)
 
     @cached_property
     def axes(self) -> Floats:
+        """The whitening matrix of the Mahalanobis distance, of shape (axes, active terms)."""
         return np.array([axis.values for axis in self.whitening])
 
     @cached_property
     def placed_anchors(self) -> Floats:
+        """The anchors in the coordinates that distances are measured in."""
         return self._place(np.array([expert.anchor for expert in self.experts]))
 
     @cached_property
@@ -80,7 +89,11 @@ class League:
         return self.surrogates[expert], 1
 
     def distances(self, encoded: Floats) -> Floats:
-        """(rows, experts): the L1 distance, or the squared Mahalanobis distance."""
+        """The distance from each row to each anchor, of shape (rows, experts).
+
+        The L1 distance is `sum(|x - anchor| * scale)` over the active terms. With whitening it is
+        the squared Mahalanobis distance, `sum((axis . x - axis . anchor) ** 2)` over the axes.
+        """
         scales = np.array(self.scales)[self.active]
         pieces = []
         for piece in row_chunks(self._place(encoded), len(self.experts)):
@@ -89,6 +102,7 @@ class League:
         return np.concatenate(pieces)
 
     def assign(self, columns: Columns) -> Indices:
+        """The position of each row's nearest expert. The first wins a tie."""
         nearest: Indices = self.distances(encode(self.terms, columns)).argmin(axis=1)
         return nearest
 

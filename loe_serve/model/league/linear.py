@@ -11,6 +11,11 @@ from loe_serve.model.values import Floats
 
 @dataclass(frozen=True)
 class Linear:
+    """A linear expert, whose scores are `coefficients . (terms - centres) + intercepts`.
+
+    A regression's outputs are the scores, and a classifier's probabilities are their softmax.
+    """
+
     classes: tuple[int, ...]
     intercepts: tuple[float, ...]
     coefficients: tuple[Vector, ...]

@@ -14,6 +14,8 @@ from loe_serve.model.values import Floats, Indices
 
 @dataclass(frozen=True)
 class Node:
+    """A tree's node. A row goes to `yes` if the clause holds, and else to `no`. A leaf has none."""
+
     output: tuple[float, ...]
     rows: int
     clause: Clause | None = None
@@ -23,6 +25,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Tree:
+    """A decision tree as a list of nodes, with the root first."""
+
     nodes: tuple[Node, ...]
 
     @cached_property

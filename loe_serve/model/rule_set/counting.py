@@ -1,4 +1,4 @@
-"""From bare rules and labelled rows to a ranked, counted rule set."""
+"""Counts rules on labelled rows, and puts them in firing order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ from loe_serve.model.values import Floats
 
 @dataclass(frozen=True)
 class RuleDraft:
-    """A rule before it is counted. `leaf` is the output of the expert's leaf that it came from."""
+    """A rule before it is counted.
+
+    `leaf` is the output of the expert's leaf that the rule came from, if it came from one.
+    """
 
     clauses: tuple[Clause, ...]
     label: int | None
@@ -24,7 +27,7 @@ class RuleDraft:
 
 
 def count_rules(drafts: Sequence[RuleDraft], sample: Sample) -> tuple[Rule, ...]:
-    """The drafts in firing order, with the rows that each matches and decides."""
+    """Rank the drafts, and count the rows that each matches and decides."""
     target = sample.target
     masks = [all_hold(draft.clauses, sample.columns) for draft in drafts]
     matched = [sample.tally(mask) for mask in masks]
@@ -56,7 +59,11 @@ def count_rules(drafts: Sequence[RuleDraft], sample: Sample) -> tuple[Rule, ...]
 
 
 def smoothed(weights: Floats, rows: int) -> tuple[float, ...]:
-    """Class shares with one imagined row spread evenly over them, which keeps their order."""
+    """Class probabilities for a rule's rows: `(rows * share + 1 / classes) / (rows + 1)`.
+
+    This spreads one imagined row evenly over the classes, which keeps their order and avoids 0 and
+    1.
+    """
     shares = weights / weights.sum()
     return tuple(((rows * shares + 1 / len(shares)) / (rows + 1)).tolist())
 
@@ -64,6 +71,12 @@ def smoothed(weights: Floats, rows: int) -> tuple[float, ...]:
 def _output(
     draft: RuleDraft, matched: Tally, decided: Tally, sample: Sample
 ) -> tuple[tuple[float, ...], Basis]:
+    """A rule's output, and the rows that it was computed from.
+
+    The output must agree with the rule's label. The decided rows are tried first, then the expert's
+    leaf, then the matched rows.
+    """
+
     def from_rows(rows: Tally) -> tuple[float, ...]:
         if draft.label is None or not rows.total_rows:
             return rows.means

@@ -13,9 +13,14 @@ from loe_serve.model.values import Flags, Indices, Row
 
 
 class Resolver:
-    """Finds the rule that fires, among conjunctions in rank order.
+    """Finds the rule that fires, given the clauses of each rule in rank order.
 
-    A row's *truth* has one bit for each clause of each rule, in order, set where it holds.
+    The first rule whose clauses all hold fires. If there is none, the rule with the largest share
+    of true clauses fires, and the earlier one wins a tie.
+
+    A row's *truth* is an integer with one bit for each clause of each rule, in order. The bit is
+    set if the clause holds. `masks` has the bits of each rule, and `offsets` the position of its
+    first bit.
     """
 
     def __init__(self, rules: Sequence[Sequence[Clause]], features: Mapping[str, Feature]) -> None:
@@ -39,6 +44,7 @@ class Resolver:
         ]
 
     def truth(self, row: Row) -> int:
+        """The bits of the clauses that hold for a row."""
         truth = 0
         for name, cell_of, truths in self._lookups:
             truth |= truths[cell_of(row[name])]
@@ -54,7 +60,7 @@ class Resolver:
         return shares.index(max(shares)), True
 
     def resolve_table(self, columns: Columns) -> tuple[Indices, Flags]:
-        """`resolve` for every row."""
+        """For every row, the position of the rule that fires and whether the match is partial."""
         fired = self._first_full(columns)
         partial = fired == len(self.rules)
         if partial.any():
@@ -63,7 +69,8 @@ class Resolver:
         return fired, partial
 
     def _first_full(self, columns: Columns) -> Indices:
-        # Counting the leading rules that fail needs no masked assignment, which is slow in numpy.
+        # The position of the first rule that holds is the number of rules that fail before it.
+        # Counting those is quicker in numpy than assigning through a mask.
         failed = np.zeros(len(columns), dtype=np.min_scalar_type(len(self.rules)))
         undecided = np.ones(len(columns), dtype=bool)
         for rule in self.rules:

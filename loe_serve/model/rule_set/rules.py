@@ -12,6 +12,8 @@ from loe_serve.model.values import number_text
 
 
 class Basis(StrEnum):
+    """The rows that a rule's output was computed from."""
+
     DECIDED = "decided"
     EXPERT_LEAF = "expert_leaf"
     MATCHED = "matched"
@@ -19,7 +21,10 @@ class Basis(StrEnum):
 
 @dataclass(frozen=True)
 class Rule:
-    """See `Rule` in model.proto for the meaning of each field."""
+    """A conjunction of clauses, with its prediction and its counts on the training rows.
+
+    `Rule` in model.proto defines each field.
+    """
 
     id: str
     clauses: tuple[Clause, ...]
@@ -34,13 +39,14 @@ class Rule:
     expert: int | None = None
 
     def prediction_text(self, target: Target) -> str:
+        """The rule's label, or its predicted values, as text."""
         if self.label is None:
             return ", ".join(f"{value:.6g}" for value in self.output)
         return target.classes[self.label]
 
 
 def rule_id(clauses: Sequence[Clause], label: int | None, target: Target) -> str:
-    """A hash of what the rule says, whatever the order and origin of its clauses."""
+    """A short hash of the clauses and the label. The clauses' order and origin do not count."""
     said = [
         [
             clause.feature,
@@ -67,6 +73,9 @@ def quality(matched: Tally, label: int | None, target: Target) -> tuple[float, f
 
 
 def rank_key(matched: Tally, label: int | None, target: Target) -> tuple[float, float]:
-    """Sorts better rules first. A stable sort keeps the stored order on a full tie."""
+    """The key that sorts rules into firing order: by precision, then by coverage.
+
+    A regression ranks by lower squared error. A stable sort keeps the stored order on a full tie.
+    """
     measure, coverage = quality(matched, label, target)
     return (measure if label is None else -measure), -coverage
