@@ -1,4 +1,4 @@
-"""The entry point: every command, and the one place where errors become messages."""
+"""The entry point of `loe`. It registers every command, and turns errors into messages."""
 
 import io
 import os
@@ -16,9 +16,10 @@ from loe_serve.cli.output import note, warn
 from loe_serve.cli.review import check, diff, interpret, report
 from loe_serve.cli.scoring import export, predict, recourse
 from loe_serve.cli.serving import monitor, serve
+from loe_serve.cli.table_command import TableCommand
 from loe_serve.errors import LoeError
 
-# Typer exports only this subclass of the error that its parser raises.
+# Typer does not export the base class of its parser's errors, so it is reached through a subclass.
 _UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
@@ -28,23 +29,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    demo.demo,
-    init.init,
-    train.train,
-    show.show,
-    predict.predict,
-    recourse.recourse,
-    check.check,
-    interpret.interpret,
-    edit.edit,
-    diff.diff,
-    report.report,
-    export.export,
-    serve.serve,
-    monitor.monitor,
-):
-    app.command()(command)
+# `loe --help` lists the commands in this order. TableCommand adds the flags for reading a table.
+app.command()(demo.demo)
+app.command(cls=TableCommand)(init.init)
+app.command(cls=TableCommand)(train.train)
+app.command()(show.show)
+app.command(cls=TableCommand)(predict.predict)
+app.command()(recourse.recourse)
+app.command()(check.check)
+app.command()(interpret.interpret)
+app.command()(edit.edit)
+app.command()(diff.diff)
+app.command()(report.report)
+app.command()(export.export)
+app.command()(serve.serve)
+app.command()(monitor.monitor)
 app.add_typer(audit.app, name="audit")
 
 
@@ -55,16 +54,21 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _global_options(
     _: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
+    # Typer needs a callback to declare a flag that comes before the command's name.
     pass
 
 
 def main() -> None:
+    """Run the command line, and print each warning or error as one line on stderr.
+
+    The exit status is 2 for a wrong flag, and 1 for any other error.
+    """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -72,7 +76,7 @@ def main() -> None:
     try:
         sys.exit(app(prog_name="loe", standalone_mode=False))
     except _UsageError as error:
-        if (message := error.format_message()).startswith("Usage:"):  # no command was given
+        if (message := error.format_message()).startswith("Usage:"):  # No command was given.
             error.show()
         else:
             note(f"error: {' '.join(message.splitlines())}")

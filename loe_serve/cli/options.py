@@ -1,17 +1,16 @@
-"""Arguments that several commands share."""
+"""The arguments that several commands share, and the check of an `--out` file."""
 
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import fields
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any
 
 import typer
 
+from loe_serve.cli.table_command import reading_flags
 from loe_serve.errors import DataError
-from loe_serve.tables.options import ReadOptions
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 
@@ -20,30 +19,16 @@ DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="CSV, TSV, Parque
 
 
 def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command a flag for each field of ReadOptions, and passes them as `reading`."""
-    flags = []
-    for field in fields(ReadOptions):
-        kind, text = get_args(field.type)
-        repeats = get_origin(kind) is tuple
-        option = typer.Option(help=text)
-        flags.append(
-            inspect.Parameter(
-                field.name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=None if repeats else field.default,
-                annotation=Annotated[list[str] | None if repeats else kind, option],
-            )
-        )
+    """Give a command the reading flags, and pass them as `reading`. `TableCommand` replaces it."""
+    flags = [
+        flag.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for flag in inspect.signature(reading_flags).parameters.values()
+    ]
 
     @wraps(command)
     def with_reading(**arguments: Any) -> None:
-        given = {flag.name: arguments.pop(flag.name) for flag in flags}
-        settings: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in given.items()
-            if value is not None
-        }
-        command(**arguments, reading=ReadOptions(**settings))
+        reading = reading_flags(**{flag.name: arguments.pop(flag.name) for flag in flags})
+        command(**arguments, reading=reading)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
     with_reading.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
@@ -52,7 +37,11 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def check_output(out: Path, *inputs: Path | None) -> None:
-    """Refuses, before the long work, a file that could not be written or must not be lost."""
+    """Refuse an `--out` file that cannot be written or must not be replaced.
+
+    It must not be one of the command's `inputs`, read-only, a SQLite database, a device or a pipe.
+    Commands call this first, so that a mistake does not surface only after the long work.
+    """
     if not out.parent.is_dir() or out.is_dir():
         raise DataError(f"--out {out} is not a file in an existing folder")
     if out.exists() and any(given and given.exists() and out.samefile(given) for given in inputs):

@@ -1,7 +1,6 @@
 """How to read a file. Each field is also a command-line flag, and its annotation the help."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 from loe_serve.errors import DataError
 
@@ -10,15 +9,24 @@ from loe_serve.errors import DataError
 class ReadOptions:
     """Settles what a file leaves open. Rows and columns count from 1, as in a spreadsheet."""
 
-    encoding: Annotated[str, "Text encoding of a CSV file, such as cp1252 or utf-16."] = "utf-8"
-    delimiter: Annotated[str | None, "Separator between cells: one character, or 'tab'."] = None
-    decimal: Annotated[str | None, "Decimal mark, '.' or ','; the other marks thousands."] = None
-    header_row: Annotated[int | None, "Row that holds the column names, counted from 1."] = None
-    skip_row: Annotated[tuple[str, ...], "Number of a row to leave out, such as units."] = ()
-    sheet: Annotated[str | None, "Name of the sheet to read in an xlsx workbook."] = None
-    text: Annotated[tuple[str, ...], "Column of categories in which NA and 007 stay text."] = ()
-    missing: Annotated[tuple[str, ...], "Another spelling of a missing value."] = ()
-    rename: Annotated[tuple[str, ...], "POSITION=NAME: name a column, counted from 1."] = ()
+    encoding: str = "utf-8"
+    """The text encoding of a CSV file."""
+    delimiter: str | None = None
+    """The separator between cells: one character, or "tab". By default it is detected."""
+    decimal: str | None = None
+    """The decimal mark, "." or ",". The other one then marks thousands."""
+    header_row: int | None = None
+    """The row that holds the column names. By default it is detected."""
+    skip_row: tuple[str, ...] = ()
+    """The numbers of the rows to leave out, as text."""
+    sheet: str | None = None
+    """The name of the sheet to read in a workbook."""
+    text: tuple[str, ...] = ()
+    """Columns to read as categories, in which cells such as NA and 007 stay as they are."""
+    missing: tuple[str, ...] = ()
+    """Further spellings of a missing value."""
+    rename: tuple[str, ...] = ()
+    """New names for columns, each written as POSITION=NAME."""
 
     def __post_init__(self) -> None:
         try:

@@ -31,7 +31,12 @@ class TrainingTable:
     weights: np.ndarray | None
     warnings: list[str]
     left_out: list[str]
-    """The file's other columns."""
+    """The names of the file's columns that are not features, including the target."""
+
+    @property
+    def number_columns(self) -> dict[str, np.ndarray]:
+        """The features that hold numbers."""
+        return {name: column for name, column in self.columns.items() if column.dtype != object}
 
 
 def read_training_table(

@@ -1,9 +1,12 @@
-"""The policy file, and the flags that override its common settings."""
+"""The flag that names a policy file, and the flags that override its common settings."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from loe_serve.lending.policy.config import PolicyConfig
 
 ConfigFile = Annotated[Path | None, typer.Option(help="A policy in TOML; `loe init` writes one.")]
 BadLabel = Annotated[str | None, typer.Option(help="The outcome that the bad rate counts.")]
@@ -13,9 +16,9 @@ ApproveUpTo = Annotated[
 DeclineFrom = Annotated[float | None, typer.Option(help="Decline a rule with at least this one.")]
 
 
-def policy_form(config: Path | None, **flags: object) -> dict[str, Any]:
+def read_policy(config: Path | None, **flags: object) -> "PolicyConfig":
+    """Read the policy file, if there is one, and override its keys with the flags that were set."""
     from loe_serve.lending.policy.config import read_config, read_toml
 
     form = read_toml(config) if config else {}
-    form |= {name: value for name, value in flags.items() if value is not None}
-    return read_config(form).model_dump(exclude_defaults=True)
+    return read_config(form | {name: value for name, value in flags.items() if value is not None})

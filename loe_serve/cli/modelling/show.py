@@ -1,4 +1,4 @@
-"""`loe show`."""
+"""`loe show`: print a model as tables or as JSON."""
 
 import json
 from typing import Annotated

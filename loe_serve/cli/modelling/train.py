@@ -1,8 +1,8 @@
-"""`loe train`."""
+"""`loe train`: learn a model from a table."""
 
-from enum import StrEnum
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,32 +11,26 @@ from loe_serve.cli.modelling.policy_flags import (
     BadLabel,
     ConfigFile,
     DeclineFrom,
-    policy_form,
+    read_policy,
 )
-from loe_serve.cli.modelling.train_choices import (
-    Task,
-    add_feature_flags,
-    point_out_codes,
-    special_values_of,
-    task_of,
-    without_columns,
-)
-from loe_serve.cli.options import DataFile, check_output, reads_a_table
-from loe_serve.cli.output import note, progress_bars, warn
+from loe_serve.cli.options import DataFile, check_output
+from loe_serve.cli.output import console, note, progress_bars, table, warn
+from loe_serve.cli.table_command import read_options
 from loe_serve.errors import DataError
-from loe_serve.tables.options import ReadOptions
+from loe_serve.operations.train_settings import (
+    ColumnRoles,
+    EstimatorKind,
+    PredictionTask,
+    SpecialCodes,
+    TrainSettings,
+)
+
+if TYPE_CHECKING:
+    from loe_serve.train.frontier import FrontierPoint
+
+Repeated = list[str] | None
 
 
-class Learner(StrEnum):
-    RULES = "rules"
-    TREE_LEAGUE = "tree-league"
-    LINEAR_LEAGUE = "linear-league"
-
-
-Names = list[str] | None
-
-
-@reads_a_table
 def train(
     data: DataFile,
     *,
@@ -45,92 +39,118 @@ def train(
     frontier: Annotated[
         bool, typer.Option("--frontier", help="Show held-out scores by number of rules.")
     ] = False,
-    kind: Annotated[Learner, typer.Option(help="What the model answers by.")] = Learner.RULES,
-    task: Annotated[Task | None, typer.Option(help="By default, told from the target.")] = None,
+    kind: Annotated[
+        EstimatorKind, typer.Option(help="What the model answers by.")
+    ] = EstimatorKind.RULES,
+    task: Annotated[
+        PredictionTask | None, typer.Option(help="By default, told from the target.")
+    ] = None,
     special_values: Annotated[
-        Names,
+        Repeated,
         typer.Option(help="Codes that are not quantities: -7,-8 for all, or COLUMN=-7,-8 for one."),
     ] = None,
     config: ConfigFile = None,
     bad_label: BadLabel = None,
     approve_up_to: ApproveUpTo = None,
     decline_from: DeclineFrom = None,
-    prohibit: Annotated[Names, typer.Option(help="A column that must not be used.")] = None,
+    prohibit: Annotated[Repeated, typer.Option(help="A column that must not be used.")] = None,
     weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
     balanced: Annotated[bool, typer.Option("--balanced", help="Weigh classes equally.")] = False,
-    ignore: Annotated[Names, typer.Option(help="A column not to learn from.")] = None,
-    keep: Annotated[Names, typer.Option(help="Learn from this ID-like or date column.")] = None,
+    ignore: Annotated[Repeated, typer.Option(help="A column not to learn from.")] = None,
+    keep: Annotated[Repeated, typer.Option(help="Learn from this ID-like or date column.")] = None,
     max_rules: Annotated[int, typer.Option(min=1, help="The most rules.")] = 12,
     max_clauses: Annotated[int, typer.Option(min=1, help="The most clauses in a rule.")] = 4,
     min_rows: Annotated[int | None, typer.Option(min=1, help="Rows a rule must decide.")] = None,
     refine: Annotated[bool, typer.Option(help="Search for better rules than the paper's.")] = True,
-    rises_with: Annotated[Names, typer.Option(help="Risk must not fall as this rises.")] = None,
-    falls_with: Annotated[Names, typer.Option(help="Risk must not rise as this rises.")] = None,
+    rises_with: Annotated[Repeated, typer.Option(help="Risk must not fall as this rises.")] = None,
+    falls_with: Annotated[Repeated, typer.Option(help="Risk must not rise as this rises.")] = None,
     experts: Annotated[int | None, typer.Option(min=1, help="Experts [default: 3].")] = None,
     depth: Annotated[int | None, typer.Option(min=1, help="Their depth [default: 2].")] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
-    reading: ReadOptions,
+    context: typer.Context,
 ) -> None:
     """Learn a model from a table, and print it."""
-    import pandas as pd
-
-    import loe_serve
-    from loe_serve.cli.modelling.describe import print_frontier, print_model
-    from loe_serve.tables.training import read_training_table
-    from loe_serve.train.frontier import held_out_frontier
+    from loe_serve.cli.modelling.describe import print_model
+    from loe_serve.model.values import number_text
+    from loe_serve.operations.train import Trainer, read_training_data
 
     if out:
         check_output(out, data)
     elif not frontier:
         raise DataError("give --out for the model file, or --frontier to choose a size first")
-    policy = policy_form(
-        config, bad_label=bad_label, approve_up_to=approve_up_to, decline_from=decline_from
+    roles = ColumnRoles(target, task, weight, tuple(ignore or ()), tuple(keep or ()))
+    settings = TrainSettings(
+        kind=kind,
+        policy=read_policy(
+            config, bad_label=bad_label, approve_up_to=approve_up_to, decline_from=decline_from
+        ),
+        special_values=tuple(map(_parse_special_codes, special_values or ())),
+        balanced=balanced,
+        seed=seed,
+        rises_with=tuple(rises_with or ()),
+        falls_with=tuple(falls_with or ()),
+        prohibit=tuple(prohibit or ()),
+        max_rules=max_rules,
+        max_clauses=max_clauses,
+        min_rows=min_rows,
+        refine=refine,
+        experts=experts,
+        depth=depth,
     )
-    add_feature_flags(policy, rises_with or (), falls_with or (), prohibit or ())
-    if kind is not Learner.RULES and frontier:
-        raise DataError("--frontier needs --kind rules")
-    table = read_training_table(
-        data, reading, target=target, weight=weight, ignore=ignore or (), keep=keep or ()
-    )
-    for warning in table.warnings:
-        warn(warning)
-    classifies = task_of(table.target, target, task) is Task.CLASSIFICATION
-    if balanced and not classifies:
-        raise DataError("--balanced needs a target of classes")
-    categorical = [name for name, column in table.columns.items() if column.dtype == object]
-    numbers = {name: column for name, column in table.columns.items() if column.dtype != object}
-    codes = special_values_of(special_values or [], list(numbers))
-    point_out_codes(numbers, codes, policy)
-    shared: dict[str, Any] = {
-        "special_values": codes,
-        "categorical": categorical,
-        "policy": without_columns(policy, table.left_out) or None,
-        "random_state": seed,
-        "n_jobs": -1,
-        **({"class_weight": "balanced"} if balanced else {}),
-    }
-    league_class = loe_serve.LoEClassifier if classifies else loe_serve.LoERegressor
-    league = league_class(n_experts=experts or 3, max_depth=depth or 2)
-    if kind is Learner.RULES:
-        rule_class = loe_serve.RuleLoEClassifier if classifies else loe_serve.RuleLoERegressor
-        estimator = rule_class(
-            max_rules=max_rules,
-            max_clauses=max_clauses,
-            min_rows=min_rows,
-            refine=refine,
-            league=league if experts or depth else None,
-            **shared,
+    if frontier:
+        settings.check_frontier()  # Refuse before a large file is read.
+
+    training_data = read_training_data(data, read_options(context), roles)
+    if distinct := training_data.task_guessed_from:
+        note(
+            f"{target} has {distinct:,} different numbers, so this is a {training_data.task}; "
+            "--task overrides"
         )
-    else:
-        estimator = league.set_params(expert=kind.removesuffix("-league"), **shared)
-    frame, y = pd.DataFrame(table.columns, copy=False), pd.Series(table.target, name=target)
+    trainer = Trainer(training_data, settings)
+    if undeclared := trainer.undeclared_codes:
+        listing = ",".join(map(number_text, undeclared.codes))
+        warn(
+            f"{undeclared.column!r} holds {listing}, read as quantities; if they are codes, here "
+            f"or in other columns, declare them with --special-values={listing}"
+        )
     if frontier:
         with progress_bars():
-            points = held_out_frontier(estimator, frame, y, table.weights)
-        print_frontier(points)
+            points = trainer.frontier()
+        _print_frontier(points)
     if out:
         with progress_bars():
-            estimator.fit(frame, y, table.weights)
-        estimator.save(out)
-        print_model(estimator.model_)
+            model = trainer.fit()
+        model.save(out)
+        print_model(model)
         note(f"wrote {out}")
+
+
+def _parse_special_codes(entry: str) -> SpecialCodes:
+    """Parse one `--special-values` flag, which is `-7,-8` or `COLUMN=-7,-8`."""
+    column, _, listing = entry.rpartition("=")
+    try:
+        return SpecialCodes(tuple(map(float, listing.split(","))), column or None)
+    except ValueError:
+        raise DataError(f"--special-values takes numbers such as -7,-8: {entry!r}") from None
+
+
+def _print_frontier(points: Sequence["FrontierPoint"]) -> None:
+    """Print a table with one row for each size of rule set."""
+    rows = [_frontier_cells(point) for point in points]
+    result = table(*rows[0].keys())
+    for row in rows:
+        result.add_row(*row.values())
+    console().print("Scores on a held-out quarter of the rows", result, "")
+
+
+def _frontier_cells(point: "FrontierPoint") -> dict[str, str]:
+    """The text of each cell by its column's heading, without the scores that do not apply."""
+    sizes = {"--max-rules": point.max_rules, "Rules": point.rules, "Clauses": point.clauses}
+    scores = {
+        "Accuracy": point.accuracy,
+        "AUC": point.auc,
+        "R²": point.r_squared,
+        "Full matches": point.full_matches,
+    }
+    cells = {heading: str(size) for heading, size in sizes.items()}
+    return cells | {heading: f"{s:.3f}" for heading, s in scores.items() if s is not None}

@@ -1,0 +1,197 @@
+"""Trains a model from a user's file.
+
+There are two steps, so that a caller can show what was found in the file before the long work
+begins::
+
+    data = read_training_data(path, ReadOptions(), ColumnRoles(target="outcome"))
+    model = Trainer(data, TrainSettings()).fit()
+"""
+
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, assert_never
+
+import numpy as np
+import pandas as pd
+
+import loe_serve
+from loe_serve.errors import DataError
+from loe_serve.lending.policy.starter import likely_codes
+from loe_serve.model.model import Model
+from loe_serve.operations.train_settings import (
+    ColumnRoles,
+    EstimatorKind,
+    PredictionTask,
+    SpecialCodes,
+    TrainSettings,
+)
+from loe_serve.tables.options import ReadOptions
+from loe_serve.tables.training import TrainingTable, read_training_table
+from loe_serve.train.frontier import FrontierPoint, held_out_frontier
+
+# A target of whole numbers with more distinct values than this is taken as a quantity.
+_MOST_NUMBERED_CLASSES = 20
+_DEFAULT_EXPERTS = 3
+_DEFAULT_DEPTH = 2
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """A file that has been read for training."""
+
+    table: TrainingTable
+    target_name: str
+    task: PredictionTask
+    task_guessed_from: int | None
+    """The number of distinct numbers in the target, if the task was a guess from that number.
+
+    It is None if the caller chose the task, or if the target is text or has at most two values.
+    """
+
+
+def read_training_data(path: Path, reading: ReadOptions, roles: ColumnRoles) -> TrainingData:
+    """Read a whole file and settle the task. Each doubt about the file is given as a warning."""
+    table = read_training_table(
+        path,
+        reading,
+        target=roles.target,
+        weight=roles.weight,
+        ignore=roles.ignore,
+        keep=roles.keep,
+    )
+    for warning in table.warnings:
+        warnings.warn(warning, stacklevel=2)
+    task, guessed_from = _choose_task(table.target, roles.target, roles.task)
+    return TrainingData(table, roles.target, task, guessed_from)
+
+
+class Trainer:
+    """Fits the estimator that the settings describe to the data of one file."""
+
+    def __init__(self, data: TrainingData, settings: TrainSettings) -> None:
+        table = data.table
+        if settings.balanced and data.task is not PredictionTask.CLASSIFICATION:
+            raise DataError("--balanced needs a target of classes")
+        codes = _codes_by_column(settings.special_values, table.number_columns)
+        policy = _policy_form(settings, table.left_out)
+        self.undeclared_codes = _first_undeclared_codes(table, codes, policy.get("features", ()))
+        """Likely special codes that the settings do not declare, in the first column with any."""
+        self._settings = settings
+        self._estimator = _build_estimator(data, settings, codes, policy)
+        self._features = pd.DataFrame(table.columns, copy=False)
+        self._target = pd.Series(table.target, name=data.target_name)
+        self._weights = table.weights
+
+    def fit(self) -> Model:
+        """Learn a model from all of the rows."""
+        model: Model = self._estimator.fit(self._features, self._target, self._weights).model_
+        return model
+
+    def frontier(self) -> list[FrontierPoint]:
+        """Score rule sets of several sizes on held-out rows, to help in choosing a size."""
+        self._settings.check_frontier()
+        return held_out_frontier(self._estimator, self._features, self._target, self._weights)
+
+
+def _build_estimator(
+    data: TrainingData,
+    settings: TrainSettings,
+    codes: Mapping[str, list[float]],
+    policy: Mapping[str, Any],
+) -> Any:
+    """The unfitted scikit-learn estimator for the settings' kind and the data's task."""
+    table, classifies = data.table, data.task is PredictionTask.CLASSIFICATION
+    numbers = table.number_columns
+    shared: dict[str, Any] = {
+        "special_values": codes,
+        "categorical": [name for name in table.columns if name not in numbers],
+        "policy": policy or None,
+        "random_state": settings.seed,
+        "n_jobs": -1,
+    }
+    if settings.balanced:
+        shared["class_weight"] = "balanced"
+    # The package imports each estimator on first use, so a league does not load the rule search.
+    league_class = loe_serve.LoEClassifier if classifies else loe_serve.LoERegressor
+    league = league_class(
+        n_experts=settings.experts or _DEFAULT_EXPERTS, max_depth=settings.depth or _DEFAULT_DEPTH
+    )
+    match settings.kind:
+        case EstimatorKind.RULES:
+            rules_class = loe_serve.RuleLoEClassifier if classifies else loe_serve.RuleLoERegressor
+            return rules_class(
+                max_rules=settings.max_rules,
+                max_clauses=settings.max_clauses,
+                min_rows=settings.min_rows,
+                refine=settings.refine,
+                league=league if settings.experts or settings.depth else None,
+                **shared,
+            )
+        case EstimatorKind.TREE_LEAGUE:
+            return league.set_params(expert="tree", **shared)
+        case EstimatorKind.LINEAR_LEAGUE:
+            return league.set_params(expert="linear", **shared)
+        case _:
+            assert_never(settings.kind)
+
+
+def _choose_task(
+    values: np.ndarray, name: str, asked: PredictionTask | None
+) -> tuple[PredictionTask, int | None]:
+    """The `task` and `task_guessed_from` of `TrainingData`, for a target with these values."""
+    if values.dtype.kind not in "if":
+        if asked is PredictionTask.REGRESSION:
+            raise DataError(f"--task regression needs numbers in {name!r}, not {values[0]!r}")
+        return PredictionTask.CLASSIFICATION, None
+    if values.dtype.kind == "f" and asked is PredictionTask.CLASSIFICATION:
+        raise DataError(f"{name!r} holds fractions; to use them as classes pass --text {name}")
+    if asked:
+        return asked, None
+    distinct = len(set(values.tolist()))
+    is_classes = values.dtype.kind == "i" and distinct <= _MOST_NUMBERED_CLASSES
+    task = PredictionTask.CLASSIFICATION if is_classes else PredictionTask.REGRESSION
+    return task, distinct if distinct > 2 else None
+
+
+def _policy_form(settings: TrainSettings, left_out: Sequence[str]) -> dict[str, Any]:
+    """The policy with the keys of its TOML file, after the settings' overrides."""
+    form = settings.policy.model_dump(exclude_defaults=True) if settings.policy else {}
+    for names, override in (
+        (settings.rises_with, {"risk": "rises"}),
+        (settings.falls_with, {"risk": "falls"}),
+        (settings.prohibit, {"prohibited": True}),
+    ):
+        for name in names:
+            form.setdefault("features", {}).setdefault(name, {}).update(override)
+    # The estimator refuses a policy that names a column which it was not given.
+    for name in left_out:
+        form.get("features", {}).pop(name, None)
+    return form
+
+
+def _codes_by_column(
+    declared: Sequence[SpecialCodes], number_columns: Collection[str]
+) -> dict[str, list[float]]:
+    """The declared special codes of each column that has any."""
+    by_column: dict[str, list[float]] = {}
+    for entry in declared:
+        for name in [entry.column] if entry.column else number_columns:
+            by_column.setdefault(name, []).extend(entry.codes)
+    return by_column
+
+
+def _first_undeclared_codes(
+    table: TrainingTable, declared: Mapping[str, list[float]], in_policy: Collection[str]
+) -> SpecialCodes | None:
+    """Find the first column with values that look like special codes but are not declared.
+
+    Columns that the policy describes are skipped, because the lender has already looked at them.
+    """
+    for name, column in table.number_columns.items():
+        if name not in in_policy:
+            codes = [code for code in likely_codes(column) if code not in declared.get(name, ())]
+            if codes:
+                return SpecialCodes(tuple(codes), name)
+    return None
