@@ -24,7 +24,7 @@ _LINEAR = (LogisticRegression, Ridge, LinearRegression)
 
 
 @dataclass(frozen=True)
-class Task:
+class LearningData:
     """What to learn: `y` and `weights` cover every row of the design."""
 
     design: Design
@@ -33,7 +33,7 @@ class Task:
     classes: int
 
     @classmethod
-    def of(cls, design: Design) -> "Task":
+    def of(cls, design: Design) -> "LearningData":
         sample = design.sample
         weights = sample.learning_weights
         # With mean 1, a penalty such as ridge's does not depend on the weights' unit.
@@ -50,6 +50,9 @@ class Task:
             shares = np.bincount(self.y[rows], weights, self.classes)
             return tuple((shares / shares.sum()).tolist())
         return tuple(np.average(self.y[rows], axis=0, weights=weights).tolist())
+
+
+Task = LearningData
 
 
 @dataclass(frozen=True)
@@ -73,32 +76,32 @@ class ForeignExpert:
 
 
 def fit_expert(
-    template: Any, task: Task, rows: Indices, terms: Indices, seed: int
+    template: Any, data: LearningData, rows: Indices, terms: Indices, seed: int
 ) -> tuple[Expert, Floats]:
     """An expert that has no anchor yet, and its importances by feature."""
     estimator = _seeded(template, seed)
     term_importances: Floats = np.zeros(len(terms))
-    if not len(terms) or (task.y[rows] == task.y[rows[0]]).all():
-        expert = Expert((), len(rows), tree=Tree((Node(task.average(rows), len(rows)),)))
+    if not len(terms) or (data.y[rows] == data.y[rows[0]]).all():
+        expert = Expert((), len(rows), tree=Tree((Node(data.average(rows), len(rows)),)))
     elif type(estimator) in TREES:
-        expert = Expert((), len(rows), tree=fit_tree(estimator, task, rows, terms))
+        expert = Expert((), len(rows), tree=fit_tree(estimator, data, rows, terms))
         term_importances = estimator.feature_importances_
     elif type(estimator) in _LINEAR:
-        expert = Expert((), len(rows), linear=_fit_linear(estimator, task, rows, terms))
+        expert = Expert((), len(rows), linear=_fit_linear(estimator, data, rows, terms))
         term_importances = np.abs(np.atleast_2d(estimator.coef_)).sum(axis=0)
     else:
-        expert = Expert((), len(rows), foreign=_fit_foreign(estimator, task, rows, terms))
+        expert = Expert((), len(rows), foreign=_fit_foreign(estimator, data, rows, terms))
         term_importances = getattr(estimator, "feature_importances_", term_importances)
-    return expert, task.design.by_feature(term_importances, terms)
+    return expert, data.design.by_feature(term_importances, terms)
 
 
-def fit_tree(estimator: Any, task: Task, rows: Indices, terms: Indices) -> Tree:
-    design = task.design
+def fit_tree(estimator: Any, data: LearningData, rows: Indices, terms: Indices) -> Tree:
+    design = data.design
     codes = design.rank_codes[np.ix_(rows, terms)]
-    estimator.fit(codes, task.targets(rows), sample_weight=task.weights[rows])
+    estimator.fit(codes, data.targets(rows), sample_weight=data.weights[rows])
     fitted = estimator.tree_
-    if task.classes:
-        outputs = np.zeros((fitted.node_count, task.classes))
+    if data.classes:
+        outputs = np.zeros((fitted.node_count, data.classes))
         outputs[:, estimator.classes_] = fitted.value[:, 0, :]
     else:
         outputs = fitted.value[:, :, 0]
@@ -122,21 +125,21 @@ def fit_tree(estimator: Any, task: Task, rows: Indices, terms: Indices) -> Tree:
     return Tree(tuple(nodes))
 
 
-def _fit_linear(estimator: Any, task: Task, rows: Indices, terms: Indices) -> Linear:
-    encoded, weights = task.design.encoded[rows], task.weights[rows]
+def _fit_linear(estimator: Any, data: LearningData, rows: Indices, terms: Indices) -> Linear:
+    encoded, weights = data.design.encoded[rows], data.weights[rows]
     centres = np.average(encoded, axis=0, weights=weights)
     # Indicators keep their unit, so that the penalty holds a rare category back the most.
-    is_indicator = [term.indicator is not None for term in task.design.terms]
-    scales = np.where(is_indicator, task.design.scales > 0, task.design.scales)[terms]
+    is_indicator = [term.indicator is not None for term in data.design.terms]
+    scales = np.where(is_indicator, data.design.scales > 0, data.design.scales)[terms]
     standard = (encoded - centres)[:, terms] * scales
     # scikit-learn 1.6 would send even this one fit to a cluster, where it rounds differently.
     with parallel_config(backend="sequential"):
-        estimator.fit(standard, task.targets(rows), sample_weight=weights)
+        estimator.fit(standard, data.targets(rows), sample_weight=weights)
     fitted = np.atleast_2d(estimator.coef_)
     coefficients = np.zeros((len(fitted), len(centres)))
     coefficients[:, terms] = fitted * scales
     intercepts = np.broadcast_to(estimator.intercept_, len(fitted)).astype(float)
-    classes = tuple(estimator.classes_.tolist()) if task.classes else ()
+    classes = tuple(estimator.classes_.tolist()) if data.classes else ()
     if len(classes) == 2:  # scikit-learn keeps only the second class's log-odds
         coefficients = np.vstack([np.zeros_like(centres), coefficients])
         intercepts = np.array([0.0, *intercepts])
@@ -145,17 +148,19 @@ def _fit_linear(estimator: Any, task: Task, rows: Indices, terms: Indices) -> Li
     )
 
 
-def _fit_foreign(estimator: Any, task: Task, rows: Indices, terms: Indices) -> ForeignExpert:
+def _fit_foreign(
+    estimator: Any, data: LearningData, rows: Indices, terms: Indices
+) -> ForeignExpert:
     last, prefix = estimator, ""
     while hasattr(last, "steps"):
         name, last = last.steps[-1]
         prefix += f"{name}__"
-    weighting = {f"{prefix}sample_weight": task.weights[rows]} if np.ptp(task.weights) else {}
+    weighting = {f"{prefix}sample_weight": data.weights[rows]} if np.ptp(data.weights) else {}
     if weighting and not has_fit_parameter(last, "sample_weight"):
         raise DataError(f"the expert {type(last).__name__} takes no sample or class weights")
-    expert, encoded = ForeignExpert(estimator, terms, task.classes), task.design.encoded
+    expert, encoded = ForeignExpert(estimator, terms, data.classes), data.design.encoded
     try:
-        estimator.fit(encoded[np.ix_(rows, terms)], task.targets(rows), **weighting)
+        estimator.fit(encoded[np.ix_(rows, terms)], data.targets(rows), **weighting)
         expert(encoded[:1])  # some find out only now that they had too few rows
     except ValueError as error:
         raise DataError(
