@@ -1,4 +1,4 @@
-"""The stated limits on tables, for files and DataFrames alike."""
+"""The limits on the size of a table. They apply to files and to DataFrames alike."""
 
 MAX_COLUMNS = 2_000
 MAX_CATEGORIES = 1_000

@@ -8,26 +8,29 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+# The line width for a pipe or a file. It is large so that a table's rows are not wrapped.
 _PIPE_WIDTH = 1000
 
 
 def plain(text: str) -> str:
-    """Users' text with the characters that a terminal would act on spelled out."""
+    """Escape the unprintable characters in users' text, so that a terminal cannot act on them."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def counted(number: int, noun: str) -> str:
+    """A number with its noun in the singular or plural, such as "1 rule" or "1,200 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def console(*, stderr: bool = False) -> Console:
-    """A console that reads no markup in text, and folds lines only on a terminal."""
+    """A rich console that treats markup as plain text, and wraps lines only on a terminal."""
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else _PIPE_WIDTH
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
 def table(*headers: str) -> Table:
+    """An empty table in the style that all commands share. Long cells wrap and are never cut."""
     result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for header in headers:
         result.add_column(header, overflow="fold")
@@ -35,16 +38,18 @@ def table(*headers: str) -> Table:
 
 
 def note(text: str) -> None:
+    """Print one line on stderr."""
     print(plain(text), file=sys.stderr)
 
 
 def warn(text: str) -> None:
+    """Print one line on stderr, marked as a warning."""
     note(f"warning: {text}")
 
 
 @contextmanager
 def progress_bars() -> Iterator[None]:
-    """Shows the trainer's stages on stderr: as bars on a terminal, and as lines elsewhere."""
+    """Show the stages of training on stderr: as a bar on a terminal, and as lines elsewhere."""
     from rich.progress import Progress
 
     from loe_serve.train.progress import reporting

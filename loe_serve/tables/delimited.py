@@ -1,4 +1,7 @@
-"""CSV and TSV, plain or gzipped. The first rows give the layout, and pyarrow reads the rest."""
+"""Reads CSV and TSV files, plain or gzipped.
+
+The first rows are examined to find the delimiter and the header. Then pyarrow reads the file.
+"""
 
 import codecs
 import csv
@@ -16,34 +19,41 @@ import pyarrow as pa
 import pyarrow.csv
 
 from loe_serve.errors import DataError
-from loe_serve.tables.cells import Block, Source
-from loe_serve.tables.header import extent, find_header_row, sample_size
+from loe_serve.tables.header import filled_width, find_header_row, sample_size
 from loe_serve.tables.options import ReadOptions
+from loe_serve.tables.raw import Block, RawFile
 
-_DELIMITERS = "\t;,|"  # On a tie the earlier wins: commas also occur inside numbers.
+# If two delimiters fit equally well, the earlier one wins. The comma comes after the tab and the
+# semicolon because it also occurs inside numbers.
+_DELIMITERS = "\t;,|"
 _BLOCK_BYTES = 1 << 20
 _UNCLOSED_QUOTE = 'a quote (") is never closed'
 
 
-def open_delimited(path: Path, options: ReadOptions, *, gzipped: bool) -> Source:
+def open_delimited(path: Path, options: ReadOptions, *, gzipped: bool) -> RawFile:
+    """Find a file's delimiter, header row and number of columns, and prepare to read its rows."""
     head = _read_head(path, options.encoding, gzipped)
     delimiter = options.separator or max(
-        _DELIMITERS, key=lambda candidate: _regularity(_split(head, candidate, options))
+        _DELIMITERS, key=lambda candidate: _regular_rows(_split(head, candidate, options))
     )
     sample = _split(head, delimiter, options)
     header_row = find_header_row(sample, options)
     header = sample[header_row - 1]
     # A trailing separator may be on the header alone, or on every row but the header.
-    body = [row for row in sample[header_row:] if extent(row)]
-    width = mode([len(row) for row in body if len(row) >= extent(header)] or [len(header)])
-    if width > len(header) and all(extent(row) > len(header) for row in body):
+    body = [row for row in sample[header_row:] if filled_width(row)]
+    width = mode([len(row) for row in body if len(row) >= filled_width(header)] or [len(header)])
+    if width > len(header) and all(filled_width(row) > len(header) for row in body):
         width = len(header)
     blocks = _read_blocks(path, options, gzipped, delimiter, header_row, width)
-    return Source(header[:width], blocks, header_row, delimiter)
+    return RawFile(header[:width], blocks, header_row, delimiter)
 
 
 def _read_head(path: Path, encoding: str, gzipped: bool) -> str:
-    """Decodes the whole file on the way: Arrow prints a traceback for a ragged, undecodable row."""
+    """Return the first block of the file as text, after checking that the whole file decodes.
+
+    The check is made here because Arrow prints a traceback if it meets a row that is both
+    undecodable and of the wrong width.
+    """
     decoder = codecs.getincrementaldecoder(encoding)()
     head, line = "", 1
     try:
@@ -70,6 +80,7 @@ def _read_head(path: Path, encoding: str, gzipped: bool) -> str:
 
 
 def _split(head: str, delimiter: str, options: ReadOptions) -> list[list[str]]:
+    """Split the first rows of the text into cells at `delimiter`."""
     rows: list[list[str]] = []
     reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
     try:
@@ -80,8 +91,8 @@ def _split(head: str, delimiter: str, options: ReadOptions) -> list[list[str]]:
     return rows
 
 
-def _regularity(rows: list[list[str]]) -> int:
-    """How many rows split into the same number of cells."""
+def _regular_rows(rows: list[list[str]]) -> int:
+    """The most rows that share one number of cells. The right delimiter gives the highest count."""
     lengths = Counter(len(row) for row in rows if len(row) > 1)
     return max(lengths.values(), default=0)
 
@@ -89,6 +100,11 @@ def _regularity(rows: list[list[str]]) -> int:
 def _read_blocks(
     path: Path, options: ReadOptions, gzipped: bool, delimiter: str, header_row: int, width: int
 ) -> Generator[Block, None, None]:
+    """Yield the rows below the header, with every cell as text.
+
+    A row that does not have `width` cells is an error, unless it is a title, is blank or is named
+    by `--skip-row`.
+    """
     skipped = options.skipped_rows
     passed_over: list[int] = []
     ragged: list[DataError] = []
@@ -129,6 +145,8 @@ def _read_blocks(
             )
             next_row = 1
             for batch in filter(len, batches):
+                # Arrow gives no numbers for the rows that it keeps. Count on from the last batch,
+                # leaving out the numbers of the rows that it skipped.
                 candidates = np.arange(next_row, next_row + len(batch) + len(passed_over))
                 rows = candidates[~np.isin(candidates, passed_over)][: len(batch)]
                 next_row = int(rows[-1]) + 1

@@ -1,4 +1,4 @@
-"""Finds what would be learned from without complaint, but is probably a slip in the file."""
+"""Finds likely mistakes in a training file that would otherwise give a wrong model silently."""
 
 import re
 from collections import Counter
@@ -8,17 +8,19 @@ from itertools import combinations
 import numpy as np
 
 from loe_serve.errors import DataError
-from loe_serve.tables.cells import Column
+from loe_serve.tables.raw import RawColumn
 
-# A label this rare, in rows and against the commonest, may be a slip.
+# A label is rare if it is in at most this many rows, and the commonest label is at least this many
+# times as frequent.
 _RARE_ROWS = 5
 _RARE_RATIO = 20
 _LABELS_COMPARED = 50
+# A column is checked for a total only if it has more non-zero numbers than this.
 _FEWEST_SUMMED = 8
 
 
-def doubtful_label(column: Column, labels: np.ndarray) -> str | None:
-    """A warning about a label that looks like another, or that hardly occurs."""
+def doubtful_label(column: RawColumn, labels: np.ndarray) -> str | None:
+    """Return a warning if one of the target's labels looks like another, or hardly occurs."""
     counts = Counter(labels.tolist())
     most, (label, rows) = max(counts.values()), counts.most_common()[-1]
     doubt = f"is in only {rows} of the rows" if rows <= min(_RARE_ROWS, most / _RARE_RATIO) else ""
@@ -35,7 +37,10 @@ def doubtful_label(column: Column, labels: np.ndarray) -> str | None:
 
 
 def _is_misspelling(one: str, other: str) -> bool:
-    """The same characters in any order, or one more. Numbered labels differ on purpose."""
+    """Whether two labels have the same characters in any order, apart from at most one extra.
+
+    Short labels, and labels with different numbers in them, are taken to differ on purpose.
+    """
     if min(len(one), len(other)) < 4 or re.findall(r"\d+", one) != re.findall(r"\d+", other):
         return False
     ours, theirs = Counter(one), Counter(other)
@@ -43,7 +48,11 @@ def _is_misspelling(one: str, other: str) -> bool:
 
 
 def refuse_totals(columns: Iterable[np.ndarray], last_row: int) -> None:
-    """Refuses a last row that holds the sums of two columns, or of half of them."""
+    """Raise a DataError if the last row is a row of totals.
+
+    It is one if it holds the sum of the rows above in at least two columns of numbers, or in at
+    least half of them.
+    """
     sums = [
         np.isclose(column[-1], np.nansum(column[:-1]), rtol=1e-4, atol=0)
         and abs(column[-1]) > 2 * np.nanmax(np.abs(column[:-1]))

@@ -1,4 +1,4 @@
-"""How to read a file. Each field is also a command-line flag, and its annotation the help."""
+"""The options for reading a file. cli/table_command.py gives each of them a flag."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,10 @@ from loe_serve.errors import DataError
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Settles what a file leaves open. Rows and columns count from 1, as in a spreadsheet."""
+    """How to read a file, where its content alone does not say.
+
+    Rows and columns count from 1, as in a spreadsheet. An invalid value raises a DataError.
+    """
 
     encoding: str = "utf-8"
     """The text encoding of a CSV file."""
@@ -54,17 +57,21 @@ class ReadOptions:
 
     @property
     def separator(self) -> str | None:
+        """The delimiter as the character itself."""
         return "\t" if self.delimiter in ("tab", r"\t") else self.delimiter
 
     @property
     def skipped_rows(self) -> frozenset[int]:
+        """The rows of `skip_row`, as numbers."""
         return frozenset(map(int, self.skip_row))
 
     @property
     def new_names(self) -> dict[int, str]:
+        """The names that `rename` gives, by the column's position."""
         entries = (entry.partition("=") for entry in self.rename)
         return {int(position): name.strip() for position, _, name in entries}
 
 
 def _is_position(text: str) -> bool:
+    """Whether the text is a whole number from 1 up, small enough for a 64-bit integer."""
     return text.isdecimal() and len(text) < 16 and int(text) >= 1

@@ -1,4 +1,4 @@
-"""Parquet files. Their columns keep their Arrow types."""
+"""Reads Parquet files. Their columns keep their Arrow types."""
 
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -9,19 +9,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from loe_serve.errors import DataError
-from loe_serve.tables.cells import BLOCK_ROWS, Block, Source
+from loe_serve.tables.raw import BLOCK_ROWS, Block, RawFile
 
 
-def open_parquet(path: Path) -> Source:
-    with _explained(), pq.ParquetFile(path) as file:
+def open_parquet(path: Path) -> RawFile:
+    """Read a file's column names, and prepare to read its rows."""
+    with _translate_errors(), pq.ParquetFile(path) as file:
         names = file.schema_arrow.names
-    # pandas stores an index without a name under this one.
+    # pandas gives this name to an unnamed index, so treat the column as having no name.
     header = ["" if name.startswith("__index_level_") else name for name in names]
-    return Source(header, _read_blocks(path))
+    return RawFile(header, _read_blocks(path))
 
 
 def _read_blocks(path: Path) -> Generator[Block, None, None]:
-    with _explained(), pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
+    """Yield the rows in blocks, with dictionary-encoded columns expanded to their values."""
+    with _translate_errors(), pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
         next_row = 1
         for batch in file.iter_batches(BLOCK_ROWS):
             columns = [
@@ -33,7 +35,8 @@ def _read_blocks(path: Path) -> Generator[Block, None, None]:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
+    """Turn Arrow's errors into one DataError that says what to do."""
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:

@@ -1,4 +1,4 @@
-"""Streams a file for a model that already knows the kinds of its columns."""
+"""Streams a file whose columns' kinds are already known, as they are to a trained model."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -22,10 +22,13 @@ def read_chunks(
     carry: Collection[str] = (),
     optional: Collection[str] = (),
 ) -> Iterator[dict[str, np.ndarray]]:
-    """Chunks of rows: float64 for `numbers`, `str | None` for `categories`, str for `carry`.
+    """Read the named columns of a file, a chunk of rows at a time.
 
-    A carried column that is also a feature comes back as the feature. Faults in the header are
-    raised by this call, and faults in a row when its chunk is reached.
+    The columns in `numbers` are float64 with NaN for missing. Those in `categories`, which gives
+    the known categories of each, hold str or None. Those in `carry` are plain text, unless they are
+    also in `numbers` or `categories`. A column in `optional` may be absent from the file.
+
+    This call raises any fault in the header. A fault in a row is raised when its chunk is reached.
     """
     table = Table(path, options)
     positions = {
@@ -35,6 +38,7 @@ def read_chunks(
         for name in (*numbers, *categories, *carry)
         if name in table or name not in optional
     }
+    # Names are matched in any case, so two features could both match one column of the file.
     owners: dict[int, str] = {}
     for name in (*numbers, *categories):
         if name in positions and (owner := owners.setdefault(positions[name], name)) != name:

@@ -1,4 +1,4 @@
-"""Recognises columns that are empty or only identify or date a row, and so teach nothing."""
+"""Recognises the columns that training leaves out: empty ones, IDs and dates."""
 
 import re
 
@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loe_serve.tables.cells import Column, is_blank, matches
+from loe_serve.tables.raw import RawColumn, is_blank, matches
 from loe_serve.tables.spelling import MISSING_NUMBER
 
 _SAMPLE_ROWS = 20_000
@@ -24,12 +24,13 @@ _DATE = (
 _COMPACT_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 
 
-def reason_to_leave_out(column: Column) -> str | None:
+def reason_to_leave_out(column: RawColumn) -> str | None:
+    """Why training should leave a column out, as words to follow its name. None keeps it."""
     if pa.types.is_temporal(column.cells.type):
         return "holds dates or times"
-    # Spread over the file, since its first rows may be sorted or empty.
+    # Sample from the whole file, because its first rows may be sorted or empty.
     step = max(1, len(column.rows) // _SAMPLE_ROWS)
-    sample = Column(column.name, column.cells[::step], column.rows[::step])
+    sample = RawColumn(column.name, column.cells[::step], column.rows[::step])
     texts = pc.utf8_trim_whitespace(sample.text())
     gaps = pc.is_in(pc.utf8_lower(texts), pa.array(MISSING_NUMBER, texts.type))
     texts = texts.filter(pc.invert(gaps))
@@ -42,7 +43,9 @@ def reason_to_leave_out(column: Column) -> str | None:
 
 
 def _is_date(words: list[str], texts: pa.Array) -> bool:
-    # Only its name tells a count of days or seconds from an amount; income_to_date is an amount.
+    """Whether a column holds dates, given the `words` of its name and a sample of its cells."""
+    # A date stored as a count of days or seconds looks like an amount, so the name must say that it
+    # is a date. A name such as income_to_date does not.
     is_named = "to" not in words and not _DATE_WORDS.isdisjoint(words)
     if is_named and matches(texts, r"\d{5}(?:[.,]\d+)?|\d{9,}").all():
         return True
@@ -50,17 +53,22 @@ def _is_date(words: list[str], texts: pa.Array) -> bool:
 
 
 def _is_id(words: list[str], texts: pa.Array, step: int) -> bool:
+    """Whether a column identifies its rows, given the `words` of its name and a sample.
+
+    The sample, `texts`, was taken from every `step`-th row.
+    """
     distinct_share = len(texts.unique()) / len(texts)
-    is_measured = matches(texts, r"[-+]?\d*[.,]\d*[1-9]\d*").any()
-    if (words[-1] in _ID_WORDS or words[0] == "id") and not is_measured:
+    has_fractions = matches(texts, r"[-+]?\d*[.,]\d*[1-9]\d*").any()
+    if (words[-1] in _ID_WORDS or words[0] == "id") and not has_fractions:
         return distinct_share > 0.5
     if distinct_share < 0.95 or len(texts) < _FEWEST_ROWS:
         return False
     if matches(texts, r"\d{1,18}").all():
-        # Distinct whole numbers may be incomes: it takes a name, or a count of the rows.
+        # Distinct whole numbers may be incomes. They are an ID only if they number the rows, or if
+        # the column's name says so.
         values = texts.cast(pa.int64()).to_numpy()
         counts_rows = values[0] <= 1 and bool((np.diff(values) == step).all())
         return counts_rows or words[-1] in _SERIAL_WORDS or " ".join(words) in _ROW_NAMES
-    # Amounts with a currency or a unit are for the number parser to refuse.
+    # Distinct amounts, such as $5, are not IDs. Keep them, so that the number parser refuses them.
     amounts = matches(texts, r"(?:[A-Z]{3}\pZ)?[^\pL]*(?:[eE][-+]?\d+)?(?:\pZ[A-Z]{3})?")
     return bool((amounts & ~matches(texts, r"\d+(?:-\d+)+")).mean() < 0.5)

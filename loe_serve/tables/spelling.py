@@ -1,13 +1,14 @@
-"""The spellings of a missing value, and the one text form of a category."""
+"""The spellings of a missing value, and the standard text of a category."""
 
 import re
 import unicodedata
 
-# Among categories, only what programs write for a gap: `none`, `?` and `-` may be real answers.
+# What programs write for a missing value. `none`, `?` and `-` are not here, because in a column of
+# categories they may be real answers.
 MISSING_CATEGORY = frozenset(
     {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"}
 )
-# In lower case.
+# What means missing in a column of numbers. Cells are put in lower case before they are compared.
 MISSING_NUMBER = frozenset(
     {"", "none", "nil", "missing", "n.a.", "?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
     | {spelling.lower() for spelling in MISSING_CATEGORY}
@@ -17,13 +18,16 @@ _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 
 
 def category_text(cell: str) -> str:
-    """`1.0` is `1` and `TRUE` is `true`, whichever program saved them."""
+    """A cell's text in a standard form, so that it does not matter which program saved it.
+
+    Surrounding spaces go, `1.0` becomes `1`, `TRUE` becomes `true`, and accents are composed.
+    """
     text = unicodedata.normalize("NFC", cell.strip())
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return "0" if whole[1] == "-0" else whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
 
 
-def folded(cell: str) -> str:
-    """Equal for texts that differ only by case, spaces or the Unicode form of their letters."""
+def comparison_key(cell: str) -> str:
+    """A key that is equal for texts which differ only by case, spaces or Unicode form."""
     return "".join(category_text(unicodedata.normalize("NFKC", cell)).casefold().split())

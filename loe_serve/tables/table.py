@@ -1,4 +1,4 @@
-"""Opens a file of any format as named columns and rows that are not blank."""
+"""Opens a file of any supported format, finds its columns by name, and yields its rows."""
 
 import difflib
 import unicodedata
@@ -10,19 +10,22 @@ import numpy as np
 
 from loe_serve.errors import DataError
 from loe_serve.limits import MAX_COLUMNS
-from loe_serve.tables.cells import Block, Column, Source, is_blank
 from loe_serve.tables.delimited import open_delimited
 from loe_serve.tables.options import ReadOptions
+from loe_serve.tables.raw import Block, RawColumn, RawFile, is_blank
 
 
 class Table:
-    """A file to be read once. A column without a name has the empty string in `names`."""
+    """An open file, whose rows can be read once.
+
+    `names` holds the column names after `--rename`, with an empty string for an unnamed column.
+    """
 
     def __init__(self, path: str | Path, options: ReadOptions) -> None:
         self._options = options
-        self._source = _open_source(Path(path), options)
-        self.delimiter = self._source.delimiter
-        self.names = [_tidy(name) for name in self._source.header]
+        self._file = _open_file(Path(path), options)
+        self.delimiter = self._file.delimiter
+        self.names = [_normalised_name(name) for name in self._file.header]
         if len(self.names) > MAX_COLUMNS:
             raise DataError(
                 f"the file has {len(self.names):,} columns, and the limit is {MAX_COLUMNS:,}"
@@ -30,23 +33,29 @@ class Table:
         for position, name in options.new_names.items():
             if position > len(self.names):
                 raise DataError(f"--rename {position}: the file has {len(self.names)} columns")
-            self.names[position - 1] = _tidy(name)
+            self.names[position - 1] = _normalised_name(name)
         self._text_names = {self.require(name, "--text") for name in options.text}
 
     def __contains__(self, name: str) -> bool:
-        return bool(self._own_spelling(name))
+        return bool(self._spelling_in_file(name))
 
-    def _own_spelling(self, name: str) -> str:
-        """Case matters only when it tells two columns apart. Empty if there is no such column."""
-        name = _tidy(name)
+    def _spelling_in_file(self, name: str) -> str:
+        """The file's spelling of a column's name, or an empty string if it has no such column.
+
+        Case is ignored, unless the file has several columns whose names differ only by case.
+        """
+        name = _normalised_name(name)
         if name in self.names:
             return name
         variants = {known for known in self.names if known.casefold() == name.casefold()}
         return variants.pop() if len(variants) == 1 else ""
 
     def require(self, name: str, wanted_by: str) -> str:
-        """The file's own spelling of a column that must be there."""
-        if spelling := self._own_spelling(name):
+        """Return the file's spelling of a column's name, or raise a DataError with a hint.
+
+        `wanted_by` tells the error what asked for the column, such as "--target".
+        """
+        if spelling := self._spelling_in_file(name):
             return spelling
         folded = {known.casefold(): known for known in self.names if known}
         if close := difflib.get_close_matches(name.casefold(), folded, n=1):
@@ -54,16 +63,16 @@ class Table:
         else:
             hint = "the columns are " + ", ".join(repr(known[:40]) for known in self.names[:8])
             hint += ", ..." if len(self.names) > 8 else ""
-            if self._source.header_row:
-                hint += f" (from row {self._source.header_row}; see --header-row and --delimiter)"
+            if self._file.header_row:
+                hint += f" (from row {self._file.header_row}; see --header-row and --delimiter)"
         raise DataError(f"the file has no column {name!r}, which {wanted_by} names; {hint}")
 
     def position(self, name: str, wanted_by: str) -> int:
-        """The index of the one column with this name."""
+        """The index of the column with this name. It is a DataError unless there is just one."""
         name = self.require(name, wanted_by)
         first, *others = (index for index, known in enumerate(self.names) if known == name)
         if others:
-            place = f" in row {self._source.header_row}" if self._source.header_row else ""
+            place = f" in row {self._file.header_row}" if self._file.header_row else ""
             raise DataError(
                 f"columns {first + 1} and {others[0] + 1} are both named {name!r}{place}; "
                 f"give one another name with --rename {others[0] + 1}=NAME"
@@ -71,12 +80,13 @@ class Table:
         return first
 
     def blocks(self) -> Iterator[Block]:
+        """Yield the rows in blocks, without blank rows and those that `--skip-row` names."""
         skipped = list(self._options.skipped_rows)
         is_empty = True
-        with closing(self._source.blocks) as blocks:
+        with closing(self._file.blocks) as blocks:
             for block in blocks:
                 wanted = ~np.isin(block.rows, skipped)
-                if self._source.header_row:  # In Parquet, a row of nulls is a record.
+                if self._file.header_row:  # In Parquet, a row of nulls is a record.
                     wanted &= ~_blank_rows(block)
                 if wanted.any():
                     is_empty = False
@@ -84,18 +94,22 @@ class Table:
         if is_empty:
             raise DataError("the file has column names but no rows")
 
-    def column(self, block: Block, position: int) -> Column:
-        return Column(self.names[position], block.columns[position], block.rows)
+    def column(self, block: Block, position: int) -> RawColumn:
+        """The cells of one column of a block."""
+        return RawColumn(self.names[position], block.columns[position], block.rows)
 
     def is_text(self, position: int) -> bool:
+        """Whether `--text` names the column at this index."""
         return self.names[position] in self._text_names
 
 
-def _tidy(name: str) -> str:
+def _normalised_name(name: str) -> str:
+    """A name with single spaces between its words, and its accents composed."""
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def _blank_rows(block: Block) -> np.ndarray:
+    """Which rows are blank in every column."""
     blank = np.ones(len(block.rows), dtype=bool)
     for cells in block.columns:
         blank &= is_blank(cells)
@@ -104,7 +118,8 @@ def _blank_rows(block: Block) -> np.ndarray:
     return blank
 
 
-def _open_source(path: Path, options: ReadOptions) -> Source:
+def _open_file(path: Path, options: ReadOptions) -> RawFile:
+    """Open a file with the reader for its format, which its first four bytes tell."""
     try:
         if path.is_dir():
             raise DataError(f"{str(path)!r} is a folder; name a file in it")
@@ -114,7 +129,7 @@ def _open_source(path: Path, options: ReadOptions) -> Source:
             magic = stream.read(4)
     except OSError as error:
         raise DataError(f"cannot read {str(path)!r}: {error.strerror}") from None
-    # The readers of the rarer formats are slow to import.
+    # The Parquet and xlsx readers are slow to import, so each is imported only when it is needed.
     if magic == b"PAR1":
         from loe_serve.tables.parquet import open_parquet
 

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from loe_serve.errors import DataError
 from loe_serve.tables.categories import learn_categories, missing_spellings
-from loe_serve.tables.cells import Block, Column, is_blank, matches
 from loe_serve.tables.mistakes import doubtful_label, refuse_totals
-from loe_serve.tables.numeric import NumberParser, number_gaps
+from loe_serve.tables.numeric import NumberParser, missing_among_numbers
 from loe_serve.tables.options import ReadOptions
+from loe_serve.tables.raw import Block, RawColumn, is_blank, matches
 from loe_serve.tables.screening import reason_to_leave_out
 from loe_serve.tables.spelling import category_text
 from loe_serve.tables.table import Table
@@ -21,9 +21,12 @@ from loe_serve.tables.table import Table
 
 @dataclass(frozen=True)
 class TrainingTable:
-    """Features in file order: float64 with NaN, or object arrays of `str | None`.
+    """A file's features, target and weights, ready for training.
 
-    The target is int64 for whole numbers, float64 for others, bool, or an object array of str.
+    `columns` holds the features in file order. Numbers are float64 with NaN for missing, and
+    categories are object arrays of str or None. `target` is int64 for whole numbers, float64 for
+    other numbers, bool, or an object array of str. `warnings` says what was left out or looked
+    doubtful.
     """
 
     columns: dict[str, np.ndarray]
@@ -48,7 +51,11 @@ def read_training_table(
     ignore: Collection[str] = (),
     keep: Collection[str] = (),
 ) -> TrainingTable:
-    """Rows with no target are left out, and so are ID-like and date columns not in `keep`."""
+    """Read a whole file, with every column but `target`, `weight` and `ignore` as a feature.
+
+    Rows with no target are left out. So are columns with no name, and columns that are empty or
+    look like IDs or dates unless `keep` names them.
+    """
     table = Table(path, options)
     target_at = table.position(target, "--target")
     weight_at = None if weight is None else table.position(weight, "--weight")
@@ -61,7 +68,7 @@ def read_training_table(
         for position, name in enumerate(table.names)
         if name not in unused and position != weight_at
     ]
-    reader = _Reader(table, options, target_at, features)
+    reader = _ColumnReader(table, options, target_at, features)
     labels = reader.target(target_at)
     weights = None if weight_at is None else reader.weights(weight_at)
     columns = {}
@@ -77,8 +84,8 @@ def read_training_table(
     return TrainingTable(columns, labels, weights, reader.warnings, left_out)
 
 
-class _Reader:
-    """Holds the rows that have a target, and types one column at a time."""
+class _ColumnReader:
+    """Holds the rows that have a target, and converts their columns one at a time."""
 
     def __init__(
         self, table: Table, options: ReadOptions, target_at: int, features: list[int]
@@ -86,7 +93,7 @@ class _Reader:
         self.warnings: list[str] = []
         self._table = table
         self._options = options
-        self._blocks = self._with_target(list(table.blocks()), target_at)
+        self._blocks = self._rows_with_target(list(table.blocks()), target_at)
         self.rows = np.concatenate([block.rows for block in self._blocks])
         sample = [
             table.column(self._blocks[0], position)
@@ -102,6 +109,7 @@ class _Reader:
                 )
 
     def feature(self, position: int, *, is_kept: bool) -> np.ndarray | None:
+        """A feature's values, or None, with a warning, if the column is left out."""
         column = self._column(position)
         reason = reason_to_leave_out(column)
         if reason and not is_kept:
@@ -112,6 +120,7 @@ class _Reader:
         return self._typed(column, position)
 
     def target(self, position: int) -> np.ndarray:
+        """The target's values, in the narrowest of the types that `TrainingTable` lists."""
         column = self._column(position)
         values = self._typed(column, position)
         if values.dtype == object:
@@ -124,6 +133,7 @@ class _Reader:
         return values.astype(np.int64) if is_whole else values
 
     def weights(self, position: int) -> np.ndarray:
+        """The sample weights. Each must be a number from 0 up, and at least one above 0."""
         column = self._column(position)
         values = self._numbers.parse(column)
         unusable = ~(values >= 0)
@@ -135,11 +145,13 @@ class _Reader:
             raise DataError(f"column {column.name!r}: every --weight is 0")
         return values
 
-    def _column(self, position: int) -> Column:
+    def _column(self, position: int) -> RawColumn:
+        """One column's cells from all of the blocks."""
         cells = pa.concat_arrays([block.columns[position] for block in self._blocks])
-        return Column(self._table.names[position], cells, self.rows)
+        return RawColumn(self._table.names[position], cells, self.rows)
 
-    def _typed(self, column: Column, position: int) -> np.ndarray:
+    def _typed(self, column: RawColumn, position: int) -> np.ndarray:
+        """Read a column as numbers if it holds them, and otherwise as categories."""
         is_text = self._table.is_text(position)
         values = None if is_text else self._numbers.parse_if_numbers(column)
         if values is None:
@@ -153,7 +165,8 @@ class _Reader:
                 )
         return values
 
-    def _with_target(self, blocks: list[Block], position: int) -> list[Block]:
+    def _rows_with_target(self, blocks: list[Block], position: int) -> list[Block]:
+        """Drop the rows that have no target from the blocks, with a warning."""
         self._blocks, self.rows = blocks, np.concatenate([block.rows for block in blocks])
         column = self._column(position)
         distinct, codes = column.distinct()
@@ -162,7 +175,7 @@ class _Reader:
         gaps = np.array([category_text(cell) in missing for cell in distinct.to_pylist()])
         absent = gaps[codes]
         if not is_text:
-            absent |= number_gaps(column, self._options)
+            absent |= missing_among_numbers(column, self._options)
         if absent.all():
             raise DataError(f"the --target column {column.name!r} has no values")
         if absent.any():

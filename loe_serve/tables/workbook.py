@@ -1,4 +1,4 @@
-"""One sheet of an xlsx workbook, as the text that a CSV file of it would hold."""
+"""Reads one sheet of an xlsx workbook, as the text that a CSV file of it would hold."""
 
 import warnings
 from collections.abc import Generator, Iterator
@@ -12,18 +12,19 @@ import openpyxl
 import pyarrow as pa
 
 from loe_serve.errors import DataError
-from loe_serve.tables.cells import BLOCK_ROWS, Block, Source
-from loe_serve.tables.header import extent, find_header_row, sample_size
+from loe_serve.tables.header import filled_width, find_header_row, sample_size
 from loe_serve.tables.options import ReadOptions
+from loe_serve.tables.raw import BLOCK_ROWS, Block, RawFile
 
 
-def open_workbook(path: Path, options: ReadOptions) -> Source:
-    with closing(_read_rows(path, options)) as rows, _explained():
+def open_workbook(path: Path, options: ReadOptions) -> RawFile:
+    """Find a sheet's header row and number of columns, and prepare to read its rows."""
+    with closing(_read_rows(path, options)) as rows, _translate_errors():
         sample = list(islice(rows, sample_size(options)))
-    width = max(map(extent, sample), default=0)
+    width = max(map(filled_width, sample), default=0)
     sample = [(row + [""] * width)[:width] for row in sample]
     header_row = find_header_row(sample, options)
-    return Source(
+    return RawFile(
         sample[header_row - 1], _read_blocks(path, options, header_row, width), header_row
     )
 
@@ -31,11 +32,12 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
 def _read_blocks(
     path: Path, options: ReadOptions, header_row: int, width: int
 ) -> Generator[Block, None, None]:
+    """Yield the rows below the header, each padded or cut to `width` cells."""
     with closing(_read_rows(path, options)) as rows:
         body = islice(rows, header_row, None)
         next_row = header_row + 1
         while True:
-            with _explained():
+            with _translate_errors():
                 batch = list(islice(body, BLOCK_ROWS))
             if not batch:
                 return
@@ -46,16 +48,18 @@ def _read_blocks(
 
 
 def _read_rows(path: Path, options: ReadOptions) -> Generator[list[str], None, None]:
+    """Yield every row of the chosen sheet as text. A formula gives its last saved value."""
     # Given a stream, openpyxl does not judge the file by its suffix.
     with path.open("rb") as stream:
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         for sheet in book.worksheets:
-            sheet.reset_dimensions()  # Some writers state a wrong size.
+            sheet.reset_dimensions()  # Some programs save a wrong size for the sheet.
         for row in _choose_sheet(book.worksheets, options.sheet).iter_rows(values_only=True):
-            yield [_text(cell, options.decimal or ".") for cell in row]
+            yield [_cell_text(cell, options.decimal or ".") for cell in row]
 
 
 def _choose_sheet(sheets: list[Any], name: str | None) -> Any:
+    """The sheet with this name or, if no name is given, the only visible sheet that has data."""
     if name is None:
         chosen = [
             sheet
@@ -71,15 +75,18 @@ def _choose_sheet(sheets: list[Any], name: str | None) -> Any:
     raise DataError(f"{problem}; choose one of {titles} with --sheet")
 
 
-def _text(cell: object, decimal: str) -> str:
+def _cell_text(cell: object, decimal: str) -> str:
+    """A cell as text, with `decimal` as the decimal mark of a stored number."""
     if isinstance(cell, float):
-        # A stored number must survive --decimal, which is there for numbers typed as text.
+        # --decimal is meant for numbers that were typed as text. Writing a stored number with the
+        # same mark makes the parser read it back unchanged.
         return repr(cell).removesuffix(".0").replace(".", decimal)
     return "" if cell is None else str(cell)
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
+    """Turn openpyxl's errors into one DataError that says what to do, and hide its warnings."""
     try:
         with warnings.catch_warnings(action="ignore"):  # They concern styles and extensions.
             yield

@@ -1,4 +1,4 @@
-"""Writes results as CSV that a spreadsheet can open safely. Standard library only."""
+"""Writes results as CSV that a spreadsheet can open safely, using only the standard library."""
 
 import csv
 import re
@@ -10,21 +10,25 @@ _PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0
 
 
 class CsvWriter:
-    """Writes the header at once, then rows as they come. None and NaN are empty cells."""
+    """Writes the header when it is created, and then rows as they are given.
+
+    None and NaN become empty cells.
+    """
 
     def __init__(self, stream: TextIO, names: Sequence[str]) -> None:
         self._writer = csv.writer(stream, lineterminator="\n")
         self._width = len(names)
-        self._writer.writerow(map(_harmless, names))
+        self._writer.writerow(map(_safe_text, names))
 
     def write(self, columns: Sequence[Iterable[Any]]) -> None:
-        """Appends rows, given as one sequence or array for each name."""
+        """Append rows, given as one sequence or array for each column."""
         if len(columns) != self._width:
             raise ValueError(f"expected {self._width} columns, got {len(columns)}")
-        self._writer.writerows(zip(*(map(_harmless, column) for column in columns), strict=True))
+        self._writer.writerows(zip(*(map(_safe_text, column) for column in columns), strict=True))
 
 
-def _harmless(cell: object) -> str:
+def _safe_text(cell: object) -> str:
+    """A cell's text, with a leading apostrophe if a spreadsheet would run it as a formula."""
     if cell is None or cell != cell:
         return ""
     text = str(cell)

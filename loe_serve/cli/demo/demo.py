@@ -1,4 +1,4 @@
-"""`loe demo`: the whole job on synthetic data, through the commands that a user would run."""
+"""`loe demo`: train, serve and audit on synthetic data, with the commands that a user would run."""
 
 import shlex
 import subprocess
@@ -63,7 +63,7 @@ def demo(
     print(plain(f"Wrote {data}: {len(book):,} synthetic loans, of which {bad_rate:.0%} defaulted."))
     (policy := folder / "policy.toml").write_text(_POLICY)
     _run("train", data, "--target", "outcome", "--config", str(policy), "--out", model)
-    with _server(model, audit) as address, Client(address) as client:
+    with _running_server(model, audit) as address, Client(address) as client:
         for name, features in _APPLICATIONS.items():
             answer = client.decide(features, subject_ref=f"synthetic-{name}")
             lines = *verdict_lines(answer), *answer_lines(answer)
@@ -73,26 +73,30 @@ def demo(
     _run("audit", "verify", "--audit", audit)
     print("\nThe server has stopped and the files stay. Try:")
     for arguments in (("predict", model, data), ("serve", model, "--audit", audit)):
-        print(plain(f"  {shlex.join([_program(), *arguments])}"))
+        print(plain(f"  {shlex.join([_program_name(), *arguments])}"))
 
 
-def _program() -> str:
+def _program_name() -> str:
+    """The name to show in a suggested command: the path that `loe` was started by, or `loe`."""
     return sys.argv[0] if Path(sys.argv[0]).stem == "loe" else "loe"
 
 
-def _command(*arguments: str) -> list[str]:
+def _announce(*arguments: str) -> list[str]:
+    """Print a `loe` command as a user would type it, and return the arguments that run it."""
     print(f"\n$ {plain(shlex.join(['loe', *arguments]))}", flush=True)
     return [sys.executable, "-m", "loe_serve", *arguments]
 
 
 def _run(*arguments: str) -> None:
-    if subprocess.run(_command(*arguments), check=False).returncode:
+    """Print and run one `loe` command. The demo stops if it fails."""
+    if subprocess.run(_announce(*arguments), check=False).returncode:
         raise LoeError(f"the demo stopped, because `loe {arguments[0]}` failed")
 
 
 @contextmanager
-def _server(model: str, audit: str) -> Iterator[str]:
-    command = _command("serve", model, "--port", "0", "--audit", audit, "--log-level", "warning")
+def _running_server(model: str, audit: str) -> Iterator[str]:
+    """Run `loe serve` on a free port for the length of the block, and yield its address."""
+    command = _announce("serve", model, "--port", "0", "--audit", audit, "--log-level", "warning")
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout

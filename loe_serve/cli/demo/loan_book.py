@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
+# The special code in months_since_delinquency for an applicant who was never late.
 NO_DELINQUENCY = -7
 
 
 def synthetic_loan_book(rows: int = 6000, seed: int = 0) -> pd.DataFrame:
-    """Applications with an `outcome` of repaid or default; about one in seven defaults."""
+    """Generate loans with an `outcome` of repaid or default. About one in seven defaults."""
     rng = np.random.default_rng(seed)
-    health = rng.normal(size=rows)  # unobserved; it makes the columns move together
+    # Each applicant's financial health is not a column. It makes the columns correlate.
+    health = rng.normal(size=rows)
     job = rng.choice(["office", "trade", "sales", "self-employed"], rows, p=[0.4, 0.3, 0.15, 0.15])
     purpose = rng.choice(["car", "home", "education", "refinance"], rows, p=[0.35, 0.3, 0.1, 0.25])
     owns = rng.random(rows) < 1 / (1 + np.exp(0.3 - 0.6 * health))

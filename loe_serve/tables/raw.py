@@ -1,4 +1,4 @@
-"""What every file format yields: cells not yet interpreted, with their rows in the file."""
+"""A file's cells before they are read as numbers or categories. Every format yields these types."""
 
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -20,14 +20,19 @@ class Block:
     rows: np.ndarray
 
     def where(self, wanted: np.ndarray) -> "Block":
+        """The block with only the rows whose flag in `wanted` is set."""
         if wanted.all():
             return self
         return Block([cells.filter(wanted) for cells in self.columns], self.rows[wanted])
 
 
 @dataclass(frozen=True)
-class Source:
-    """An open file. Parquet has no header row, and only CSV has a delimiter."""
+class RawFile:
+    """An open file: its column names, and a generator of its rows in blocks.
+
+    `header_row` is None for Parquet, which keeps its names apart from the rows. Only CSV and TSV
+    have a `delimiter`.
+    """
 
     header: list[str]
     blocks: Generator[Block, None, None]
@@ -36,7 +41,9 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Column:
+class RawColumn:
+    """One column's cells, with the number in the file of each cell's row."""
+
     name: str
     cells: pa.Array
     rows: np.ndarray
@@ -60,18 +67,22 @@ class Column:
         return encoded.dictionary, encoded.indices.to_numpy()
 
     def error(self, index: int, problem: str) -> DataError:
+        """An error that names this column, and the row and text of the cell at `index`."""
         cell = self.text()[index].as_py().strip()
         shown = cell if len(cell) <= 40 else cell[:40] + "..."
         return DataError(f"column {self.name!r}, row {self.rows[index]}: {shown!r} {problem}")
 
 
-def mask(flags: pa.Array) -> np.ndarray:
+def to_flags(flags: pa.Array) -> np.ndarray:
+    """An Arrow array of booleans as a numpy array."""
     return np.asarray(flags.to_numpy(zero_copy_only=False), dtype=bool)
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
-    return mask(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
+    """Which texts match the regular expression in full."""
+    return to_flags(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
 
 
 def is_blank(texts: pa.Array) -> np.ndarray:
-    return mask(pc.equal(pc.utf8_trim_whitespace(texts), ""))
+    """Which texts are empty or hold only white space."""
+    return to_flags(pc.equal(pc.utf8_trim_whitespace(texts), ""))
