@@ -11,12 +11,15 @@ from loe_serve.cli.main import main
 
 @dataclass
 class Result:
+    """A command's exit status, and what it printed on stdout and stderr."""
+
     code: int
     out: str
     err: str
 
 
 def loe(*arguments, expect=0):
+    """Run one command, and assert that its exit status is `expect`."""
     out, err = io.StringIO(), io.StringIO()
     with (
         patch("sys.argv", ["loe", *map(str, arguments)]),

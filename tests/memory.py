@@ -1,8 +1,10 @@
+"""Measures the memory that a piece of work needs."""
+
 import tracemalloc
 
 
 def with_peak_bytes(work):
-    """What `work` returns, and the most memory that Python held for it at once."""
+    """Call `work`, and return its result and the peak of the bytes that Python allocated for it."""
     tracemalloc.start()
     try:
         return work(), tracemalloc.get_traced_memory()[1]

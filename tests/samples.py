@@ -1,3 +1,5 @@
+"""Builds training samples without going through an estimator."""
+
 import numpy as np
 
 from loe_serve.lending.policy.config import PolicyConfig
@@ -5,7 +7,7 @@ from loe_serve.train.dataset import class_sample, read_features
 
 
 def sample_of(frame, y, special_values=None, weights=None):
-    """A frame and its labels as the trainer sees them."""
+    """Convert a frame and its class labels to the `Sample` that the training code works on."""
     columns = read_features(
         {n: np.asarray(frame[n]) for n in frame}, special_values, (), PolicyConfig()
     )

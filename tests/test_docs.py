@@ -1,4 +1,4 @@
-"""The manual's examples, run as a reader would run them, and its links."""
+"""Runs the manual's examples as a reader would, and checks its links."""
 
 import json
 import os
@@ -20,6 +20,7 @@ ADDRESS = "127.0.0.1:50051"
 
 
 def blocks(page, language):
+    """The text of all of a page's code blocks in one language, joined in order."""
     text = (ROOT / "docs" / page).read_text()
     found = re.findall(rf"^```{language}\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
     assert found
@@ -27,6 +28,7 @@ def blocks(page, language):
 
 
 def run(command, folder):
+    """Run a command with this environment's `loe` on the path, and return what it printed."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {"PATH": path}
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)
@@ -39,7 +41,7 @@ def shell(script, folder):
 
 
 def without_grpcurl(script, address):
-    """buf, which is pinned with the other tools, makes the same JSON call by reflection."""
+    """Replace grpcurl, which is not installed, by `buf curl`, which makes the same call."""
     return re.sub(
         rf"grpcurl -plaintext (-d '[^']*')[\s\\]+{ADDRESS} ",
         rf"buf curl --protocol grpc --http2-prior-knowledge \1 http://{address}/",
@@ -49,7 +51,7 @@ def without_grpcurl(script, address):
 
 @pytest.fixture(scope="module")
 def tutorial(tmp_path_factory):
-    """The folder of a reader who has followed the tutorial, and what it printed."""
+    """Follow the tutorial. Return the folder that it leaves, and the lines that it printed."""
     folder = tmp_path_factory.mktemp("reader")
     return folder, shell(blocks("tutorial.md", "sh"), folder).splitlines()
 
@@ -106,7 +108,7 @@ def test_the_node_client_is_answered(service, tmp_path):
 
 @pytest.mark.parametrize("page", ["audit", "exports", "interpretation", "monitoring", "report"])
 def test_the_commands_of_a_page_run(page, folder, tmp_path):
-    """On the demo's model and log, with small stand-ins for the reader's own files."""
+    """The commands run on the demo's model and log, with small files in place of the reader's."""
     for name in ("loans.loe", "audit.db"):
         shutil.copy(folder / "loe-demo" / name, tmp_path)
     shutil.copy(tmp_path / "loans.loe", tmp_path / "model.loe")
@@ -126,6 +128,7 @@ def test_the_python_examples_of_a_page_run(page, shown, tmp_path):
 
 
 def anchors(page):
+    """The link anchors of a page's headings."""
     titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 

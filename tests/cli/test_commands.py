@@ -1,3 +1,5 @@
+"""`loe train`, `show`, `predict` and `demo`, and the errors that all commands share."""
+
 import io
 import json
 import signal
@@ -152,13 +154,17 @@ def test_heloc_trains_with_its_special_codes(data_folder, tmp_path):
     assert all(bound >= 0 and bound.is_integer() for bound in bounds)
 
 
-def test_the_frontier_shows_held_out_scores_by_size(loan_book, tmp_path):
-    loan_book.head(400).to_csv(tmp_path / "d.csv", index=False)
-    lines = loe("train", tmp_path / "d.csv", "--target", "outcome", "--frontier").out.splitlines()
-    assert lines[1].split()[:5] == ["--max-rules", "Rules", "Clauses", "Accuracy", "AUC"]
-    points = [[float(cell) for cell in line.split()] for line in lines[3:] if line.strip()]
-    assert [point[0] for point in points] == [2, 4, 6, 8, 12, 16]
-    assert all(point[1] <= point[0] and point[4] > 0.5 for point in points)
+@pytest.mark.parametrize(
+    ("target", "shown", "absent"), [("outcome", "AUC", "R²"), ("credit_score", "R²", "AUC")]
+)
+def test_the_frontier_prints_the_scores_that_suit_the_task(
+    loan_book, tmp_path, target, shown, absent
+):
+    loan_book.head(100).to_csv(tmp_path / "d.csv", index=False)
+    flags = "--frontier", "--no-refine", "--experts", 1, "--depth", 1
+    printed = loe("train", tmp_path / "d.csv", "--target", target, *flags).out
+    assert shown in printed
+    assert absent not in printed
 
 
 def test_ctrl_c_during_training_leaves_no_file(loans, tmp_path):

@@ -1,3 +1,5 @@
+"""Commands that stream need no more memory for a large input than for a small one."""
+
 import pandas as pd
 import pytest
 
@@ -21,7 +23,7 @@ def test_an_export_does_not_grow_with_the_log(tmp_path, form, header_lines):
         assert len(out.read_text().splitlines()) == count + header_lines
         return found
 
-    peak(1)  # imports the command
+    peak(1)  # The first run imports the command's modules, which must not be measured.
     assert peak(1_100) + 200_000 > peak(3_100)
 
 
@@ -37,5 +39,5 @@ def test_predict_does_not_grow_with_the_file(loan_book, loan_model_path, tmp_pat
         assert len(out.read_text().splitlines()) == copies * len(loan_book) + 1
         return found
 
-    peak(1)  # imports the command
+    peak(1)  # The first run imports the command's modules, which must not be measured.
     assert peak(2) + 400_000 > peak(10)

@@ -1,4 +1,4 @@
-"""Files as people save them read like the clean file, or are refused with the cause."""
+"""Files saved in common ways read the same as a clean file, or are refused with the cause."""
 
 import gzip
 import io

@@ -1,4 +1,4 @@
-"""The kinds and values that training sees."""
+"""Reading a file for training: each column's kind and values, and what is left out."""
 
 import csv
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ NO_OPTIONS = ReadOptions()
 
 
 def save(folder: Path, separator: str = ",", **columns: Iterable[Any]) -> Path:
-    """Adds a feature `age` and a target `y`, unless they are given."""
+    """Write the columns as a CSV file. A feature `age` and a target `y` are added if absent."""
     cells = {name: list(values) for name, values in columns.items()}
     length = len(next(iter(cells.values())))
     cells = {"age": [30] * length, "y": [1] * length} | cells

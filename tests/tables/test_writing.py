@@ -1,3 +1,5 @@
+"""Results are written as CSV that a spreadsheet does not run as formulas."""
+
 import csv
 import io
 import subprocess
