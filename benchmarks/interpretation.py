@@ -1,4 +1,7 @@
-"""Ensemble Interpretation on wine: `python -m benchmarks.interpretation [stability|selection]`."""
+"""Measures Ensemble Interpretation on scikit-learn's wine data, for docs/interpretation.md.
+
+Run it with `python -m benchmarks.interpretation [stability|selection]`.
+"""
 
 from collections import defaultdict
 from itertools import combinations
@@ -20,11 +23,11 @@ from benchmarks.protocol import print_table, run_parts
 from loe_serve.interpret import EnsembleSelector, interpret, kendall_tau, l_score
 
 X, y = load_wine(return_X_y=True, as_frame=True)
-# The paper letters the columns in their order, and gives this as the winemakers' list.
+# The paper's reference list. It names the columns by letter, with A for the first.
 REFERENCE = [X.columns[ord(letter) - ord("A")] for letter in "MAJBKECGDFILH"]
-ROWS = (0, 30, 60, 100, 130, 160)
+EXPLAINED_ROWS = (0, 30, 60, 100, 130, 160)
 REPEATS = 5
-KEPT = (3, 5, 8)
+FEATURES_KEPT = (3, 5, 8)
 LEARNERS = {
     "Logistic": make_pipeline(StandardScaler(), LogisticRegression()),
     "Naive Bayes": GaussianNB(),
@@ -35,13 +38,15 @@ LEARNERS = {
 
 
 def agreement(pairs: list[tuple[list[str], list[str]]]) -> list[str]:
+    """The mean L-score and the mean Kendall's tau of pairs of lists, as table cells."""
     return [f"{np.mean([score(*pair) for pair in pairs]):.2f}" for score in (l_score, kendall_tau)]
 
 
 def stability() -> None:
+    """Print how much LIME's list changes with the seed, for one run and for 11 combined."""
     forest = RandomForestClassifier(50, random_state=0).fit(X, y)
     by_kind = defaultdict(list)
-    for row in ROWS:
+    for row in EXPLAINED_ROWS:
         found = [
             interpret(forest, X, explainers=["lime"], row=row, n_runs=11, random_state=seed)
             for seed in range(REPEATS)
@@ -63,6 +68,7 @@ def stability() -> None:
 
 
 def selection() -> None:
+    """Print five learners' accuracy on the features that each method of selection keeps."""
     accuracies = defaultdict(list)
     for train, test in RepeatedStratifiedKFold(n_splits=5, n_repeats=2, random_state=0).split(X, y):
         known, labels = X.iloc[train], y.iloc[train]
@@ -70,10 +76,12 @@ def selection() -> None:
         rankings = {
             "ensemble": selector.interpretation_.ranking,
             "correlation": X.columns[np.argsort(-known.corrwith(labels).abs().to_numpy())],
-            # Pearson's r takes the three cultivars for quantities. The F statistic does not.
+            # Correlation treats the three class numbers as amounts. The F statistic does not.
             "F statistic": X.columns[np.argsort(-f_classif(known, labels)[0])],
         }
-        choices = {f"{n} by {way}": names[:n] for n in KEPT for way, names in rankings.items()}
+        choices = {
+            f"{n} by {way}": names[:n] for n in FEATURES_KEPT for way, names in rankings.items()
+        }
         for choice, names in (choices | {"All 13": X.columns}).items():
             kept = X.loc[:, X.columns.isin(names)].to_numpy()
             models = (clone(learner).fit(kept[train], labels) for learner in LEARNERS.values())

@@ -1,4 +1,9 @@
-"""Ensemble Interpretation: many rankings of a model's features, combined into one."""
+"""Ensemble Interpretation: rank a model's features by several explainers, and combine the lists.
+
+`interpret` runs the explainers on a model. `combine`, `points`, `disagreement`, `l_score` and
+`kendall_tau` work on any lists of names. `EnsembleSelector` selects features by the combined list.
+`EXPLAINERS` holds the name of every explainer.
+"""
 
 from loe_serve.interpret.ensemble import EXPLAINERS, Interpretation, interpret
 from loe_serve.interpret.lists import combine, disagreement, kendall_tau, l_score, points

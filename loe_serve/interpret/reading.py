@@ -1,4 +1,4 @@
-"""From a user's model, table and outcomes to a Subject."""
+"""Checks a user's model, table and outcomes, and prepares them for the explainers."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from loe_serve.errors import DataError, UnseenValueWarning
-from loe_serve.interpret.subject import Subject, Variable
+from loe_serve.interpret.explained import ExplainedModel, Variable
 from loe_serve.model.columns import Columns, as_matrix, column_names
 from loe_serve.model.model import Model
 from loe_serve.model.values import Floats, Indices, text_form
@@ -23,53 +23,56 @@ _SCALE_ROWS = 2000
 
 
 @dataclass(frozen=True)
-class _Source:
-    """`answer` takes, for each of `inputs`, the rows of the table that give its values."""
+class _Adapter:
+    """One interface to this package's models and to scikit-learn's."""
 
     names: Sequence[str]
-    inputs: Sequence[Variable]
+    variables: Sequence[Variable]
     answer: Callable[[Sequence[Indices], int], Floats]
+    """Predicts made-up rows, given each variable's donors and the number of rows."""
     classes: Sequence[str | None]
     league_importance: Mapping[str, float] = field(default_factory=dict)
 
 
-def read_subject(
+def read_explained(
     model: Any, X: Any, y: Any, sample_weight: Any, special_values: SpecialValues
-) -> Subject:
+) -> ExplainedModel:
+    """Check the arguments of `interpret`, and bind the model to its table."""
     frame = read_frame(X, _fitted_names(model))
     if isinstance(model, Model | Estimator):
         if special_values is not None:
             raise DataError("special_values is for other models; this one knows its own")
-        source = _ours(model if isinstance(model, Model) else model.model_, frame)
+        adapter = _adapt_loe_model(model if isinstance(model, Model) else model.model_, frame)
     else:
-        source = _foreign(model, frame, special_values)
-    moving = [variable for variable in source.inputs if variable.varies]
+        adapter = _adapt_sklearn_model(model, frame, special_values)
+    varying = [variable for variable in adapter.variables if variable.varies]
 
     def answer(donors: Indices) -> Floats:
-        given = {variable.name: rows for variable, rows in zip(moving, donors.T, strict=True)}
+        given = {variable.name: rows for variable, rows in zip(varying, donors.T, strict=True)}
+        # A constant variable has no donors of its own, so it takes its value from the first row.
         first = np.zeros(len(donors), dtype=np.intp)
-        return source.answer([given.get(v.name, first) for v in source.inputs], len(donors))
+        return adapter.answer([given.get(v.name, first) for v in adapter.variables], len(donors))
 
     some = np.linspace(0, len(frame) - 1, min(len(frame), _SCALE_ROWS)).astype(np.intp)
-    outputs = source.answer([some] * len(source.inputs), len(some))
-    # Several targets count alike, whatever their units.
+    outputs = adapter.answer([some] * len(adapter.variables), len(some))
+    # Divide each target by its standard deviation, so that all count alike, whatever their units.
     scale = np.ones(outputs.shape[1])
-    if not source.classes:
+    if not adapter.classes:
         scale = np.where(np.ptp(outputs, axis=0) > 0, outputs.std(axis=0), 1.0)
-    outcomes = None if y is None else _outcomes(y, source.classes, len(frame), len(scale)) / scale
-    return Subject(
-        source.names,
-        moving,
+    outcomes = None if y is None else _outcomes(y, adapter.classes, len(frame), len(scale)) / scale
+    return ExplainedModel(
+        adapter.names,
+        varying,
         lambda donors: answer(donors) / scale,
-        bool(source.classes),
+        bool(adapter.classes),
         read_weights(sample_weight, len(frame)),
         outcomes,
-        source.league_importance,
+        adapter.league_importance,
     )
 
 
 def read_frame(X: Any, fitted_names: Sequence[str] | None = None) -> pd.DataFrame:
-    """A table with named columns. An array's are the model's, or else x0, x1 and so on."""
+    """X as a DataFrame. Unnamed columns take `fitted_names`, or else x0, x1 and so on."""
     if issparse(X):
         raise DataError("X is sparse; pass X.toarray()")
     if column_names(X):
@@ -86,12 +89,14 @@ def read_frame(X: Any, fitted_names: Sequence[str] | None = None) -> pd.DataFram
 
 
 def holds_numbers(column: "pd.Series[Any]") -> bool:
+    """Whether a column's type is numeric. Booleans count as categories."""
     return column.dtype.kind in "fiu"
 
 
 def _fitted_names(model: Any) -> list[str] | None:
+    """The names of the model's input columns, if it knows them. An unfitted model is refused."""
     if isinstance(model, Model):
-        return list(model.by_name)
+        return list(model.inputs.by_name)
     if not hasattr(model, "fit") or not hasattr(model, "predict"):
         raise DataError(f"expected a Model or a scikit-learn predictor, got {type(model).__name__}")
     try:
@@ -101,15 +106,16 @@ def _fitted_names(model: Any) -> list[str] | None:
     return list(getattr(model, "feature_names_in_", ())) or None
 
 
-def _ours(model: Model, frame: pd.DataFrame) -> _Source:
-    columns, features = model.read(frame), model.required
+def _adapt_loe_model(model: Model, frame: pd.DataFrame) -> _Adapter:
+    """Adapt one of this package's models, which is given only the features that it uses."""
+    columns, features = model.read(frame), model.used
 
-    def answer(givers: Sequence[Indices], rows: int) -> Floats:
-        arrays = [columns[f.name][given] for f, given in zip(features, givers, strict=True)]
+    def answer(donors: Sequence[Indices], rows: int) -> Floats:
+        arrays = [columns[f.name][given] for f, given in zip(features, donors, strict=True)]
         chunks = Columns(features, arrays, rows).chunks()
         return np.concatenate([model.decide_table(chunk).outputs for chunk in chunks])
 
-    inputs = [
+    variables = [
         Variable.of_numbers(f.name, columns[f.name], f.special_values)
         if f.is_number
         else Variable.of_categories(f.name, columns[f.name])
@@ -117,10 +123,13 @@ def _ours(model: Model, frame: pd.DataFrame) -> _Source:
     ]
     names, shares = list(model.by_name), model.league.importances if model.league else ()
     importance = dict(zip(names, shares, strict=True)) if shares else {}
-    return _Source(names, inputs, answer, model.target.classes, importance)
+    return _Adapter(names, variables, answer, model.target.classes, importance)
 
 
-def _foreign(model: Any, frame: pd.DataFrame, special_values: SpecialValues) -> _Source:
+def _adapt_sklearn_model(
+    model: Any, frame: pd.DataFrame, special_values: SpecialValues
+) -> _Adapter:
+    """Adapt a scikit-learn predictor. A classifier without probabilities answers 0 or 1."""
     names = _fitted_names(model) or list(frame.columns)
     if absent := [name for name in names if name not in frame]:
         raise DataError(f"the model needs the absent feature {', '.join(map(repr, absent))}")
@@ -131,8 +140,8 @@ def _foreign(model: Any, frame: pd.DataFrame, special_values: SpecialValues) -> 
         raise DataError("a classifier of several targets cannot be interpreted; pass one of them")
     arrays = [frame[name].array for name in names]
 
-    def answer(givers: Sequence[Indices], rows: int) -> Floats:
-        taken = zip(names, arrays, givers, strict=True)
+    def answer(donors: Sequence[Indices], rows: int) -> Floats:
+        taken = zip(names, arrays, donors, strict=True)
         mixed = pd.DataFrame({name: array.take(given) for name, array, given in taken}, copy=False)
         table = mixed if hasattr(model, "feature_names_in_") else mixed.to_numpy()
         with warnings.catch_warnings():
@@ -148,8 +157,8 @@ def _foreign(model: Any, frame: pd.DataFrame, special_values: SpecialValues) -> 
     if not isinstance(special_values, Mapping):
         special_values = dict.fromkeys(names, () if special_values is None else special_values)
     check_names(special_values, names, "special_values")
-    inputs = [_variable(name, frame[name], special_values.get(name, ())) for name in names]
-    return _Source(names, inputs, answer, [text_form(label) for label in classes])
+    variables = [_variable(name, frame[name], special_values.get(name, ())) for name in names]
+    return _Adapter(names, variables, answer, [text_form(label) for label in classes])
 
 
 def _variable(name: str, column: "pd.Series[Any]", codes: Sequence[float]) -> Variable:
@@ -159,6 +168,7 @@ def _variable(name: str, column: "pd.Series[Any]", codes: Sequence[float]) -> Va
 
 
 def _outcomes(y: Any, classes: Sequence[str | None], rows: int, width: int) -> Floats:
+    """Check y, and return it as (rows, width): one-hot classes, or a regression's values."""
     given = np.asarray(y)
     columns = 1 if classes else width
     if given.shape[:1] != (rows,) or given.size != rows * columns:

@@ -12,6 +12,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from loe_serve import DataError, LoEClassifier, LoERegressor
 from loe_serve.interpret import EXPLAINERS, EnsembleSelector, combine, interpret
+from loe_serve.operations.interpret import Agreement, interpret_file
+from loe_serve.tables.options import ReadOptions
 from tests.commands import loe
 
 WITHOUT_SHAP = [name for name in EXPLAINERS if name != "shap"]
@@ -131,6 +133,18 @@ def test_the_selector_keeps_half_of_an_array_for_a_regression():
     assert np.array_equal(kept, X[:, [1, 3]])
 
 
+def test_rows_of_a_file_that_lack_an_outcome_are_left_out(loan_model, loan_book, book, tmp_path):
+    X, y = (part[10:200] for part in book)
+    expected = interpret(loan_model, X, y, explainers=["permutation"])
+    loan_book[:200].assign(outcome=y).to_csv(data := tmp_path / "d.csv", index=False)
+    with pytest.warns(UserWarning, match="no outcome"):
+        result = interpret_file(
+            loan_model, data, ReadOptions(), explainers=["permutation"], reference=expected.ranking
+        )
+    assert result.interpretation == expected
+    assert result.agreements["combined"] == Agreement(l_score=1, kendall_tau=1)
+
+
 def test_the_command(loan_model_path, loan_book, tmp_path):
     labelled, bare = tmp_path / "labelled.csv", tmp_path / "bare.csv"
     loan_book[:400].to_csv(labelled, index=False)
@@ -140,12 +154,17 @@ def test_the_command(loan_model_path, loan_book, tmp_path):
     assert list(result["lists"]) == ["ale", "permutation"]
 
     reference = [f"--reference={name}" for name in result["lists"]["ale"]]
+    compared = json.loads(
+        loe("interpret", loan_model_path, bare, *chosen, *reference, "--json").out
+    )
+    assert compared["l_score"] == compared["kendall_tau"] == {"combined": 1, "ale": 1}
+    assert list(compared["skipped"]) == ["permutation"]
     shown = loe("interpret", loan_model_path, bare, *chosen, *reference)
-    assert shown.err == "left out: permutation needs the true outcomes\n"
-    assert shown.out.split()[-3:] == ["ale", "1.00", "1.00"]
+    assert "permutation needs the true outcomes" in shown.err
+    assert "L-score" in shown.out
     refused = loe("interpret", loan_model_path, bare, *reference[1:], expect=1)
     assert "--reference is not a permutation" in refused.err
 
     last = loe("interpret", loan_model_path, bare, "--row=400", "--explainer=lime", "--runs=2")
-    assert last.out.split()[:3] == ["Feature", "Points", "lime"]
+    assert all(name in last.out for name in ("lime", *result["ranking"]))
     assert "past the end" in loe("interpret", loan_model_path, bare, "--row=401", expect=1).err

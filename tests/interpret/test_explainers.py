@@ -1,4 +1,4 @@
-"""Each explainer against an answer known in closed form, or against a reference library."""
+"""Compares each explainer with an answer known in closed form, or with a reference library."""
 
 import numpy as np
 import pandas as pd
@@ -53,7 +53,7 @@ def test_a_linear_function(uniform, explainer, expected):
 
 
 def test_friedmans_h_of_a_product(uniform):
-    # The product holds 9/9 of variance beside 1/3 for c, so H squared is 3/4.
+    # The product has variance 1 and c has variance 1/3, so H squared is 1 / (4/3) = 3/4.
     found = scores(lambda X: 3 * X.a * X.b + X.c, uniform, "interaction", n_runs=5)
     assert found == pytest.approx([0.75**0.5, 0.75**0.5, 0, 0], abs=0.06)
 

@@ -1,14 +1,16 @@
-"""`loe interpret`."""
+"""`loe interpret`: rank the features of a model."""
 
 import json
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from loe_serve.cli.options import DataFile, ModelFile, reads_a_table
-from loe_serve.cli.output import console, note, plain, table, warn
-from loe_serve.errors import DataError, UnseenValueWarning
+from loe_serve.cli.output import console, note, plain, table
 from loe_serve.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from loe_serve.operations.interpret import FileInterpretation
 
 
 @reads_a_table
@@ -29,72 +31,56 @@ def interpret(
     reading: ReadOptions,
 ) -> None:
     """Rank a model's features by several explainers, and combine their lists."""
-    import numpy as np
-    import pandas as pd
-
-    from loe_serve import interpret as ensemble
-    from loe_serve.interpret.lists import check_permutation
     from loe_serve.model.model import load
-    from loe_serve.operations.reading import feature_chunks, outcome_features
+    from loe_serve.operations.interpret import interpret_file
 
-    loaded = load(model)
-    if reference:
-        check_permutation("--reference", reference, loaded.by_name)
-    targets = list(loaded.target.names) if row is None else []
-    wanted = [*loaded.required, *(outcome_features(loaded.target) if targets else ())]
-    chunks = list(feature_chunks(wanted, data, reading, optional=targets))
-    frame = pd.DataFrame({name: np.concatenate([c[name] for c in chunks]) for name in chunks[0]})
-    if row is not None and row > len(frame):
-        raise DataError(f"--row {row} is past the end: the table has {len(frame):,} rows")
-    for name, rows in loaded.read(frame).count_unseen().items():
-        warn(str(UnseenValueWarning.of(name, rows)))
-    y = None
-    known = frame.reindex(columns=targets).notna().all(axis=1)
-    if targets and known.any():
-        if not known.all():
-            warn(f"{(~known).sum():,} of {len(known):,} rows have no outcome and are left out")
-        frame = frame[known]
-        y = frame[targets]
-    found = ensemble.interpret(
-        loaded,
-        frame,
-        y,
+    result = interpret_file(
+        load(model),
+        data,
+        reading,
         explainers=explainer,
-        row=None if row is None else row - 1,
-        n_runs=runs,
-        random_state=seed,
+        row_number=row,
+        runs=runs,
+        reference=reference,
+        seed=seed,
     )
-    result: dict[str, Any] = {
+    for name, reason in result.interpretation.skipped.items():
+        note(f"left out: {name} {reason}")
+    if as_json:
+        _print_json(result)
+    else:
+        _print_tables(result)
+
+
+def _print_json(result: "FileInterpretation") -> None:
+    found = result.interpretation
+    form: dict[str, object] = {
         "ranking": found.ranking,
         "points": found.points,
         "lists": found.lists,
         "disagreement": found.disagreement,
         "skipped": found.skipped,
     }
-    if reference:
-        lists = {"combined": found.ranking} | found.lists
-        for measure in (ensemble.l_score, ensemble.kendall_tau):
-            result[measure.__name__] = {k: measure(v, reference) for k, v in lists.items()}
-    for name, reason in found.skipped.items():
-        note(f"left out: {name} {reason}")
-    if as_json:
-        print(json.dumps(result, indent=2))
-    else:
-        _show(result)
+    if agreements := result.agreements.items():
+        form["l_score"] = {label: agreement.l_score for label, agreement in agreements}
+        form["kendall_tau"] = {label: agreement.kendall_tau for label, agreement in agreements}
+    print(json.dumps(form, indent=2))
 
 
-def _show(result: dict[str, Any]) -> None:
-    lists = result["lists"]
+def _print_tables(result: "FileInterpretation") -> None:
+    """Print each feature's place in each list, and then each list's match with the reference."""
+    found = result.interpretation
+    lists = found.lists
     places = table("Feature", "Points", *lists)
-    for name, points in result["points"].items():
+    for name, points in found.points.items():
         ranks = (str(names.index(name) + 1) for names in lists.values())
         places.add_row(plain(name), str(points), *ranks)
     screen = console()
     screen.print(places)
-    screen.print(f"\nDisagreement: {result['disagreement']:.2f} (0 is none, 0.5 is chance)")
-    if "l_score" in result:
-        agreement = table("List", "L-score", "Kendall's tau")
-        for name, score in result["l_score"].items():
-            agreement.add_row(name, f"{score:.2f}", f"{result['kendall_tau'][name]:.2f}")
+    screen.print(f"\nDisagreement: {found.disagreement:.2f} (0 is none, 0.5 is chance)")
+    if result.agreements:
+        scores = table("List", "L-score", "Kendall's tau")
+        for label, agreement in result.agreements.items():
+            scores.add_row(label, f"{agreement.l_score:.2f}", f"{agreement.kendall_tau:.2f}")
         screen.print()
-        screen.print(agreement)
+        screen.print(scores)
