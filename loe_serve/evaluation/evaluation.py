@@ -1,216 +1,129 @@
-"""A model on labelled rows, exactly as it is served. docs/report.md defines every figure."""
+"""Evaluates a model on labelled rows, exactly as it is served. See docs/report.md."""
 
-import json
-from collections import Counter
-from dataclasses import asdict, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import assert_never
 
-import numpy as np
-from sklearn.decomposition import PCA
-
-from loe_serve.errors import DataError
-from loe_serve.evaluation import measures
-from loe_serve.evaluation.baselines import baselines
-from loe_serve.evaluation.measures import Figures
-from loe_serve.lending.policy.facts import policy_facts
-from loe_serve.lending.review.checks import check
-from loe_serve.model.clauses import all_hold
-from loe_serve.model.columns import Column
-from loe_serve.model.league.encoding import encode
-from loe_serve.model.league.league import League
+from loe_serve.evaluation.baselines import Baseline, baselines
+from loe_serve.evaluation.calibration import CalibrationPoint, calibration
+from loe_serve.evaluation.groups import Grouping, group_by
+from loe_serve.evaluation.league import LeagueEvaluation, evaluate_league
+from loe_serve.evaluation.performance import Performance, measure_performance
+from loe_serve.evaluation.ranking import rank_features
+from loe_serve.evaluation.rule_set import RuleSetEvaluation, evaluate_rule_set
+from loe_serve.evaluation.scored import ScoredSample, SegmentSummary
+from loe_serve.interpret import Interpretation
+from loe_serve.model.columns import Column, read_columns
+from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
-from loe_serve.model.policy import Action, Policy
+from loe_serve.model.policy import Action
+from loe_serve.model.recounting import outcomes
+from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.sample import Sample, fingerprint
-from loe_serve.model.values import Flags
+from loe_serve.model.values import Floats
 
-_MOST_GROUPS = 50
-_MAPPED_ROWS = 800
+# A rule set is compared with a tree that has a leaf for each rule. A league has no such size.
+_LEAGUE_BASELINE_LEAVES = 12
+
+KindEvaluation = RuleSetEvaluation | LeagueEvaluation
 
 
+@dataclass(frozen=True)
+class DataSummary:
+    """Facts about the rows that a model was evaluated on."""
+
+    rows: int
+    is_weighted: bool
+    is_training_data: bool
+    """Whether the model's stored counts came from these very rows, in training or its last edit."""
+    unseen: Mapping[str, int]
+    """For each used feature that has any, the number of rows with a value unseen in training."""
+
+
+@dataclass(frozen=True)
 class Evaluation:
-    def __init__(self, model: Model, sample: Sample) -> None:
-        """`sample` holds all of the model's features, under the model's own contract."""
-        self._model, self._sample, target = model, sample, model.target
-        self._served = model.decide_table(sample.columns)
-        self._outputs = self._served.outputs
-        self._actions = model.actions(sample.columns) if model.policy else None
-        self._bad = target.bad_class
-        if self._bad is None and len(target.classes) == 2:
-            self._bad = int(np.argmin(target.totals.weights))
+    """Everything that is measured of one model on one set of labelled rows."""
 
-    def figures(self, group: tuple[str, Column] | None) -> Figures:
-        model, sample = self._model, self._sample
-        groups = self._groups(*group) if group else None  # first, as it may be refused
-        unseen = sample.columns.count_unseen()
-        figures: Figures = {
-            "model": self._identity(),
-            "performance": measures.performance(sample, self._outputs, self._bad),
-            "baselines": baselines(sample, max(len(model.rules) or 12, 2), self._bad),
-            "calibration": measures.calibration(sample, self._outputs, self._bad),
-            "unseen": {f.name: unseen[f.name] for f in model.required if unseen[f.name]},
-        }
-        if model.rules:
-            figures["rules"] = [self._rule(position) for position in range(len(model.rules))]
-            figures["fallback"] = self._segment(self._served.partial)
-            figures["cut_offs"] = self._cut_offs()
-            figures["findings"] = [asdict(finding) for finding in check(model)]
-        if self._actions is not None:
-            figures["actions"] = {a.value: self._segment(self._actions == a.value) for a in Action}
-        if model.league:
-            figures["league"] = self._league(model.league)
-        if group:
-            figures["groups"] = {"column": group[0], "values": groups}
-        return figures
+    model: Model
+    data: DataSummary
+    bad_class: int | None
+    """The class that bad rates count: the declared one, or else the rarer of two classes."""
+    performance: Performance
+    baselines: tuple[Baseline, ...]
+    calibration: tuple[CalibrationPoint, ...]
+    actions: Mapping[Action, SegmentSummary]
+    """The rows that get each action. It is empty if the model has no policy."""
+    details: KindEvaluation
+    """The part that depends on the kind of model."""
+    grouping: Grouping | None
+    ranking: Interpretation | None
 
-    def _identity(self) -> Figures:
-        model, target = self._model, self._model.target
-        counted_on = (model.edits[-1] if model.edits else model.training).data_fingerprint
-        return {
-            "digest": model.digest,
-            "target": list(target.names),
-            "classes": list(target.classes),
-            "bad_label": None if self._bad is None else target.classes[self._bad],
-            "bad_label_is_declared": target.bad_class is not None,
-            "training_rows": target.totals.total_rows,
-            "rows": len(self._sample),
-            "training_is_weighted": target.totals.weights != target.totals.rows,
-            "is_weighted": bool((self._sample.weights != 1).any()),
-            "is_training_data": fingerprint(self._sample) == counted_on,
-            "data_fingerprint": model.training.data_fingerprint,
-            "settings": {own.name: json.loads(own.json) for own in model.training.settings},
-            "policy": policy_facts(model),
-            "edits": [asdict(edit) for edit in model.edits],
-        }
+    @property
+    def bad_label(self) -> str | None:
+        """The label of `bad_class`."""
+        return None if self.bad_class is None else self.model.target.classes[self.bad_class]
 
-    def _observed(self, rows: Flags, label: int | None = None) -> Figures | None:
-        """The bad rate, or else the share of a label, or a regression's mean."""
-        y, weights = self._sample.y[rows], self._sample.weights[rows]
-        if not self._model.target.classes:
-            return measures.mean(y[:, 0], weights)
-        counted = label if self._bad is None else self._bad
-        return None if counted is None else measures.rate(y == counted, weights)
-
-    def _segment(self, rows: Flags) -> Figures:
-        sample = self._sample
-        figures = {
-            "rows": int(rows.sum()),
-            "share": measures.rate(rows, sample.weights),
-            "observed": self._observed(rows),
-        }
-        if sample.target.classes:
-            is_right = self._outputs[rows].argmax(axis=1) == sample.y[rows]
-            return figures | {"accuracy": measures.rate(is_right, sample.weights[rows])}
-        errors = np.abs(self._outputs[rows] - sample.y[rows]).mean(axis=1)
-        return figures | {"mae": measures.mean(errors, sample.weights[rows])}
-
-    def _rule(self, position: int) -> Figures:
-        model, sample, rule = self._model, self._sample, self._model.rules[position]
-        matched = all_hold(rule.clauses, sample.columns)
-        decided = (self._served.source == position) & ~self._served.partial
-        counted = (rule.label or 0) if self._bad is None else self._bad
-        training: Figures = {
-            "matched": rule.matched.total_rows,
-            "decided": rule.decided.total_rows,
-            "observed": measures.tally_rate(rule.decided, counted),
-        }
-        data: Figures = {
-            "matched": int(matched.sum()),
-            "decided": int(decided.sum()),
-            "observed": self._observed(decided, rule.label),
-        }
-        if rule.label is not None:
-            training["precision"] = measures.tally_rate(rule.matched, rule.label)
-            is_right = sample.y[matched] == rule.label
-            data["precision"] = measures.rate(is_right, sample.weights[matched])
-        return {
-            "id": rule.id,
-            "text": model.rule_text(rule),
-            "prediction": rule.prediction_text(model.target),
-            "action": [
-                model.policy_engine.policy.action_at(risk) for risk in model.predictor.risks
-            ][position]
-            if model.policy
-            else None,
-            "training": training,
-            "data": data,
-            "differs": _apart(training["observed"], data["observed"]),
-        }
-
-    def _cut_offs(self) -> list[Figures]:
-        """Each value of approve_up_to that approves one more rule, under the rest of the policy."""
-        if self._bad is None:
-            return []
-        model, points = self._model, []
-        target = replace(model.target, bad_class=self._bad)
-        rates = {target.bad_rate(rule.decided) for rule in model.rules}
-        for cut_off in sorted(rate for rate in rates if rate is not None):
-            policy = replace(
-                model.policy or Policy(0, 1), approve_up_to=cut_off, decline_from=np.inf
-            )
-            gate = replace(model, target=target, policy=policy).policy_engine
-            actions = gate.actions(
-                self._sample.columns,
-                replace(model, target=target).decide_table(self._sample.columns).risks,
-                self._served.partial,
-            )
-            points.append(
-                {"approve_up_to": cut_off} | self._segment(actions == Action.APPROVE.value)
-            )
-        return points
-
-    def _league(self, league: League) -> Figures:
-        model, sample = self._model, self._sample
-        nearest, outputs = league.evaluate(sample.columns, model.target.width)
-        figures: Figures = {
-            "performance": measures.performance(sample, outputs, self._bad),
-            "importances": dict(zip(model.by_name, league.importances, strict=True)),
-            "territories": [self._segment(nearest == own) for own in range(len(league.experts))],
-            "map": self._map(league, nearest),
-        }
-        if model.rules and model.target.classes:
-            agrees = outputs.argmax(axis=1) == self._outputs.argmax(axis=1)
-            figures["agreement"] = measures.rate(agrees, sample.weights)
-        elif model.rules:
-            gaps = np.abs(outputs - self._outputs).mean(axis=1)
-            figures["mean_difference"] = measures.mean(gaps, sample.weights)
-        return figures
-
-    def _map(self, league: League, nearest: Any) -> list[list[float]]:
-        """Some rows on the two main axes of the distance's terms, each with its expert."""
-        rows = np.random.default_rng(0).permutation(len(nearest))[:_MAPPED_ROWS]
-        points = encode(league.terms, self._sample.columns.take(rows)) * league.scales
-        if not np.ptp(points, axis=0).any():
-            return []
-        padded = np.pad(points, ((0, 0), (0, 1)))  # one term alone has no second axis
-        places = PCA(2, svd_solver="full").fit_transform(padded).round(2)
-        return np.column_stack([places, nearest[rows]]).tolist()  # type: ignore[no-any-return]
-
-    def _groups(self, name: str, values: Column) -> list[Figures]:
-        counts = Counter(values.tolist())
-        if len(counts) > _MOST_GROUPS:
-            raise DataError(
-                f"--group {name!r} has {len(counts):,} values; the limit is {_MOST_GROUPS}"
-            )
-        sample, groups = self._sample, []
-        for value in sorted(counts, key=lambda value: (-counts[value], value or "")):
-            rows = values == value
-            weights, figures = sample.weights[rows], {"value": value} | self._segment(rows)
-            if self._actions is not None:
-                own = self._actions[rows]
-                figures["actions"] = {
-                    a.value: measures.rate(own == a.value, weights) for a in Action
-                }
-            elif self._bad is not None:
-                is_bad = self._outputs[rows].argmax(axis=1) == self._bad
-                figures["predicted"] = measures.rate(is_bad, weights)
-            elif not sample.target.classes:
-                figures["predicted"] = measures.mean(self._outputs[rows, 0], weights)
-            groups.append(figures)
-        return groups
+    @property
+    def training_is_weighted(self) -> bool:
+        """Whether the model was trained with sample weights."""
+        totals = self.model.target.totals
+        return totals.weights != totals.rows
 
 
-def _apart(first: Figures | None, second: Figures | None) -> bool:
-    """Whether two intervals do not meet."""
-    if not first or not second or None in (first["low"], second["low"]):
-        return False
-    return bool(first["high"] < second["low"] or second["high"] < first["low"])
+def evaluate(
+    model: Model, table: Mapping[str, Column], weights: Floats, group: str | None = None
+) -> Evaluation:
+    """Evaluate a model on a table of one or more rows, each with an outcome and a positive weight.
+
+    The table holds all of the model's inputs, the target columns and, if `group` names one, the
+    column to group the rows by.
+    """
+    # The baselines and the league may read features that the model itself does not use.
+    columns = read_columns(table, model.features, model.features)
+    sample = Sample(columns, outcomes(model.target, table), weights, model.target)
+    scored = ScoredSample(model, sample)
+    # Group first, so that a column with too many values is refused before the slow work.
+    grouping = group_by(scored, group, table[group]) if group else None
+    data = _summarise_data(model, sample)
+    details, baseline_leaves = _evaluate_kind(scored)
+    return Evaluation(
+        model=model,
+        data=data,
+        bad_class=scored.bad_class,
+        performance=measure_performance(sample, scored.outputs, scored.bad_class),
+        baselines=baselines(sample, baseline_leaves, scored.bad_class),
+        calibration=calibration(sample, scored.outputs, scored.bad_class),
+        actions=_summarise_actions(scored),
+        details=details,
+        grouping=grouping,
+        ranking=rank_features(model, table, sample),
+    )
+
+
+def _evaluate_kind(scored: ScoredSample) -> tuple[KindEvaluation, int]:
+    """The kind's own part of the evaluation, and how many leaves a comparable tree has."""
+    predictor = scored.model.predictor
+    match predictor:
+        case RuleSetPredictor(rules=rules):
+            return evaluate_rule_set(scored, predictor), max(len(rules), 2)
+        case LeaguePredictor(league=league):
+            return evaluate_league(scored, league, compare=False), _LEAGUE_BASELINE_LEAVES
+        case _:
+            assert_never(predictor)
+
+
+def _summarise_data(model: Model, sample: Sample) -> DataSummary:
+    counted_on = (model.edits[-1] if model.edits else model.training).data_fingerprint
+    unseen = sample.columns.count_unseen()
+    return DataSummary(
+        rows=len(sample),
+        is_weighted=bool((sample.weights != 1).any()),
+        is_training_data=fingerprint(sample) == counted_on,
+        unseen={f.name: unseen[f.name] for f in model.used if unseen[f.name]},
+    )
+
+
+def _summarise_actions(scored: ScoredSample) -> dict[Action, SegmentSummary]:
+    if scored.actions is None:
+        return {}
+    return {action: scored.summarise(scored.actions == action.value) for action in Action}

@@ -1,28 +1,33 @@
-"""The combined feature ranking, from the explainers that need no optional package."""
+"""Ranks the features that a model uses, by Ensemble Interpretation."""
 
 from collections.abc import Mapping
 
 import pandas as pd
 
-from loe_serve.evaluation.measures import Figures
-from loe_serve.interpret import EXPLAINERS, interpret
+from loe_serve.interpret import Interpretation, interpret
+from loe_serve.interpret.ensemble import BUILT_IN_EXPLAINERS
 from loe_serve.model.columns import Column
 from loe_serve.model.model import Model
 from loe_serve.model.sample import Sample
 
-_LEAST_ROWS = 20
+_MIN_ROWS = 20
 
 
-def combined_ranking(model: Model, table: Mapping[str, Column], sample: Sample) -> Figures:
-    if len(model.required) < 2 or len(sample) < _LEAST_ROWS:
-        return {}
+def rank_features(
+    model: Model, table: Mapping[str, Column], sample: Sample
+) -> Interpretation | None:
+    """Run the explainers that need no optional package on the table that `sample` was read from.
+
+    The result is None if there are too few rows, or fewer than two features to rank.
+    """
+    if len(model.used) < 2 or len(sample) < _MIN_ROWS:
+        return None
     target = model.target
-    result = interpret(
+    return interpret(
         model,
-        pd.DataFrame({name: table[name] for name in model.by_name}),
+        pd.DataFrame({name: table[name] for name in model.inputs.by_name}),
         target.labels[sample.y] if target.classes else target.predictions(sample.y),
-        explainers=[n for n in EXPLAINERS if n != "shap" and (model.league or n != "league")],
-        features=[feature.name for feature in model.required],
+        explainers=BUILT_IN_EXPLAINERS,
+        features=[feature.name for feature in model.used],
         sample_weight=sample.weights,
     )
-    return {"ranking": {"combined": result.ranking, "lists": result.lists}}

@@ -1,1 +1,1 @@
-"""The validation report: an evaluation as plain data, and its HTML."""
+"""Renders an evaluation as the validation report: an HTML page, and the same figures as JSON."""

@@ -1,14 +1,16 @@
-"""The figures as one HTML page that needs no network and runs no script."""
-
-import warnings
+"""Renders an evaluation as one HTML page that needs no network and runs no script."""
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from loe_serve.evaluation.measures import Figures
-from loe_serve.report.pictures import pictures
+from loe_serve.evaluation.evaluation import Evaluation
+from loe_serve.lending.policy.facts import policy_facts
+from loe_serve.report.charts import draw_charts
+from loe_serve.report.json_form import training_settings
+from loe_serve.report.sections import kind_sections
 
 
-def render(figures: Figures) -> str:
+def render_html(evaluation: Evaluation) -> str:
+    """The text of the page. Users' text in it is escaped."""
     environment = Environment(
         loader=PackageLoader("loe_serve.report", "."),
         autoescape=True,
@@ -16,7 +18,13 @@ def render(figures: Figures) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
-        drawn = pictures(figures)
-    return environment.get_template("report.html").render(figures=figures, pictures=drawn)
+    model, sections = evaluation.model, kind_sections(evaluation)
+    return environment.get_template("report.html").render(
+        evaluation=evaluation,
+        model=model,
+        rule_set=sections.rule_set,
+        league=sections.league,
+        charts=draw_charts(evaluation, sections),
+        settings=training_settings(model),
+        policy=policy_facts(model),
+    )

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 from loe_serve import LoEClassifier, RuleLoEClassifier, RuleLoERegressor, load
 from loe_serve.cli.demo.loan_book import synthetic_loan_book
-from loe_serve.evaluation import measures
+from loe_serve.evaluation import estimates
+from loe_serve.operations.evaluate import evaluate_file
+from loe_serve.tables.options import ReadOptions
 from tests.commands import loe
 
 HOSTILE = "<script>document.title='$x^$'</script>"
@@ -77,13 +80,62 @@ def test_the_figures_are_those_of_the_served_answers(made):
 def test_intervals_are_scipys():
     hits = np.arange(40) < 7
     wilson = stats.binomtest(7, 40).proportion_ci(method="wilson")
-    assert measures.rate(hits, np.full(40, 3.0)) == pytest.approx(
-        {"value": 0.175, **wilson._asdict()}
-    )
+    assert astuple(estimates.rate(hits, np.full(40, 3.0))) == pytest.approx((0.175, *wilson))
     student = stats.ttest_1samp(np.arange(9.0), 0).confidence_interval()
-    assert measures.mean(np.arange(9.0), np.ones(9)) == pytest.approx(
-        {"value": 4, **student._asdict()}
-    )
+    assert astuple(estimates.mean(np.arange(9.0), np.ones(9))) == pytest.approx((4, *student))
+
+
+def test_estimates_differ_only_if_both_have_intervals_that_do_not_overlap():
+    low, touching, high = (estimates.Estimate(at, at - 1, at + 1) for at in (0, 2, 3))
+    assert low.differs_from(high)
+    assert high.differs_from(low)
+    assert not low.differs_from(touching)
+    assert not low.differs_from(estimates.mean(np.array([9.0]), np.ones(1)))
+
+
+def test_the_json_keeps_its_keys(made):
+    figures = made[0]
+    segment = {"rows", "share", "observed", "accuracy"}
+    assert set(figures) >= {
+        *("model", "performance", "baselines", "calibration", "unseen", "rules", "fallback"),
+        *("cut_offs", "findings", "actions", "league", "groups", "ranking"),
+    }
+    assert set(figures["model"]) >= {
+        *("digest", "target", "classes", "bad_label", "bad_label_is_declared", "training_rows"),
+        *("rows", "training_is_weighted", "is_weighted", "is_training_data", "data_fingerprint"),
+        *("settings", "policy", "edits"),
+    }
+    assert set(figures["performance"]) >= {"accuracy", "auc", "gini", "ks", "brier"}
+    assert set(figures["performance"]["accuracy"]) >= {"value", "low", "high"}
+    rule = figures["rules"][0]
+    assert set(rule) >= {"id", "text", "prediction", "action", "training", "data", "differs"}
+    assert set(rule["training"]) >= {"matched", "decided", "observed", "precision"}
+    assert set(figures["cut_offs"][0]) >= segment | {"approve_up_to"}
+    assert set(figures["groups"]["values"][0]) >= segment | {"value", "actions"}
+    assert set(figures["findings"][0]) >= {"kind", "text", "examples"}
+    assert set(figures["league"]) >= {
+        "performance",
+        "importances",
+        "territories",
+        "map",
+        "agreement",
+    }
+
+
+def test_a_model_with_no_policy_is_evaluated_on_its_rarer_class(loan_model, loan_book, tmp_path):
+    book = loan_book[:19].copy()  # too few rows for the slow feature ranking
+    book.loc[0, "outcome"] = None
+    book.to_csv(tmp_path / "d.csv", index=False)
+    with pytest.warns(UserWarning, match="no outcome"):
+        evaluation = evaluate_file(loan_model, tmp_path / "d.csv", ReadOptions())
+    assert (evaluation.bad_label, evaluation.data.rows) == ("default", 18)
+    assert not evaluation.actions
+    decisions = [loan_model.decide(row) for row in book[1:].to_dict("records")]
+    tallies = [d.rule.decided for d in decisions if not d.partial and not d.unseen]
+    bad_rates = np.array([tally.rows[0] / tally.total_rows for tally in tallies])
+    approved = {each.approve_up_to: each.approved.rows for each in evaluation.details.cut_offs}
+    assert len(set(approved.values())) > 1
+    assert approved == {cut_off: (bad_rates <= cut_off).sum() for cut_off in approved}
 
 
 def test_the_page_renders_with_no_network_and_users_text_stays_text(made):
@@ -115,6 +167,7 @@ def test_a_regression_has_its_own_measures_and_training_rows_are_flagged(loan_bo
     figures = make_report(estimator, book, tmp_path, "--group", "job")
     assert figures["performance"]["r2"] == pytest.approx(r2_score(y, estimator.predict(frame)))
     assert "Ridge regression" in figures["baselines"]
+    assert figures["model"]["is_training_data"]
     assert "too good" in (tmp_path / "r.html").read_text()
 
 
@@ -122,10 +175,13 @@ def test_small_errors_are_not_shown_as_zero_and_lost_weights_are_flagged(loan_bo
     book = loan_book[:15].assign(loss=1e-6)
     frame, y = loan_book[:100][["debt_ratio"]], loan_book[:100]["credit_score"].rename("loss") / 1e7
     estimator = RuleLoERegressor(refine=False, random_state=0).fit(frame, y, np.arange(1, 101))
-    scores = make_report(estimator, book, tmp_path)["performance"]
+    figures = make_report(estimator, book, tmp_path)
+    scores = figures["performance"]
     page = (tmp_path / "r.html").read_text()
     assert scores["r2"] is None
     assert f"<td>{scores['rmse']:.3g}</td>" in page
+    assert figures["model"]["training_is_weighted"]
+    assert not figures["model"]["is_weighted"]
     assert "Training had sample weights" in page
 
 
@@ -136,6 +192,7 @@ def test_a_league_of_several_classes_on_few_rows(loan_book, tmp_path):
     )
     figures = make_report(estimator, frame[:40], tmp_path)
     assert "rules" not in figures
+    assert "agreement" not in figures["league"]
     assert sum(part["rows"] for part in figures["league"]["territories"]) == 40
 
 

@@ -1,0 +1,100 @@
+"""Draws the report's charts as SVG images, each embedded in a data URL."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from loe_serve.evaluation.estimates import Estimate
+from loe_serve.evaluation.evaluation import Evaluation
+from loe_serve.evaluation.league import MapPoint
+from loe_serve.report.sections import KindSections
+
+_STYLE: Any = {
+    "text.parse_math": False,  # dollar signs in users' text must not start a formula
+    "svg.fonttype": "none",  # the browser draws the text, so that any alphabet shows
+    "svg.hashsalt": "loe-serve",  # the same figures give the same bytes
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_MAX_BARS = 12
+_MAX_NAME_LENGTH = 32
+
+_Points = Sequence[tuple[float, Estimate]]
+
+
+def draw_charts(evaluation: Evaluation, sections: KindSections) -> dict[str, str]:
+    """The data URL of each chart that has something to show, by the name that the page uses."""
+    charts = {"calibration": _data_url(lambda axes: _calibration(axes, evaluation))}
+    if sections.rule_set:
+        approved = [cut_off.approved for cut_off in sections.rule_set.cut_offs]
+        if points := [(each.share.value, each.observed) for each in approved if each.observed]:
+            charts["cut_offs"] = _data_url(lambda axes: _cut_offs(axes, points))
+    if league := sections.league:
+        charts["importances"] = _data_url(lambda axes: _importances(axes, league.importances))
+        if league.map:
+            charts["map"] = _data_url(lambda axes: _territory_map(axes, league.map))
+    return charts
+
+
+def _data_url(draw: Callable[[Axes], None]) -> str:
+    """Let `draw` fill a new figure, and return the figure as an SVG data URL."""
+    svg = io.BytesIO()
+    with rc_context(_STYLE), warnings.catch_warnings():
+        # A glyph that matplotlib's font lacks does no harm, because the browser draws the text.
+        warnings.filterwarnings("ignore", "Glyph")
+        figure = Figure(figsize=(4.8, 3.3), layout="constrained")
+        draw(figure.add_subplot())
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def _calibration(axes: Axes, evaluation: Evaluation) -> None:
+    points = [(point.predicted, point.observed) for point in evaluation.calibration]
+    lowest = evaluation.calibration[0].predicted
+    axes.axline((lowest, lowest), slope=1, color="grey", ls=":")
+    _plot_with_intervals(axes, points, style="o")
+    axes.set(xlabel="predicted", ylabel="observed")
+    if evaluation.model.target.classes:
+        _label_in_percent(axes)
+
+
+def _cut_offs(axes: Axes, points: _Points) -> None:
+    _plot_with_intervals(axes, points, style="o-")
+    axes.set(xlabel="approval rate", ylabel="bad rate of the approved")
+    _label_in_percent(axes)
+
+
+def _importances(axes: Axes, importances: Mapping[str, float]) -> None:
+    largest = sorted(importances, key=lambda name: importances[name])[-_MAX_BARS:]
+    labels = ["".join(filter(str.isprintable, name))[:_MAX_NAME_LENGTH] for name in largest]
+    axes.barh(range(len(largest)), [importances[name] for name in largest], tick_label=labels)
+    axes.set(xlabel="share of importance")
+
+
+def _territory_map(axes: Axes, points: Sequence[MapPoint]) -> None:
+    x, y, experts = np.array(points).T
+    for expert in np.unique(experts):
+        rows = experts == expert
+        axes.scatter(x[rows], y[rows], s=7, alpha=0.6, label=f"expert {expert:.0f}")
+    axes.legend()
+    axes.set(xlabel="first principal axis", ylabel="second principal axis")
+
+
+def _plot_with_intervals(axes: Axes, points: _Points, style: str) -> None:
+    """Plot estimates against x, with an error bar for each one that has an interval."""
+    x, y, low, high = np.array([(x, e.value, e.low, e.high) for x, e in points], dtype=float).T
+    axes.errorbar(x, y, np.abs([y - low, high - y]), fmt=style, ms=4, lw=1)
+
+
+def _label_in_percent(axes: Axes) -> None:
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))

@@ -1,0 +1,166 @@
+"""Renders an evaluation as the report's JSON.
+
+Users' programs read these keys. They are written out here, and not taken from the fields of the
+results, so that renaming a field cannot change them.
+"""
+
+import json
+from dataclasses import asdict
+from typing import Any, assert_never
+
+from loe_serve.evaluation.estimates import Estimate
+from loe_serve.evaluation.evaluation import Evaluation
+from loe_serve.evaluation.groups import Group
+from loe_serve.evaluation.league import LeagueEvaluation
+from loe_serve.evaluation.performance import (
+    ClassifierPerformance,
+    Performance,
+    RegressionPerformance,
+)
+from loe_serve.evaluation.rule_set import RuleCounts, RuleSetEvaluation
+from loe_serve.evaluation.scored import SegmentSummary
+from loe_serve.lending.policy.facts import policy_facts
+from loe_serve.model.model import Model
+from loe_serve.report.sections import kind_sections
+
+_Json = dict[str, Any]
+
+
+def render_json(evaluation: Evaluation) -> str:
+    """The text of the JSON file. docs/report.md lists its keys."""
+    model, sections = evaluation.model, kind_sections(evaluation)
+    form: _Json = {
+        "model": _model(evaluation),
+        "performance": _performance(evaluation.performance),
+        "baselines": {each.name: _performance(each.performance) for each in evaluation.baselines},
+        "calibration": [
+            {"rows": each.rows, "predicted": each.predicted, "observed": _estimate(each.observed)}
+            for each in evaluation.calibration
+        ],
+        "unseen": dict(evaluation.data.unseen),
+    }
+    if sections.rule_set:
+        form |= _rule_set(model, sections.rule_set)
+    if actions := evaluation.actions:
+        form["actions"] = {action.value: _segment(model, actions[action]) for action in actions}
+    if sections.league:
+        form["league"] = _league(model, sections.league)
+    if grouping := evaluation.grouping:
+        groups = [_group(model, group) for group in grouping.groups]
+        form["groups"] = {"column": grouping.column, "values": groups}
+    if ranking := evaluation.ranking:
+        form["ranking"] = {"combined": ranking.ranking, "lists": ranking.lists}
+    return json.dumps(form, indent=1, ensure_ascii=False, allow_nan=False)
+
+
+def training_settings(model: Model) -> dict[str, object]:
+    """The estimator's parameters by name, decoded from the JSON in which the model stores them."""
+    return {setting.name: json.loads(setting.json) for setting in model.training.settings}
+
+
+def _model(evaluation: Evaluation) -> _Json:
+    model, target, data = evaluation.model, evaluation.model.target, evaluation.data
+    return {
+        "digest": model.digest,
+        "target": target.names,
+        "classes": target.classes,
+        "bad_label": evaluation.bad_label,
+        "bad_label_is_declared": target.bad_class is not None,
+        "training_rows": target.totals.total_rows,
+        "rows": data.rows,
+        "training_is_weighted": evaluation.training_is_weighted,
+        "is_weighted": data.is_weighted,
+        "is_training_data": data.is_training_data,
+        "data_fingerprint": model.training.data_fingerprint,
+        "settings": training_settings(model),
+        "policy": policy_facts(model),
+        "edits": [asdict(edit) for edit in model.edits],
+    }
+
+
+def _estimate(estimate: Estimate | None) -> _Json | None:
+    if estimate is None:
+        return None
+    return {"value": estimate.value, "low": estimate.low, "high": estimate.high}
+
+
+def _performance(measures: Performance) -> _Json:
+    match measures:
+        case ClassifierPerformance(accuracy=accuracy, auc=auc, gini=gini, ks=ks, brier=brier):
+            ranking = {"auc": auc, "gini": gini, "ks": ks}
+            return {"accuracy": _estimate(accuracy), **ranking, "brier": brier}
+        case RegressionPerformance(r2=r2, rmse=rmse, mae=mae, bias=bias):
+            return {"r2": r2, "rmse": rmse, "mae": mae, "bias": bias}
+        case _:
+            assert_never(measures)
+
+
+def _segment(model: Model, summary: SegmentSummary) -> _Json:
+    form = {
+        "rows": summary.rows,
+        "share": _estimate(summary.share),
+        "observed": _estimate(summary.observed),
+    }
+    if model.target.classes:
+        return form | {"accuracy": _estimate(summary.accuracy)}
+    return form | {"mae": _estimate(summary.mae)}
+
+
+def _group(model: Model, group: Group) -> _Json:
+    form: _Json = {"value": group.value, **_segment(model, group.summary)}
+    if rates := group.action_rates:
+        form["actions"] = {action.value: _estimate(rates[action]) for action in rates}
+    if group.predicted:
+        form["predicted"] = _estimate(group.predicted)
+    return form
+
+
+def _rule_set(model: Model, rule_set: RuleSetEvaluation) -> _Json:
+    return {
+        "rules": [
+            {
+                "id": each.rule.id,
+                "text": model.rule_text(each.rule),
+                "prediction": each.rule.prediction_text(model.target),
+                "action": each.action,
+                "training": _rule_counts(model, each.training),
+                "data": _rule_counts(model, each.data),
+                "differs": each.differs,
+            }
+            for each in rule_set.rules
+        ],
+        "fallback": _segment(model, rule_set.fallback),
+        "cut_offs": [
+            {"approve_up_to": cut_off.approve_up_to, **_segment(model, cut_off.approved)}
+            for cut_off in rule_set.cut_offs
+        ],
+        "findings": [
+            {"kind": finding.kind, "text": finding.text, "examples": finding.examples}
+            for finding in rule_set.findings
+        ],
+    }
+
+
+def _rule_counts(model: Model, counts: RuleCounts) -> _Json:
+    form = {
+        "matched": counts.matched,
+        "decided": counts.decided,
+        "observed": _estimate(counts.observed),
+    }
+    if model.target.classes:
+        form["precision"] = _estimate(counts.precision)
+    return form
+
+
+def _league(model: Model, league: LeagueEvaluation) -> _Json:
+    form: _Json = {
+        "performance": _performance(league.performance),
+        "importances": dict(league.importances),
+        "territories": [_segment(model, territory) for territory in league.territories],
+        "map": [[point.x, point.y, float(point.expert)] for point in league.map],
+    }
+    if league.agreement:
+        form["agreement"] = _estimate(league.agreement)
+    if league.mean_difference:
+        form["mean_difference"] = _estimate(league.mean_difference)
+    return form
