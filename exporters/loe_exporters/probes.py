@@ -1,97 +1,123 @@
-"""Rows on which an export is most likely to go wrong."""
+"""Makes the boundary rows, or probes, on which an export is most likely to go wrong."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
+from numpy.typing import NDArray
 
-from loe_serve.model.clauses import Clause, merge
+from loe_serve.model.clauses import Clause
 from loe_serve.model.features import Feature
+from loe_serve.model.league.league import League
+from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
+from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.values import Value
 
-Table = dict[str, Any]
+Table = dict[str, NDArray[Any]]
+"""Columns by input name: float64 with NaN for missing, or objects with None for missing."""
 
 _RANDOM_ROWS = 2000
-_ROWS_A_CONJUNCTION = 4
-_NEAR_TIES = 200
-_HALVINGS = 64
+_BASE_ROWS_PER_CONDITION = 4
+_TYPICAL_VALUES = 5
+_BORDER_PAIRS = 200
+_BISECTION_STEPS = 64
 
 
-def probe_rows(model: Model, features: Sequence[Feature]) -> Table:
-    """Columns of the features: float64 with NaN, or objects with None. The same on every run.
+def probe_rows(model: Model, inputs: Sequence[Feature]) -> Table:
+    """Make a table of boundary rows with a column for each of `inputs`. It is the same every time.
 
-    They hold each threshold and its two float64 neighbours, each special code and category, a new
-    category and missing: mixed at random, and each within rows that otherwise meet a rule or a
-    path.
+    The values are each threshold and its two float64 neighbours, each special code and category, a
+    new category and missing. For a league, some rows also lie on the borders between experts.
     """
     rng = np.random.default_rng(0)
-    conjunctions = _conjunctions(model)
-    clauses = [clause for conjunction in conjunctions for clause in conjunction]
-    values = {feature.name: _edge_values(feature, clauses) for feature in features}
-    by_name = {feature.name: feature for feature in features}
+    table = _threshold_rows([*model.predictor.conditions, *_policy_conditions(model)], inputs, rng)
+    match model.predictor:
+        case RuleSetPredictor():
+            return table
+        case LeaguePredictor(league=league):
+            return _with_border_rows(model, league, table, rng)
+        case _:
+            assert_never(model.predictor)
 
-    def pick(options: Sequence[Value]) -> Value:
-        return options[int(rng.integers(len(options)))]
 
-    rows = [{name: pick(own) for name, own in values.items()} for _ in range(_RANDOM_ROWS)]
+def _policy_conditions(model: Model) -> list[Sequence[Clause]]:
+    """The groups of clauses by which the lending policy overrides an action."""
+    overrides = model.policy_engine.overrides if model.policy else []
+    return [override.clauses for override in overrides if override.clauses]
+
+
+def _threshold_rows(
+    conditions: Sequence[Sequence[Clause]], inputs: Sequence[Feature], rng: np.random.Generator
+) -> Table:
+    """Make rows out of the values at the edges of the conditions' clauses."""
+    by_name = {feature.name: feature for feature in inputs}
+    clauses = [clause for condition in conditions for clause in condition]
+    values = {feature.name: _edge_values(feature, clauses) for feature in inputs}
+
+    def random_row(choices: dict[str, list[Value]]) -> dict[str, Value]:
+        return {name: own[int(rng.integers(len(own)))] for name, own in choices.items()}
+
+    # Mix the values at random, and then make sure that each one occurs at least once.
+    rows = [random_row(values) for _ in range(_RANDOM_ROWS)]
     for name, own in values.items():
         rows += [rows[index % _RANDOM_ROWS] | {name: value} for index, value in enumerate(own)]
-    for conjunction in conjunctions:
+
+    # A random row seldom meets a long condition. So start from a row that does, and move one
+    # feature at a time across the edges of its clause.
+    for condition in conditions:
         meeting = {
             c.feature: [v for v in values[c.feature] if c.holds(by_name[c.feature], v)] or [None]
-            for c in conjunction
+            for c in condition
         }
-        for _ in range(_ROWS_A_CONJUNCTION):
-            base = rows[rng.integers(_RANDOM_ROWS)] | {n: pick(own) for n, own in meeting.items()}
-            for clause in conjunction:
-                near = _edge_values(by_name[clause.feature], [clause])
-                rows += [base | {clause.feature: value} for value in near]
-    table = {
-        feature.name: np.array(
-            [row[feature.name] for row in rows], float if feature.is_number else object
-        )
-        for feature in features
+        for _ in range(_BASE_ROWS_PER_CONDITION):
+            base = rows[rng.integers(_RANDOM_ROWS)] | random_row(meeting)
+            for clause in condition:
+                edges = _edge_values(by_name[clause.feature], [clause])
+                rows += [base | {clause.feature: value} for value in edges]
+
+    return {
+        name: np.array([row[name] for row in rows], float if feature.is_number else object)
+        for name, feature in by_name.items()
     }
-    return table if model.rules else _with_near_ties(model, table, rng)
-
-
-def _conjunctions(model: Model) -> list[Sequence[Clause]]:
-    if model.rules:
-        overrides = model.policy_engine.overrides if model.policy else []
-        return [rule.clauses for rule in model.rules] + [o.clauses for o in overrides if o.clauses]
-    assert model.league
-    trees = [expert.tree for expert in model.league.experts if expert.tree]
-    return [merge(path) for tree in trees for _, path in tree.paths(model.by_name)]
 
 
 def _edge_values(feature: Feature, clauses: Sequence[Clause]) -> list[Value]:
+    """The values of one feature that test these clauses, with a few typical numbers among them."""
     if not feature.is_number:
-        return [None, *feature.categories, max(feature.categories, default="", key=len) + "?"]
-    bounds = sorted({t for c in clauses if c.feature == feature.name for t in c.thresholds})
-    around = (
-        v for t in bounds for v in (math.nextafter(t, -math.inf), t, math.nextafter(t, math.inf))
-    )
-    usual = feature.profile.marks[:: max(1, len(feature.profile.marks) // 5)]
-    return [None, *feature.special_values, *usual, *filter(math.isfinite, around)]
+        new_category = max(feature.categories, default="", key=len) + "?"
+        return [None, *feature.categories, new_category]
+    thresholds = sorted({t for c in clauses if c.feature == feature.name for t in c.thresholds})
+    around = [
+        value
+        for t in thresholds
+        for value in (math.nextafter(t, -math.inf), t, math.nextafter(t, math.inf))
+    ]
+    marks = feature.profile.marks
+    typical = marks[:: max(1, len(marks) // _TYPICAL_VALUES)]
+    return [None, *feature.special_values, *typical, *filter(math.isfinite, around)]
 
 
-def _with_near_ties(model: Model, table: Table, rng: np.random.Generator) -> Table:
-    """Adds pairs of rows, a rounding error apart, on either side of a territory's border."""
-    assert model.league
-    league = model.league
+def _with_border_rows(
+    model: Model, league: League, table: Table, rng: np.random.Generator
+) -> Table:
+    """Add pairs of rows that are a rounding error apart, but belong to different experts.
+
+    Each pair starts as two random rows. Bisection then brings them together, while `inside` stays
+    with the expert that it started with.
+    """
     numbers = [feature for feature in model.required if feature.is_number and feature.profile.marks]
 
-    def drawn() -> Table:
-        own = {f.name: rng.choice(f.profile.marks, _NEAR_TIES) for f in numbers}
-        return {name: column[:_NEAR_TIES] for name, column in table.items()} | own
+    def random_rows() -> Table:
+        drawn = {f.name: rng.choice(f.profile.marks, _BORDER_PAIRS) for f in numbers}
+        return {name: column[:_BORDER_PAIRS] for name, column in table.items()} | drawn
 
-    near, far = drawn(), drawn()
-    home = league.assign(model.read(near))
-    for _ in range(_HALVINGS if numbers else 0):
-        middle = near | {f.name: near[f.name] / 2 + far[f.name] / 2 for f in numbers}
-        is_home = league.assign(model.read(middle)) == home
-        near = {name: np.where(is_home, middle[name], near[name]) for name in near}
-        far = {name: np.where(is_home, far[name], middle[name]) for name in far}
-    return {name: np.concatenate([column, near[name], far[name]]) for name, column in table.items()}
+    inside, outside = random_rows(), random_rows()
+    expert = league.assign(model.read(inside))
+    for _ in range(_BISECTION_STEPS if numbers else 0):
+        middle = inside | {f.name: inside[f.name] / 2 + outside[f.name] / 2 for f in numbers}
+        is_inside = league.assign(model.read(middle)) == expert
+        inside = {name: np.where(is_inside, middle[name], inside[name]) for name in table}
+        outside = {name: np.where(is_inside, outside[name], middle[name]) for name in table}
+    return {name: np.concatenate([table[name], inside[name], outside[name]]) for name in table}

@@ -1,33 +1,38 @@
+"""Tables, models and checks that the export tests share."""
+
 import numpy as np
 
-from loe_exporters import parity
-from loe_exporters.onnx_models import fed_features
+from loe_exporters.onnx.assembly import graph_inputs
+from loe_exporters.onnx.check import expected_outputs, run_graph
+from loe_exporters.parity import require_same
 from loe_exporters.probes import probe_rows
 from tests.service.support import clause, rule, rule_set
 
 
 def table_of(model, rows):
-    """Rows, or a frame, as typed columns."""
+    """Turn a list of rows, or a DataFrame, into the typed columns that an export is run on."""
     rows = rows.to_dict("records") if hasattr(rows, "to_dict") else rows
     return {
         f.name: np.array([f.read(row[f.name]) for row in rows], float if f.is_number else object)
-        for f in fed_features(model)
+        for f in graph_inputs(model)
     }
 
 
 def with_probes(model, table):
-    probes = probe_rows(model, fed_features(model))
+    """The table, followed by the model's boundary rows."""
+    probes = probe_rows(model, graph_inputs(model))
     return {name: np.concatenate([table[name], probes[name]]) for name in table}
 
 
 def assert_graph_agrees(model, graph, table):
-    expected, actual = parity.model_answers(model, table), parity.run_onnx(graph, table)
+    """Check that the graph has the model's outputs, in order, and the same values in them."""
+    expected, actual = expected_outputs(model, table), run_graph(graph, table)
     assert list(actual) == list(expected)
-    parity.require_same(expected, actual, table)
+    require_same(expected, actual, table)
 
 
 def awkward_model(*more_names):
-    """Names and values that collide with outputs, or would be syntax if they were not data."""
+    """A rule set whose names and values collide with outputs, or look like SQL syntax."""
     names = [
         "label",
         "label_input",

@@ -1,3 +1,5 @@
+"""The ONNX exports, run in onnxruntime."""
+
 import json
 
 import numpy as np
@@ -13,8 +15,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from loe_exporters import experts_to_onnx, inputs, league_to_onnx, parity, to_onnx
-from loe_exporters.onnx_models import build, model_outputs
+from loe_exporters import experts_to_onnx, league_to_onnx, to_onnx
+from loe_exporters.onnx.assembly import assemble
+from loe_exporters.onnx.check import run_graph
+from loe_exporters.onnx.graph import Graph
+from loe_exporters.onnx.kinds import predictor_graph
 from loe_exporters.probes import probe_rows
 from loe_serve import ExportError, LoEClassifier, LoERegressor, RuleLoEClassifier, RuleLoERegressor
 from loe_serve.model.league.encoding import encode
@@ -26,14 +31,15 @@ from tests.lending.support import models_with_policy
 
 
 def metadata(graph):
+    """The graph's metadata, without the prefix of its keys."""
     return {entry.key.removeprefix("loe_serve."): entry.value for entry in graph.metadata_props}
 
 
-def test_the_reference_answers(resolution_cases):
+def test_the_graph_gives_the_reference_answers(resolution_cases):
     for case in resolution_cases:
         model, ids = model_from_case(case)
         queries = case["queries"]
-        got = parity.run_onnx(to_onnx(model), table_of(model, [q["features"] for q in queries]))
+        got = run_graph(to_onnx(model), table_of(model, [q["features"] for q in queries]))
         assert got["rule_id"].tolist() == [ids[q["rule_id"]] for q in queries]
         assert got["label"].tolist() == [q["prediction"] for q in queries]
         assert got["partial"].tolist() == [q["match"] == "partial" for q in queries]
@@ -44,7 +50,7 @@ def test_the_reference_answers(resolution_cases):
     strategies.models | models_with_policy(), st.lists(strategies.rows, min_size=20, max_size=20)
 )
 def test_any_rule_set_answers_as_the_service_would(model, rows):
-    got = parity.run_onnx(build(model, "", "test", model_outputs), table_of(model, rows))
+    got = run_graph(assemble(model, predictor_graph(model), "test", ""), table_of(model, rows))
     for position, decision in enumerate(map(model.decide, rows)):
         assert (got["rule_id"][position], got["partial"][position]) == (
             decision.rule.id,
@@ -92,9 +98,9 @@ def test_awkward_names_stay_and_a_collision_is_recorded():
 def test_an_export_that_differs_at_a_boundary_is_not_written(
     loan_model_path, tmp_path, monkeypatch
 ):
-    make = inputs.Graph.op
+    make = Graph.op
     monkeypatch.setattr(
-        inputs.Graph,
+        Graph,
         "op",
         lambda g, kind, *a, **k: make(g, kind.replace("LessOrEqual", "Less"), *a, **k),
     )
@@ -135,10 +141,10 @@ def test_exact_ties_and_one_class_experts():
     y = np.repeat(["a", "a", "b", "c"], 10)
     league = LoEClassifier(n_experts=2, expert="linear", n_rounds=1, init="target").fit(x, y)
     assert sorted(expert.linear is None for expert in league.model_.league.experts) == [False, True]
-    got = parity.run_onnx(to_onnx(league), {"x0": np.array([5.75, 5.751])})
+    got = run_graph(to_onnx(league), {"x0": np.array([5.75, 5.751])})
     assert (got["expert"].tolist(), got["probabilities"][0].tolist()) == ([0, 1], [1, 0, 0])
     flat = LoEClassifier().fit(np.ones((4, 1)), [0, 1, 1, 1])
-    assert parity.run_onnx(to_onnx(flat), {"x0": np.zeros(3)})["label"].tolist() == [1, 1, 1]
+    assert run_graph(to_onnx(flat), {"x0": np.zeros(3)})["label"].tolist() == [1, 1, 1]
 
 
 def test_the_manifest_and_the_experts_rebuild_the_league(
@@ -146,10 +152,8 @@ def test_the_manifest_and_the_experts_rebuild_the_league(
 ):
     loe("export", loan_model_path, "--format", "onnx-experts", "--out", tmp_path / "experts")
     manifest = json.loads((tmp_path / "experts" / "manifest.json").read_text())
-    book, codes = (
-        loan_book[:300],
-        {f["name"]: f.get("special_values", []) for f in manifest["features"]},
-    )
+    book = loan_book[:300]
+    codes = {f["name"]: f.get("special_values", []) for f in manifest["features"]}
 
     def encoded(term):
         column = book[term["feature"]]
@@ -166,10 +170,9 @@ def test_the_manifest_and_the_experts_rebuild_the_league(
         for f in loan_model.features
     }
     by_expert = [
-        parity.run_onnx(onnx.load(tmp_path / "experts" / e["file"]), table)
-        for e in manifest["experts"]
+        run_graph(onnx.load(tmp_path / "experts" / e["file"]), table) for e in manifest["experts"]
     ]
-    whole = parity.run_onnx(league_to_onnx(loan_model), table)
+    whole = run_graph(league_to_onnx(loan_model), table)
     assert whole["expert"].tolist() == nearest.tolist()
     assert np.array_equal(
         whole["probabilities"],
@@ -177,8 +180,20 @@ def test_the_manifest_and_the_experts_rebuild_the_league(
     )
 
 
+@pytest.mark.parametrize("export", [league_to_onnx, experts_to_onnx])
+def test_a_rule_set_that_holds_no_league_is_refused(export):
+    with pytest.raises(ExportError, match="has no league"):
+        export(awkward_model())
+
+
+def test_an_estimator_that_is_not_fitted_is_refused():
+    with pytest.raises(ExportError, match="fitted loe-serve estimator: LoEClassifier"):
+        to_onnx(LoEClassifier())
+
+
 @pytest.fixture(scope="module")
 def numbers():
+    """Three numeric columns, with class labels and regression values that depend on them."""
     x = np.random.default_rng(0).normal(size=(300, 3))
     return x, np.where(x[:, 0] + x[:, 1] ** 2 > 0.5, "high", "low"), x[:, 0] * 2 + np.abs(x[:, 1])
 
@@ -192,12 +207,12 @@ def test_other_experts_go_through_skl2onnx(numbers):
     ]
     table = {f"x{index}": column for index, column in enumerate(x.T)}
     league = LoEClassifier(expert=experts, n_rounds=2, random_state=0).fit(x, labels)
-    assert parity.run_onnx(to_onnx(league), table)["label"].tolist() == league.predict(x).tolist()
+    assert run_graph(to_onnx(league), table)["label"].tolist() == league.predict(x).tolist()
     assert len(experts_to_onnx(league)[0]) == 3
     forest = LoERegressor(expert=RandomForestRegressor(3), n_rounds=2, random_state=0).fit(
         x, values
     )
-    assert parity.run_onnx(to_onnx(forest), table)["value"][:, 0] == pytest.approx(
+    assert run_graph(to_onnx(forest), table)["value"][:, 0] == pytest.approx(
         forest.predict(x), abs=1e-5
     )
 

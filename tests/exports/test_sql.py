@@ -1,3 +1,5 @@
+"""The SQL export, run in each engine."""
+
 import numpy as np
 import psycopg
 import pytest
@@ -5,8 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from psycopg.sql import SQL, Identifier
 
-from loe_exporters import parity, sql, to_sql
+from loe_exporters import to_sql
+from loe_exporters.parity import require_same
 from loe_exporters.probes import probe_rows
+from loe_exporters.sql.check import expected_columns, run_query
+from loe_exporters.sql.query import build_query
 from loe_serve import ExportError, LoEClassifier, RuleLoERegressor
 from tests import strategies
 from tests.cases import model_from_case
@@ -16,7 +21,10 @@ from tests.lending.support import UNDER_AGE, lender, models_with_policy
 
 
 def numbered_rows(table):
-    """Every other missing value is NULL; the rest are NaN or empty text."""
+    """The table as rows that each start with their number.
+
+    A missing value is NULL in the odd rows, and NaN or empty text in the even ones.
+    """
     rows = []
     for number, values in enumerate(
         zip(*(column.tolist() for column in table.values()), strict=True)
@@ -33,6 +41,7 @@ def numbered_rows(table):
 
 
 def as_columns(names, rows):
+    """Sort an engine's result rows by their number, and return them as columns."""
     return {
         name: np.array(column)
         for name, column in zip(names, zip(*sorted(rows), strict=True), strict=True)
@@ -40,7 +49,7 @@ def as_columns(names, rows):
 
 
 def run_duckdb(model, table):
-    return parity.run_duckdb(sql.select(model, "duckdb", "t", ()), "t", table)
+    return run_query(build_query(model, "duckdb", "t", ()), "t", table)
 
 
 def run_postgres(url, model, table):
@@ -53,7 +62,7 @@ def run_postgres(url, model, table):
         with cursor.copy("COPY t FROM STDIN") as copy:
             for row in numbered_rows(table):
                 copy.write_row(row)
-        cursor.execute(sql.select(model, "postgres", "t", ["n"]))
+        cursor.execute(build_query(model, "postgres", "t", ["n"]))
         return as_columns([column.name for column in cursor.description], cursor.fetchall())
 
 
@@ -79,7 +88,7 @@ def run_spark(session, model, table):
     session.createDataFrame(numbered_rows(table), types.StructType(fields)).createOrReplaceTempView(
         "t"
     )
-    result = session.sql(sql.select(model, "spark", "t", ["n"]))
+    result = session.sql(build_query(model, "spark", "t", ["n"]))
     return as_columns(result.columns, map(tuple, result.collect()))
 
 
@@ -87,6 +96,7 @@ def run_spark(session, model, table):
     scope="module", params=["duckdb", "postgres", pytest.param("spark", marks=pytest.mark.spark)]
 )
 def run(request):
+    """A function that runs a model's query on a table, in one of the engines."""
     if request.param == "duckdb":
         return run_duckdb
     if request.param == "spark":
@@ -96,7 +106,7 @@ def run(request):
     return lambda model, table: run_postgres(url, model, table)
 
 
-def test_the_reference_answers(run, resolution_cases):
+def test_the_query_gives_the_reference_answers(run, resolution_cases):
     for case in resolution_cases:
         model, ids = model_from_case(case)
         queries = case["queries"]
@@ -127,7 +137,7 @@ def test_boundary_rows_of_awkward_lending_and_regression_models(run, loan_book):
     policy = lender(knock_outs=[UNDER_AGE], features={"age": {"min": 0}})
     for model in (awkward_model(), policy, regression.model_):
         probes = probe_rows(model, model.required)
-        parity.require_same(parity.sql_answers(model, probes), run(model, probes), probes)
+        require_same(expected_columns(model, probes), run(model, probes), probes)
 
 
 def test_the_command_writes_a_query_with_the_columns_of_predict(
@@ -145,7 +155,7 @@ def test_the_command_writes_a_query_with_the_columns_of_predict(
     ]
     loe("export", loan_model_path, *flags)
     book = {name: loan_book[name][:9].to_numpy(na_value=None) for name in loan_book}
-    got = parity.run_duckdb((tmp_path / "q.sql").read_text(), "my book", book)
+    got = run_query((tmp_path / "q.sql").read_text(), "my book", book)
     loan_book[:9].to_csv(tmp_path / "d.csv", index=False)
     lines = loe(
         "predict", loan_model_path, tmp_path / "d.csv", "--carry", "outcome"
@@ -163,12 +173,25 @@ def test_the_command_writes_a_query_with_the_columns_of_predict(
         (lambda: awkward_model("${x}"), {"dialect": "spark"}, "cannot keep the name"),
         (awkward_model, {"carry": ["match"]}, "cannot tell the carried"),
         (awkward_model, {"dialect": "oracle"}, "one of duckdb, postgres, spark"),
+        (awkward_model, {"table": "a..b"}, "a table is named"),
         (lambda: LoEClassifier().fit([[0], [1]], [0, 1]), {}, "only a rule set"),
     ],
 )
 def test_what_sql_cannot_say_is_refused(make, settings, message):
     with pytest.raises(ExportError, match=message):
         to_sql(make(), **settings)
+
+
+@pytest.mark.parametrize("table", ["loans", "risk.loans", "bank.risk.loans"])
+def test_each_part_of_a_table_name_is_quoted(table):
+    quoted = ".".join(f'"{part}"' for part in table.split("."))
+    assert f"FROM {quoted})" in build_query(lender(), "postgres", table, ())
+
+
+def test_a_query_that_ignores_the_policy_is_refused(monkeypatch):
+    monkeypatch.setattr("loe_exporters.sql.policy.if_else", lambda test, then, otherwise: otherwise)
+    with pytest.raises(ExportError, match="differs from the model in action"):
+        to_sql(lender())
 
 
 def test_one_carried_name_is_not_taken_letter_by_letter():

@@ -1,0 +1,1 @@
+"""The ONNX exporter. `export.py` has its public functions, and `kinds.py` its match on the kind."""

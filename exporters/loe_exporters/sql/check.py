@@ -1,0 +1,38 @@
+"""Runs a query in DuckDB, and compares its answers with the model's."""
+
+import duckdb
+import numpy as np
+import pyarrow
+
+from loe_exporters.parity import Answers, require_same
+from loe_exporters.probes import Table, probe_rows
+from loe_exporters.sql.query import build_query
+from loe_serve.model.model import Model
+from loe_serve.model.results import ResultColumns
+
+
+def check_query(model: Model) -> None:
+    """Raise an ExportError unless the model's query answers as it does on every boundary row.
+
+    The query is written in DuckDB's dialect, because that engine needs no server.
+    """
+    probes = probe_rows(model, model.inputs.required)
+    actual = run_query(build_query(model, "duckdb", "probes", ()), "probes", probes)
+    require_same(expected_columns(model, probes), actual, probes)
+
+
+def expected_columns(model: Model, table: Table) -> Answers:
+    """The columns that a query must give for a table. They are those of `loe predict`."""
+    return ResultColumns(model, model.read(table)).as_dict()
+
+
+def run_query(query: str, table_name: str, table: Table) -> Answers:
+    """Run a query in an in-memory DuckDB database that holds `table` under `table_name`."""
+    arrays = [
+        pyarrow.array(column, pyarrow.string() if column.dtype == object else pyarrow.float64())
+        for column in table.values()
+    ]
+    with duckdb.connect() as connection:
+        connection.register(table_name, pyarrow.table(arrays, names=list(table)))
+        columns = connection.execute(query).fetchnumpy()
+    return {name: np.asanyarray(column) for name, column in columns.items()}

@@ -1,0 +1,49 @@
+"""The public function that exports to SQL."""
+
+from collections.abc import Sequence
+
+from loe_exporters.source import model_of
+from loe_exporters.sql.check import check_query
+from loe_exporters.sql.query import build_query
+
+
+def to_sql(
+    source: object,
+    *,
+    dialect: str = "duckdb",
+    table: str = "applications",
+    carry: Sequence[str] = (),
+) -> str:
+    """Export a rule set, with its lending policy, as one SQL SELECT statement.
+
+    The DuckDB form of the query is run on boundary rows, and the query is returned only if that
+    answers as the model does.
+
+    Parameters
+    ----------
+    source : Model or fitted estimator
+        The rule set to export.
+    dialect : {"duckdb", "postgres", "spark"}, default "duckdb"
+        The engine that will run the query.
+    table : str, default "applications"
+        The table to score, as ``[CATALOG.][SCHEMA.]TABLE``. It needs a column for each required
+        feature. NULL, NaN and empty text are missing.
+    carry : str or sequence of str, default ()
+        Columns of the table to copy into the result, such as an application's ID.
+
+    Returns
+    -------
+    str
+        The query, after a comment line with the model's digest. It gives the `carry` columns, and
+        then the columns that ``loe predict`` writes.
+
+    Raises
+    ------
+    ExportError
+        If `source` is not a rule set, if the dialect is unknown, if the engine cannot hold one of
+        the names or values, or if the query and the model answer differently.
+    """
+    model = model_of(source)
+    query = build_query(model, dialect, table, [carry] if isinstance(carry, str) else carry)
+    check_query(model)
+    return query

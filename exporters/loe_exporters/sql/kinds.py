@@ -1,0 +1,24 @@
+"""The one place where the SQL exporter chooses by the kind of model."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import assert_never
+
+from loe_exporters.sql.features import FeatureColumns
+from loe_exporters.sql.predictor import PredictorSql
+from loe_exporters.sql.rule_set import rule_set_sql
+from loe_serve.errors import ExportError
+from loe_serve.model.league.predictor import LeaguePredictor
+from loe_serve.model.model import Model
+from loe_serve.model.rule_set.predictor import RuleSetPredictor
+
+
+def predictor_writer(model: Model) -> Callable[[FeatureColumns], PredictorSql]:
+    """The function that writes this model's predictor as SQL. A league is refused."""
+    match model.predictor:
+        case RuleSetPredictor() as predictor:
+            return partial(rule_set_sql, predictor)
+        case LeaguePredictor():
+            raise ExportError("only a rule set has an SQL form; export a league to ONNX")
+        case _:
+            assert_never(model.predictor)
