@@ -1,4 +1,4 @@
-"""Look-ups in a large audit log, on each store: `python -m benchmarks.audit_lookups`."""
+"""Times look-ups in a large audit log on each store: `python -m benchmarks.audit_lookups`."""
 
 import argparse
 import os
@@ -26,9 +26,10 @@ REPEATS = 9
 
 
 def fill(store: Store, records: int) -> tuple[str, float]:
-    """The ID of the last record, and the median seconds that a group took to append.
+    """Fill a log. Return the last record's ID and the median seconds taken to append a group.
 
-    A subject has four records, a group apart. One record in a thousand has the rule `rare`.
+    Each subject has four records, in four consecutive groups. One record in a thousand has the rule
+    `rare`.
     """
     rare, *common = (
         Event.of(RecordHeader(model="loans", outcome=Outcome(prediction="good", rule_id=rule)))
@@ -49,11 +50,12 @@ def fill(store: Store, records: int) -> tuple[str, float]:
         receipts = writer.append(entries)
         seconds.append(time.perf_counter() - started)
     if not isinstance(store, SqliteStore):
-        store.query("ANALYZE")  # as autovacuum soon would
+        store.query("ANALYZE")  # in production, autovacuum gathers these statistics
     return str(receipts[-1]), median(seconds)
 
 
 def lookups(store: Store, decision_id: str) -> dict[str, Callable[[], Sequence[Any]]]:
+    """The look-ups to time, by name. Each returns the records that it found."""
     return {
         "Decision ID": lambda: [store.record(decision_id)],
         "Request ID": lambda: list(store.records(Filter(request_id="request-1500"))),
@@ -63,7 +65,7 @@ def lookups(store: Store, decision_id: str) -> dict[str, Callable[[], Sequence[A
 
 
 def plan(store: Store, lookup: Callable[[], object]) -> list[str]:
-    """The database's plan for the very statement that the look-up runs."""
+    """Run a look-up, and return the database's plan for the first statement that it sent."""
     with patch.object(store, "query", wraps=store.query) as query:
         lookup()
     sql, values = query.call_args_list[0].args
@@ -72,6 +74,7 @@ def plan(store: Store, lookup: Callable[[], object]) -> list[str]:
 
 
 def _measure(title: str, location: str | os.PathLike[str], records: int) -> None:
+    """Fill one store, and print the time and the plan of each look-up and of a full scan."""
     with open_store(location, write=True) as store:
         decision_id, appending = fill(store, records)
         print(f"{title}: {records:,} records; {appending * 1e3:.1f} ms to append {GROUP:,}")
@@ -92,7 +95,9 @@ def _measure(title: str, location: str | os.PathLike[str], records: int) -> None
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--thousands", type=int, default=1000, help="of records in each store")
+    parser.add_argument(
+        "--thousands", type=int, default=1000, help="thousands of records in each store"
+    )
     records = max(parser.parse_args().thousands, 2) * GROUP
     with tempfile.TemporaryDirectory() as folder:
         _measure("SQLite", Path(folder) / "audit.db", records)

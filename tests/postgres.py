@@ -1,4 +1,4 @@
-"""A PostgreSQL server of the tests' own, on a socket in a temporary folder."""
+"""Runs a private PostgreSQL server for tests. It listens on a socket in a temporary folder."""
 
 import os
 import shutil
@@ -16,6 +16,7 @@ _numbers = count()
 
 
 def _programs():
+    """The folder of PostgreSQL's programs. The test is skipped if they are not installed."""
     found = shutil.which("initdb") or max(
         Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
     )
@@ -26,12 +27,15 @@ def _programs():
 
 @dataclass
 class Postgres:
+    """Controls the server whose data and socket are in `folder`."""
+
     folder: Path
 
     def url(self, database="postgres"):
         return f"postgresql://loe@/{database}?host={self.folder}"
 
     def new_database(self):
+        """Create an empty database and return its URL."""
         name = f"test_{next(_numbers)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
@@ -42,18 +46,22 @@ class Postgres:
         self.run("pg_ctl", "start", "-w", "-o", options, "-l", self.folder / "log")
 
     def stop(self):
+        """Stop the server at once, as a crash would."""
         self.run("pg_ctl", "stop", "-w", "-m", "immediate")
 
     def run(self, program, *arguments):
+        """Run one of PostgreSQL's programs on this server's data."""
         command = [_programs() / program, *arguments, "-D", self.folder / "data"]
         if os.geteuid() == 0:
-            # The server refuses root. `user=` would fork this process, which gRPC's threads crash.
+            # PostgreSQL refuses to run as root. Use setpriv, because subprocess's `user=` forks
+            # this process, and a fork can crash while gRPC's threads are running.
             command = ["setpriv", "--reuid=nobody", *command]
         subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
 
 
 @contextmanager
 def running_postgres():
+    """Create and start a server. Afterwards, stop it and delete its data."""
     with tempfile.TemporaryDirectory(prefix="loe-pg-") as name:
         if os.geteuid() == 0:
             shutil.chown(name, "nobody")

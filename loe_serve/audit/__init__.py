@@ -1,1 +1,5 @@
-"""The audit log: its records, their hash chains, their stores, verification and replay."""
+"""The audit log: a hash-chained record of every decision, in SQLite or PostgreSQL.
+
+A record is written through `group_commit`, `writer` and `chain` into a `store`, which `locations`
+opens. `verification`, `checkpoints` and `replay` check a log, and `retention` erases from it.
+"""

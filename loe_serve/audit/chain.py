@@ -1,4 +1,4 @@
-"""Decision IDs, commitments and links. audit.proto is their specification."""
+"""Builds a hash chain of records: their IDs, commitments and links, as audit.proto specifies."""
 
 import os
 from collections.abc import Sequence
@@ -12,24 +12,30 @@ SALT_BYTES = 16
 
 
 def commitment(salt: bytes, payload: bytes) -> bytes:
+    """The salted hash by which a header vouches for its payload without revealing it."""
     return sha256(salt + payload).digest()
 
 
 def next_link(previous: bytes, header: bytes) -> bytes:
+    """A record's link: the hash of the previous record's link and of its own header."""
     return sha256(previous + header).digest()
 
 
 def id_prefix(time_us: int, chain: str = "") -> str:
-    """How the IDs of one moment begin. It sorts after every ID of an earlier moment."""
+    """The start of the decision IDs of one time. It sorts after every ID of an earlier time."""
     return f"{time_us:014x}{chain}"
 
 
 def chain_of(decision_id: str) -> str:
+    """The name of the chain that a decision ID belongs to."""
     return decision_id[14:26]
 
 
 class Chain:
-    """One writer's run of records, in which IDs and sequence numbers rise together."""
+    """The records of one writer, each linked to the one before. Only the end is kept in memory.
+
+    Within a chain, IDs sort in the order of the sequence numbers. Verification relies on that.
+    """
 
     def __init__(self) -> None:
         self.name = os.urandom(6).hex()
@@ -38,8 +44,12 @@ class Chain:
         self._link = FIRST_LINK
 
     def extend(self, entries: Sequence[Entry], keys: Sequence[bytes | None], time_us: int) -> Rows:
-        """Seals one group, given its request keys. `time_us` must be later than the last one's."""
-        # This loop is on the path of every decision, so it spells out `commitment` and `next_link`.
+        """Give each entry an ID, a salt and a link, and return the rows to insert.
+
+        `keys` holds each entry's request key. `time_us` must be later than in the previous call.
+        """
+        # The loop runs for every decision, so it inlines `commitment` and `next_link`. It reuses
+        # one header, setting only the fields that change.
         prefix = id_prefix(time_us, self.name)
         ids = [f"{prefix}{position:06x}" for position in range(len(entries))]
         salts = os.urandom(SALT_BYTES * len(entries))
@@ -60,10 +70,10 @@ class Chain:
                 header.request_id = last_request_id = request_id
             if caller != last_caller:
                 header.caller = last_caller = caller
-            # Serialised messages that are joined parse as one.
+            # Protobuf parses two concatenated messages as one that has the fields of both.
             sealed = serialise() + header_part
             link = sha256(link + sealed).digest()
-            claim = key if is_decision else None
+            claim = key if is_decision else None  # a refusal leaves its request ID free
             records += (decision_id, model_digest, rule_id, claim, sealed, link)
             payloads += (decision_id, subject_ref.encode() or None, salt, payload)
         self.time_us, self._sequence, self._link = time_us, sequence, link

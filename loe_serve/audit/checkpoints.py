@@ -1,4 +1,8 @@
-"""Signed statements of where every chain ended, to keep outside the store."""
+"""Writes and reads checkpoints: signed files that state where every chain of a log ended.
+
+Anyone who can write the log can recompute its hashes. A checkpoint that is kept elsewhere exposes
+such a rewrite.
+"""
 
 import json
 import os
@@ -11,7 +15,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from loe_serve.audit.verification import Head
+from loe_serve.audit.verification import ChainEnd
 from loe_serve.errors import AuditError
 from loe_serve.files import atomic_write
 
@@ -19,11 +23,14 @@ _FORMAT = "loe-audit-checkpoint-1"
 
 
 class Checkpoint(NamedTuple):
+    """The time at which a log was signed, and the end of each of its chains at that time."""
+
     time: str
-    heads: dict[str, Head]
+    ends: dict[str, ChainEnd]
 
 
 def write_key_pair(private_path: Path, public_path: Path) -> None:
+    """Make an Ed25519 key pair and write it as two new PEM files."""
     for path in (private_path, public_path):
         if path.exists():
             raise AuditError(f"{path} exists, and a key is never overwritten")
@@ -32,7 +39,7 @@ def write_key_pair(private_path: Path, public_path: Path) -> None:
     key = Ed25519PrivateKey.generate()
     secret = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
     public = key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo)
-    # Nested, so that a bad path leaves neither file.
+    # Open both files before writing, so that neither is created if one path is bad.
     with atomic_write(public_path) as public_file, atomic_write(private_path) as private_file:
         os.fchmod(private_file.fileno(), 0o600)
         private_file.write(secret)
@@ -40,6 +47,7 @@ def write_key_pair(private_path: Path, public_path: Path) -> None:
 
 
 def read_private_key(path: Path) -> Ed25519PrivateKey:
+    """Read the key that signs checkpoints, or raise an AuditError if the file holds no such key."""
     try:
         key = pem.load_pem_private_key(path.read_bytes(), password=None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
@@ -50,6 +58,7 @@ def read_private_key(path: Path) -> Ed25519PrivateKey:
 
 
 def read_public_key(path: Path) -> Ed25519PublicKey:
+    """Read the key that checks signatures, or raise an AuditError if the file holds no such key."""
     try:
         key = pem.load_pem_public_key(path.read_bytes())
     except (ValueError, UnsupportedAlgorithm):
@@ -59,13 +68,13 @@ def read_public_key(path: Path) -> Ed25519PublicKey:
     return key
 
 
-def write_checkpoint(path: Path, heads: Mapping[str, Head], key: Ed25519PrivateKey) -> None:
+def write_checkpoint(path: Path, ends: Mapping[str, ChainEnd], key: Ed25519PrivateKey) -> None:
+    """Sign the ends of a verified log's chains, with the present time, into a JSON file."""
     statement = {
         "format": _FORMAT,
         "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "chains": {
-            chain: {"sequence": head.sequence, "link": head.link.hex()}
-            for chain, head in heads.items()
+            chain: {"sequence": end.sequence, "link": end.link.hex()} for chain, end in ends.items()
         },
     }
     signed = statement | {"signature": key.sign(_canonical(statement)).hex()}
@@ -74,6 +83,7 @@ def write_checkpoint(path: Path, heads: Mapping[str, Head], key: Ed25519PrivateK
 
 
 def read_checkpoint(path: Path, key: Ed25519PublicKey) -> Checkpoint:
+    """Read a checkpoint. An AuditError is raised unless `key` confirms its signature."""
     try:
         statement = json.loads(path.read_bytes())
         if statement["format"] != _FORMAT:
@@ -84,12 +94,13 @@ def read_checkpoint(path: Path, key: Ed25519PublicKey) -> Checkpoint:
         raise AuditError(f"{path} is not a checkpoint that this release reads") from None
     except InvalidSignature:
         raise AuditError(f"{path} was altered, or was not signed with this key") from None
-    heads = {
-        chain: Head(head["sequence"], bytes.fromhex(head["link"]))
-        for chain, head in statement["chains"].items()
+    ends = {
+        chain: ChainEnd(end["sequence"], bytes.fromhex(end["link"]))
+        for chain, end in statement["chains"].items()
     }
-    return Checkpoint(statement["time"], heads)
+    return Checkpoint(statement["time"], ends)
 
 
 def _canonical(statement: Mapping[str, object]) -> bytes:
+    """The bytes that are signed: JSON with sorted keys and no spaces."""
     return json.dumps(statement, sort_keys=True, separators=(",", ":")).encode()

@@ -1,4 +1,4 @@
-"""Which records a reader wants."""
+"""Selects the records that are read from a log."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +10,8 @@ Conditions = dict[str, tuple[object, ...]]
 """SQL conditions that must all hold, each with the values of its placeholders."""
 
 _SHORTEST_DIGEST = 8
-# As a subquery, so that no planner walks the whole log in order instead of using the index.
+# Written as a subquery so that the database uses the index on request_key. Otherwise it may scan
+# the whole log, to get the records in the order of their IDs.
 _BY_REQUEST = (
     "decision_id IN (SELECT decision_id FROM records WHERE request_key >= ? AND request_key < ?)"
 )
@@ -18,18 +19,20 @@ _BY_REQUEST = (
 
 @dataclass(frozen=True)
 class Filter:
+    """The conditions that a record must all meet. A field that is None sets no condition."""
+
     rule_id: str | None = None
     model: str | None = None
-    """A name, or eight or more leading digits of a digest."""
+    """A model's name, or eight or more leading digits of its digest."""
     subject_ref: str | None = None
     since: datetime | None = None
     until: datetime | None = None
-    """Exclusive."""
+    """Records at exactly this time are left out."""
     request_id: str | None = None
-    """The decisions that claimed it: one for each caller at most."""
+    """Selects the decisions made under this request ID. Each caller has at most one."""
 
     def conditions(self) -> Conditions:
-        """All but the model, which `keeps` tests."""
+        """The conditions as SQL. The model is left to `keeps`, because its name has no column."""
         conditions: Conditions = {}
         if self.rule_id is not None:
             conditions["rule_id = ?"] = (self.rule_id,)
@@ -40,11 +43,13 @@ class Filter:
         if self.until:
             conditions["decision_id < ?"] = (_first_id_at(self.until),)
         if self.request_id is not None:
+            # A request key is the ID, the byte FF and the caller. This range covers all callers.
             first = (index_key(self.request_id) or b"") + b"\xff"
             conditions[_BY_REQUEST] = (first, first + b"\xff")
         return conditions
 
     def keeps(self, record: Record) -> bool:
+        """Whether a record meets the condition on the model."""
         name, header = self.model, record.header
         if name is None or name == header.model:
             return True
@@ -52,4 +57,5 @@ class Filter:
 
 
 def _first_id_at(time: datetime) -> str:
+    """The lowest decision ID at or after a time. An ID has 14 hex digits for the time."""
     return id_prefix(min(microseconds(time), 16**14 - 1))

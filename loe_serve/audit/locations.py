@@ -1,4 +1,4 @@
-"""From the location that a user gives to an open store."""
+"""Opens the right kind of store for a file path or a database URL."""
 
 import os
 from pathlib import Path
@@ -11,11 +11,14 @@ from loe_serve.errors import AuditError
 def open_store(
     location: str | os.PathLike[str], *, write: bool = False, create: bool = True
 ) -> Store:
-    """Only a writer creates a log that does not exist, and only with `create`."""
+    """Open the log in a SQLite file or at a postgresql:// URL. It is read-only unless `write`.
+
+    A log that does not exist is created only if both `write` and `create` are true.
+    """
     text = os.fspath(location)
     scheme, is_url, _ = text.partition("://")
     if not is_url:
-        # A URL that lost a slash, as it does in a Path, must not become a file's name.
+        # Path turns "://" into ":/". Do not mistake a URL that was mangled so for a file name.
         if text.startswith(("postgresql:", "postgres:")):
             raise AuditError("a PostgreSQL URL starts with postgresql://")
         return SqliteStore(Path(location), write=write, create=write and create)
@@ -23,7 +26,7 @@ def open_store(
         from loe_serve.audit.postgres import PostgresStore
 
         return PostgresStore(text, write=write, create=write and create)
-    # The rest of a URL may hold a password.
+    # Name only the scheme, because the rest of the URL may hold a password.
     raise AuditError(
         f"an audit log is a SQLite file or a postgresql:// URL; {scheme}:// is not supported"
     )

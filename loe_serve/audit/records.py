@@ -1,4 +1,4 @@
-"""A record on its way into the log, as it is stored, and as it is read back."""
+"""The forms of a record: an `Entry` to write, a `StoredRecord` row, and a parsed `Record`."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,11 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Event(NamedTuple):
-    """The part of a header that many records share, serialised once."""
+    """What happened: the model, and its outcome or a refusal, erasure, hold or release.
+
+    Many records share one event, such as all full matches of a rule, so it is serialised once and
+    reused. The other fields repeat the parts of it that the writer needs.
+    """
 
     header_part: bytes
     model_digest: str
@@ -26,25 +30,30 @@ class Event(NamedTuple):
 
     @classmethod
     def of(cls, header: RecordHeader) -> "Event":
+        """Make an event from a header in which only the model and the event are set."""
         rule_id = header.outcome.rule_id or None
         is_decision = header.HasField("outcome")
         return cls(header.SerializeToString(), header.model_digest, rule_id, is_decision)
 
 
 class Entry(NamedTuple):
-    """What a writer is asked to record."""
+    """A record to be written. The writer adds its ID, its time and its hashes."""
 
     event: Event
     request_id: str
     subject_ref: str
     payload: bytes
     unless_decided: bool = True
-    """Whether an earlier decision under the request ID takes this entry's place."""
+    """If true, the entry is not written when its request ID already has a decision."""
     caller: str = ""
 
 
 class Rows(NamedTuple):
-    """A sealed group: the values of its rows in each table, one row after another."""
+    """The rows to insert for one group of entries.
+
+    `records` and `payloads` are flat lists for the tables of those names: all the values of the
+    first row, then all those of the second, and so on.
+    """
 
     decision_ids: list[str]
     records: list[object]
@@ -52,7 +61,7 @@ class Rows(NamedTuple):
 
 
 class StoredRecord(NamedTuple):
-    """A row of `records`, then what `payloads` and `erasures` hold for it."""
+    """One row of the `records` table, unparsed, with its rows of `payloads` and `erasures`."""
 
     decision_id: str
     model_digest: str
@@ -66,6 +75,7 @@ class StoredRecord(NamedTuple):
     erased_by: str | None
 
     def parse(self) -> "Record":
+        """Decode the header and the payload, or raise an AuditError if either is damaged."""
         try:
             header = RecordHeader.FromString(self.header)
             payload = None if self.payload is None else RecordPayload.FromString(self.payload)
@@ -76,14 +86,16 @@ class StoredRecord(NamedTuple):
 
 @dataclass(frozen=True)
 class Record:
+    """A record that was read from the log. Its payload is None if it is erased or missing."""
+
     header: RecordHeader
     payload: RecordPayload | None
     erased_by: str | None = None
-    """The ID of the erasure that took the payload."""
+    """The ID of the erasure record that deleted the payload."""
 
     @property
     def kind(self) -> str:
-        """decision, refusal, erasure, hold or release."""
+        """What the record is: "decision", "refusal", "erasure", "hold" or "release"."""
         field = self.header.WhichOneof("event")
         if field is None:
             raise AuditError(f"record {self.header.decision_id} is damaged")
@@ -95,6 +107,7 @@ class Record:
 
     @property
     def time_text(self) -> str:
+        """The record's time in ISO 8601, in UTC and to the microsecond."""
         try:
             time = EPOCH + timedelta(microseconds=self.header.time_us)
         except OverflowError:
@@ -102,7 +115,7 @@ class Record:
         return time.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
     def to_json(self) -> dict[str, Any]:
-        """One flat object. The payload's keys are absent if the payload is."""
+        """The record as one flat JSON object. Without a payload, the payload's keys are absent."""
         header, payload = self.header, self.payload
         form: dict[str, Any] = {
             "decision_id": header.decision_id,
@@ -133,26 +146,33 @@ class Record:
 
 
 def index_key(text: str) -> bytes | None:
-    """A caller's text as a key. Bytes, because some databases refuse a NUL in text."""
+    """Encode a caller's text for an indexed column. Empty text gives None.
+
+    The column holds bytes, because PostgreSQL refuses the NUL character in text.
+    """
     return text.encode(errors="surrogateescape") or None
 
 
 def request_key(request_id: str, caller: str) -> bytes | None:
-    """UTF-8 never holds the byte FF, so no two pairs share a key."""
+    """The key that makes a request ID unique for each caller, or None if there is no request ID.
+
+    The byte FF separates the two parts. It never occurs in UTF-8, so no two pairs share a key.
+    """
     return b"%b\xff%b" % (request_id.encode(), caller.encode()) if request_id else None
 
 
 def microseconds(time: datetime) -> int:
-    """Since 1970, and never before it."""
+    """The microseconds from 1970 to a time. An earlier time gives 0."""
     return max((time - EPOCH) // timedelta(microseconds=1), 0)
 
 
 def struct_json(struct: Struct) -> dict[str, Any]:
+    """Convert a protobuf Struct to a JSON object with sorted keys."""
     return {name: value_json(struct.fields[name]) for name in sorted(struct.fields)}
 
 
 def value_json(value: Value) -> Any:
-    """Any value that a caller can send, even one that JSON has no number for."""
+    """Convert a protobuf Value to JSON. NaN and infinities, which JSON lacks, become text."""
     match value.WhichOneof("kind"):
         case "number_value":
             return _number_json(value.number_value)

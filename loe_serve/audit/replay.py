@@ -1,33 +1,88 @@
-"""Decides recorded requests again, and finds the outcomes that differ."""
+"""Decides recorded requests again, and finds the decisions that come out differently.
+
+The caller passes in the functions that decide, because they belong to the service, which this
+package must not import.
+"""
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from loe_serve.audit.records import Record
-from loe_serve.audit.verification import Problem
-from loe_serve.errors import DataError, LoeError
-from loe_serve.model.values import number_text
+from loe_serve.errors import AuditError, DataError, LoeError
 from loe_serve.v1.audit_pb2 import Outcome, RecordPayload
-from loe_serve.v1.decision_pb2 import MATCH_PARTIAL, ReasonBasis
+from loe_serve.v1.decision_pb2 import DecideResponse
 from loe_serve.v1.model_pb2 import Action
+
+_Difference = TypeVar("_Difference")
 
 
 class NotStoredError(DataError):
-    """A model needs a feature that a record does not hold."""
+    """A model needs an input that a record does not hold."""
 
 
-class _Pass(ABC):
-    """Iterate over it for the decisions that differ. The counts are then complete."""
+@dataclass(frozen=True)
+class OutcomeDifference:
+    """Deciding a record's inputs again gave another outcome."""
 
-    def __init__(self, records: Iterable[Record], redecide: Callable[[Record], Outcome]) -> None:
+    decision_id: str
+    recorded: Outcome
+    replayed: Outcome
+
+
+@dataclass(frozen=True)
+class ReasonDifference:
+    """Deciding a record's inputs again gave the same outcome, but other reasons."""
+
+    decision_id: str
+    recorded: RecordPayload
+    replayed: RecordPayload
+
+
+@dataclass(frozen=True)
+class ReplayFailure:
+    """A record's inputs could not be decided again."""
+
+    decision_id: str
+    error: str
+    """The message of the error that deciding raised."""
+
+
+ReplayDifference = OutcomeDifference | ReasonDifference | ReplayFailure
+ComparisonDifference = OutcomeDifference | ReplayFailure
+
+
+@dataclass(frozen=True)
+class OutcomeGroup:
+    """The action and label that changed decisions are counted by."""
+
+    action: Action.ValueType
+    """It is 0 if the model has no lending policy."""
+    label: str | None
+    """None for a regression. Counting each distinct value would take unbounded memory."""
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "OutcomeGroup":
+        return cls(outcome.action, None if outcome.values else outcome.prediction)
+
+
+class Rerun(ABC, Generic[_Difference]):
+    """Decides records again as you iterate over it, and yields each difference as it is found.
+
+    Refusals and erased decisions are skipped. The counts are complete once the iteration has
+    finished.
+    """
+
+    def __init__(self, records: Iterable[Record], outcome_of: Callable[[Record], Outcome]) -> None:
         self.decisions = 0
         self.refusals = 0
         self.erased = 0
         self._records = records
-        self._redecide = redecide
+        self._outcome_of = outcome_of
 
-    def __iter__(self) -> Iterator[Problem]:
+    def __iter__(self) -> Iterator[_Difference]:
         for record in self._records:
             if not record.is_decision:
                 self.refusals += record.header.HasField("refusal")
@@ -35,96 +90,92 @@ class _Pass(ABC):
                 self.erased += 1
             else:
                 self.decisions += 1
-                if text := self._difference(record):
-                    yield Problem(record.header.decision_id, text)
+                if difference := self._difference(record):
+                    yield difference
 
     @abstractmethod
-    def _difference(self, record: Record) -> str | None: ...
+    def _difference(self, record: Record) -> _Difference | None:
+        """Decide one record again, and return how the result differs, if it does."""
 
 
-class Replay(_Pass):
-    """By the model that decided: any difference is a fault."""
+class Replay(Rerun[ReplayDifference]):
+    """Decides each record again with the model that decided it, so any difference is a fault.
+
+    If `payload_of` is given, the reasons in the payload that it builds are compared too.
+    """
 
     def __init__(
         self,
         records: Iterable[Record],
-        redecide: Callable[[Record], Outcome],
-        repayload: Callable[[Record], RecordPayload] | None = None,
+        outcome_of: Callable[[Record], Outcome],
+        payload_of: Callable[[Record], RecordPayload] | None = None,
     ) -> None:
-        """With `repayload`, the reasons are compared too."""
-        super().__init__(records, redecide)
-        self._repayload = repayload
+        super().__init__(records, outcome_of)
+        self._payload_of = payload_of
 
-    def _difference(self, record: Record) -> str | None:
+    def _difference(self, record: Record) -> ReplayDifference | None:
+        header, stored = record.header, record.payload
         try:
-            outcome = self._redecide(record)
-            payload = self._repayload(record) if self._repayload else None
+            outcome = self._outcome_of(record)
+            payload = self._payload_of(record) if self._payload_of else None
         except LoeError as error:
-            return f"cannot be replayed: {error}"
-        if outcome != record.header.outcome:
-            was, now = outcome_text(record.header.outcome), outcome_text(outcome)
-            return f"recorded {was}; replayed {now}"
-        stored = record.payload
+            return ReplayFailure(header.decision_id, str(error))
+        if outcome != header.outcome:
+            return OutcomeDifference(header.decision_id, header.outcome, outcome)
         if payload is None or stored is None:
             return None
         if payload.reasons != stored.reasons or payload.reason_basis != stored.reason_basis:
-            return f"recorded reasons {_reasons_text(stored)}; replayed {_reasons_text(payload)}"
+            return ReasonDifference(header.decision_id, stored, payload)
         return None
 
 
-class Comparison(_Pass):
-    """By another model: only a change of prediction or action counts."""
+class ModelComparison(Rerun[ComparisonDifference]):
+    """Decides each record with another model. Only a changed prediction or action is yielded."""
 
-    def __init__(self, records: Iterable[Record], redecide: Callable[[Record], Outcome]) -> None:
-        super().__init__(records, redecide)
-        self.changes: Counter[str] = Counter()
-        """How many decisions would make each move, such as `good -> bad`."""
+    def __init__(self, records: Iterable[Record], outcome_of: Callable[[Record], Outcome]) -> None:
+        super().__init__(records, outcome_of)
+        self.changes: Counter[tuple[OutcomeGroup, OutcomeGroup]] = Counter()
+        """The number of decisions that would change, by their recorded and their new outcome."""
         self.undecided: Counter[str] = Counter()
-        """How many decisions the other model cannot make, by cause."""
+        """The number of decisions that the other model cannot make, by cause."""
 
-    def _difference(self, record: Record) -> str | None:
-        was = record.header.outcome
+    @property
+    def compared(self) -> int:
+        """The number of decisions that the other model could make."""
+        return self.decisions - self.undecided.total()
+
+    def _difference(self, record: Record) -> ComparisonDifference | None:
+        decision_id, was = record.header.decision_id, record.header.outcome
         try:
-            now = self._redecide(record)
+            now = self._outcome_of(record)
         except NotStoredError as error:
             self.undecided[str(error)] += 1
             return None
         except LoeError as error:
             self.undecided["the stored inputs are unusable"] += 1
-            return f"cannot be compared: {error}"
+            return ReplayFailure(decision_id, str(error))
         if (was.prediction, was.values, was.action) == (now.prediction, now.values, now.action):
             return None
-        self.changes[f"{_class_text(was)} -> {_class_text(now)}"] += 1
-        return f"recorded {outcome_text(was)}; would be {outcome_text(now)}"
+        self.changes[OutcomeGroup.of(was), OutcomeGroup.of(now)] += 1
+        return OutcomeDifference(decision_id, was, now)
 
 
-def _class_text(outcome: Outcome) -> str:
-    """One of a few texts, even for a regression, so that counting them takes little memory."""
-    text = "a value" if outcome.values else outcome.prediction
-    return f"{action_text(outcome.action)} ({text})" if outcome.action else text
+@dataclass(frozen=True)
+class ExplainedRecord:
+    """A record, with its full answer and trace as the archived model gives them again."""
+
+    record: Record
+    answer: DecideResponse | None = None
+    """None if the record is not a decision, if it is erased, or if there is an `error`."""
+    error: str | None = None
+    """Why the answer to a decision that is not erased could not be given again."""
 
 
-def _reasons_text(payload: RecordPayload) -> str:
-    reasons = ", ".join(f"{reason.text} [{reason.code}]" for reason in payload.reasons)
-    if not payload.reason_basis:
-        return reasons or "none"
-    return f"{reasons or 'none'} ({ReasonBasis.Name(payload.reason_basis)})"
-
-
-def prediction_text(outcome: Outcome) -> str:
-    return outcome.prediction or ", ".join(map(number_text, outcome.values))
-
-
-def source_text(outcome: Outcome) -> str:
-    if not outcome.rule_id:
-        return f"expert {outcome.expert}"
-    return f"rule {outcome.rule_id}" + (" (partial)" if outcome.match == MATCH_PARTIAL else "")
-
-
-def outcome_text(outcome: Outcome) -> str:
-    text = f"{prediction_text(outcome)} by {source_text(outcome)}"
-    return f"{action_text(outcome.action)}: {text}" if outcome.action else text
-
-
-def action_text(action: Action.ValueType) -> str:
-    return Action.Name(action).removeprefix("ACTION_")
+def explain(record: Record, response_of: Callable[[Record], DecideResponse]) -> ExplainedRecord:
+    """Work out a record's answer again. The record is returned even if that fails."""
+    if not record.is_decision or record.erased_by:
+        return ExplainedRecord(record)
+    try:
+        return ExplainedRecord(record, response_of(record))
+    except AuditError as error:
+        return ExplainedRecord(record, error=str(error))

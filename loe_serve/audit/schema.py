@@ -1,4 +1,4 @@
-"""The log's tables. Each store fills in its own `{text}`, `{blob}` and `{clustered}`."""
+"""The log's tables, as SQL. Each store fills in `{text}`, `{blob}` and `{clustered}` its way."""
 
 FORMAT_VERSION = 1
 FORMAT_KEY = "loe_audit_format"
@@ -18,12 +18,14 @@ STATEMENTS = (
     " salt {blob} NOT NULL, payload {blob} NOT NULL)",
     "CREATE INDEX payloads_by_subject ON payloads (subject_key, decision_id)"
     " WHERE subject_key IS NOT NULL",
-    # These two only point at chained events, which `verify` holds them to.
+    # These two tables are not hashed. Their rows point at erasure, hold and release records in
+    # the chain, and verification checks that they agree with those records.
     "CREATE TABLE erasures (decision_id {text} PRIMARY KEY, erased_by {text} NOT NULL) {clustered}",
     "CREATE TABLE holds (decision_id {text} PRIMARY KEY, released_by {text}) {clustered}",
 )
 
-# SQLite lets an edit leave text in a column of bytes. The casts bring it to `verify` as bytes.
+# In SQLite, an edit by hand can leave text in a BLOB column. The casts turn it into bytes, so that
+# verification can report the edit instead of failing on the type.
 SELECT_RECORDS = (
     "SELECT decision_id, model_digest, rule_id, request_key, CAST(header AS {blob}),"
     " CAST(link AS {blob}), subject_key, CAST(salt AS {blob}), CAST(payload AS {blob}), erased_by"

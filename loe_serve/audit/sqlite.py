@@ -1,4 +1,4 @@
-"""The log in one SQLite file."""
+"""Stores an audit log in one SQLite file."""
 
 import fcntl
 import os
@@ -21,6 +21,8 @@ _ROWS_PER_STATEMENT = 100
 
 
 class SqliteStore(Store):
+    """A log in a SQLite file in WAL mode. Writing processes take turns by locking `FILE-lock`."""
+
     dialect: ClassVar = {"text": "TEXT", "blob": "BLOB", "clustered": "WITHOUT ROWID"}
 
     def __init__(self, path: Path, *, write: bool, create: bool) -> None:
@@ -28,12 +30,12 @@ class SqliteStore(Store):
         if not path.exists():
             if not create:
                 raise AuditError(f"{path}: no such audit log")
-            # It will hold personal data. SQLite gives its side files the same mode.
+            # Only the owner may read personal data. SQLite gives its side files the same mode.
             path.touch(mode=0o600)
         self._path = path.resolve()
-        self._identity: list[tuple[int, int] | None] | None = None
-        self._turn_path = f"{self._path}-lock"
-        self._turn_file: FileIO | None = None
+        self._opened_files: list[tuple[int, int] | None] | None = None
+        self._lock_path = f"{self._path}-lock"
+        self._lock_file: FileIO | None = None
         try:
             self._connection = sqlite3.connect(
                 _uri(self._path, write),
@@ -48,18 +50,18 @@ class SqliteStore(Store):
         try:
             self._prepare(create=create)
             if write:
-                with self._turn():
+                with self._write_lock():
                     for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
                         self.query(f"PRAGMA {pragma}")
-                    self._table_names()  # a read opens the WAL
-                    self._identity = self._files()
+                    self._table_names()  # this read makes SQLite create the WAL file
+                    self._opened_files = self._file_identities()
         except AuditError:
             self.close()
             raise
 
     @contextmanager
     def transaction(self, *, exclusive: bool = False) -> Iterator[None]:
-        with self._turn(), self._atomically("BEGIN IMMEDIATE"):
+        with self._write_lock(), self._atomically("BEGIN IMMEDIATE"):
             yield
             self._require_in_place()
 
@@ -71,7 +73,7 @@ class SqliteStore(Store):
         self._insert("payloads", PAYLOAD_COLUMNS, rows.payloads)
 
     def scrub(self, *, rewrite: bool) -> None:
-        with self._turn():
+        with self._write_lock():
             if rewrite:
                 # secure_delete misses the copies that rows leave behind when pages are rebalanced.
                 self.query("VACUUM")
@@ -88,21 +90,26 @@ class SqliteStore(Store):
     def close(self) -> None:
         with self._lock:
             if self._is_moved():
-                # SQLite would leave the last records of a moved log in a WAL under the old name.
+                # Copy the latest records into the moved file. SQLite would leave them behind, in
+                # the WAL under the log's old name.
                 with suppress(AuditError):
                     self.query("PRAGMA wal_checkpoint(TRUNCATE)")
             self._connection.close()
-            if self._turn_file:
-                self._turn_file.close()
+            if self._lock_file:
+                self._lock_file.close()
 
-    def _files(self) -> list[tuple[int, int] | None]:
+    def _file_identities(self) -> list[tuple[int, int] | None]:
+        """Identify the files that now have the log's name and its WAL's name."""
         return [_identity(f"{self._path}{suffix}") for suffix in ("", "-wal")]
 
     def _is_moved(self) -> bool:
-        return self._identity is not None and self._files() != self._identity
+        return self._opened_files is not None and self._file_identities() != self._opened_files
 
     def _require_in_place(self) -> None:
-        """SQLite goes on writing to a file that has lost its name, where nobody would find it."""
+        """Raise an AuditError if the log was moved or deleted after it was opened for writing.
+
+        SQLite would go on writing to the open file, where nobody would find the records.
+        """
         if self._is_moved():
             raise AuditError(f"{self.name}: the log was moved or deleted; put it back, or restart")
 
@@ -114,23 +121,26 @@ class SqliteStore(Store):
             self.query(f"INSERT INTO {table} VALUES {_repeat(row, len(some) // width)}", some)
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Keeps other writers out. Some SQLite versions let a write race with a WAL checkpoint."""
+    def _write_lock(self) -> Iterator[None]:
+        """Hold the lock that keeps all other writers out, in this process and in others.
+
+        SQLite's own lock is not enough: some versions let a write race with a WAL checkpoint.
+        """
         with self._lock:
             try:
-                file = self._turn_file = self._turn_file or FileIO(
-                    self._turn_path, "a", opener=_own
+                file = self._lock_file = self._lock_file or FileIO(
+                    self._lock_path, "a", opener=_open_private
                 )
                 self._wait_for(file)
             except OSError as error:
-                raise AuditError(f"{self._turn_path}: {error.strerror}") from None
+                raise AuditError(f"{self._lock_path}: {error.strerror}") from None
             try:
                 yield
             finally:
                 fcntl.flock(file, fcntl.LOCK_UN)
 
     def _wait_for(self, file: FileIO) -> None:
-        # Polled, because a blocking flock would wait for a stalled writer without end.
+        """Lock the file, or give up after `_BUSY_SECONDS`. A blocking flock has no time limit."""
         if file.closed:
             raise AuditError(f"{self.name}: the log is closed")
         deadline = time.monotonic() + _BUSY_SECONDS
@@ -155,6 +165,7 @@ class SqliteStore(Store):
 
 
 def _identity(path: str) -> tuple[int, int] | None:
+    """A file's device and inode, which a rename does not change, or None if there is no file."""
     try:
         status = Path(path).stat()
     except OSError:
@@ -166,13 +177,15 @@ def _repeat(mark: str, times: int) -> str:
     return ",".join([mark] * times)
 
 
-def _own(path: str, flags: int) -> int:
+def _open_private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
 def _uri(path: Path, write: bool) -> str:
+    """The URI that opens an existing file, for writing or for reading only."""
     if write:
         return f"{path.as_uri()}?mode=rw"
-    # A reader makes side files, which it cannot do beside a closed log in a read-only folder.
+    # Even a reader creates side files, which fails in a read-only folder. A log there that has no
+    # WAL is not being written, so open it as immutable, which needs no side files.
     frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
     return f"{path.as_uri()}?mode=ro&immutable={frozen:d}"

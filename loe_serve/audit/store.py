@@ -1,4 +1,4 @@
-"""The log's transactions and queries, in the SQL that every database shares."""
+"""Reads and writes a log's tables, in the SQL that SQLite and PostgreSQL share."""
 
 import os
 from abc import ABC, abstractmethod
@@ -17,14 +17,14 @@ ROWS_PER_PAGE = 500
 
 
 class WriteConflictError(AuditError):
-    """A transaction lost a race with another writer. Nothing of it was written."""
+    """A transaction conflicted with another writer's and was rolled back. It can be tried again."""
 
 
 class Store(ABC):
-    """An open log, safe to share between threads. A subclass supplies the connection."""
+    """An open audit log, which threads can share. A subclass connects to one kind of database."""
 
     dialect: ClassVar[dict[str, str]]
-    """What fills the gaps in the statements of `schema`."""
+    """This database's SQL for each placeholder in the statements of `schema`."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -34,35 +34,44 @@ class Store(ABC):
 
     @abstractmethod
     def transaction(self, *, exclusive: bool = False) -> AbstractContextManager[None]:
-        """What is written inside is durable on leaving, unless leaving raises.
+        """Open a write transaction. Its writes are durable once the block ends without an error.
 
-        Exclusive transactions take turns, across all processes.
+        Only one `exclusive` transaction runs at a time, across all processes.
         """
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:
-        """Every read inside sees the log as it was at one moment."""
+        """Open a read transaction, in which every query sees the log as it was at one moment."""
 
     @abstractmethod
     def insert(self, rows: Rows) -> None:
-        """Call it inside a transaction."""
+        """Insert a group's records and payloads. Call it inside a transaction."""
 
     @abstractmethod
     def scrub(self, *, rewrite: bool) -> None:
-        """Clears deleted rows from the disk, as far as a client of the database can."""
+        """Remove the remains of deleted rows from the disk, as far as a database client can.
+
+        `rewrite` allows the whole file to be rewritten, which is thorough but blocks writers.
+        """
 
     @abstractmethod
     def one_of(self, column: str, values: Sequence[object]) -> tuple[str, Sequence[object]]:
-        """The condition that a column holds one of up to a page of values, and its parameters."""
+        """Build the SQL condition that a column holds one of `values`, and its parameters.
+
+        Pass at most `ROWS_PER_PAGE` values.
+        """
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Close the connection."""
 
     @abstractmethod
-    def _execute(self, sql: str, values: Sequence[object]) -> list[Any]: ...
+    def _execute(self, sql: str, values: Sequence[object]) -> list[Any]:
+        """Run one statement and return its rows. Turn the driver's errors into AuditErrors."""
 
     @abstractmethod
-    def _table_names(self) -> set[str]: ...
+    def _table_names(self) -> set[str]:
+        """The names of the database's tables. It is empty for a new database."""
 
     def __enter__(self) -> Self:
         return self
@@ -71,7 +80,7 @@ class Store(ABC):
         self.close()
 
     def query(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
-        """Runs one statement with `?` placeholders. Any failure is an AuditError."""
+        """Run one statement with `?` placeholders and return its rows, or raise an AuditError."""
         with self._lock:
             try:
                 return self._execute(sql, values)
@@ -79,7 +88,7 @@ class Store(ABC):
                 raise AuditError("an ID must be text in UTF-8") from None
 
     def touch(self) -> None:
-        """A durable write that adds no record."""
+        """Prove that the log is writable, with a durable write that adds no record."""
         with self.transaction():
             # A new value each time, because SQLite skips an update that changes nothing.
             self.query(
@@ -89,11 +98,13 @@ class Store(ABC):
             )
 
     def archive(self, model: Model) -> None:
+        """Store a model's file under its digest, unless it is already there."""
         sql = "INSERT INTO models VALUES (?, ?) ON CONFLICT DO NOTHING"
         with self.transaction():
             self.query(sql, (model.digest, model.to_bytes()))
 
     def model(self, digest: str) -> Model:
+        """Load an archived model. An AuditError is raised if it is absent, damaged or replaced."""
         sql = f"SELECT CAST(file AS {self.dialect['blob']}) FROM models WHERE digest = ?"
         rows = self.query(sql, (digest,))
         if not rows:
@@ -107,25 +118,28 @@ class Store(ABC):
         return model
 
     def model_digests(self) -> list[str]:
+        """The digests of all archived models."""
         return [digest for (digest,) in self.query("SELECT digest FROM models ORDER BY digest")]
 
     def record(self, decision_id: str) -> Record:
+        """Read one record by its ID, or raise an AuditError if there is none."""
         stored = self.find(decision_id)
         if stored is None:
             raise AuditError(f"{self.name} has no record {decision_id}")
         return stored.parse()
 
     def find(self, decision_id: str) -> StoredRecord | None:
+        """Read one record by its ID without parsing it, or return None if there is none."""
         rows = self.query(f"{self._select} WHERE decision_id = ?", (decision_id,))
         return StoredRecord(*rows[0]) if rows else None
 
     def decided(self, request_ids: Iterable[str], caller: str = "") -> dict[str, Record]:
-        """The caller's decisions that have claimed any of these request IDs."""
+        """Find a caller's earlier decisions under any of these request IDs, by request ID."""
         keys = [key for request_id in request_ids if (key := request_key(request_id, caller))]
         return {record.header.request_id: record for record in self.claims(keys).values()}
 
     def claims(self, keys: Sequence[bytes]) -> dict[bytes, Record]:
-        """The decisions that hold any of these request keys."""
+        """Find the decisions that hold any of these request keys, by key."""
         found = {}
         for start in range(0, len(keys), ROWS_PER_PAGE):
             condition, values = self.one_of("request_key", keys[start : start + ROWS_PER_PAGE])
@@ -135,16 +149,17 @@ class Store(ABC):
         return found
 
     def records(self, only: Filter | None = None) -> Iterator[Record]:
-        """Oldest first, in constant memory."""
+        """Read the records that a filter selects, oldest first and in constant memory."""
         only = only or Filter()
         rows = self._scan(self._select, only.conditions())
         return filter(only.keeps, (StoredRecord(*row).parse() for row in rows))
 
     def stored_records(self) -> Iterator[StoredRecord]:
-        """Every record, unparsed, in the order of the IDs."""
+        """Read every record without parsing it, in the order of the IDs."""
         return map(StoredRecord._make, self._scan(self._select, {}))
 
     def orphaned_payloads(self) -> Iterator[str]:
+        """The IDs of the payloads that have no record."""
         select = (
             "SELECT decision_id, records.decision_id AS owner_id"
             " FROM payloads LEFT JOIN records USING (decision_id)"
@@ -152,7 +167,8 @@ class Store(ABC):
         return (decision_id for decision_id, owner in self._scan(select, {}) if owner is None)
 
     def _scan(self, select: str, conditions: Conditions) -> Iterator[Any]:
-        # Pages, so that a slow reader holds no snapshot open against the writer.
+        """Run a query a page at a time, in the order of the IDs. It changes `conditions`."""
+        # One long query would let a slow reader hold a snapshot open, which hinders the writer.
         while True:
             where = " AND ".join(conditions) or "1 = 1"
             sql = f"{select} WHERE {where} ORDER BY decision_id LIMIT {ROWS_PER_PAGE}"
@@ -165,6 +181,7 @@ class Store(ABC):
 
     @contextmanager
     def _atomically(self, begin: str) -> Iterator[None]:
+        """Run a block in a transaction that `begin` starts. Commit it, or roll back on an error."""
         with self._lock:
             self._execute(begin, ())
             self._in_transaction = True
@@ -172,7 +189,7 @@ class Store(ABC):
                 yield
                 self._execute("COMMIT", ())
             except BaseException:
-                # Some failures have already ended the transaction.
+                # The rollback fails if the error has already ended the transaction.
                 with suppress(AuditError):
                     self._execute("ROLLBACK", ())
                 raise
@@ -180,9 +197,10 @@ class Store(ABC):
                 self._in_transaction = False
 
     def _prepare(self, *, create: bool) -> None:
+        """Create the tables if `create` is set and the database is empty, and check the format."""
         if create and not self._table_names():
             with self.transaction(exclusive=True):
-                if not self._table_names():  # another process may have come first
+                if not self._table_names():  # another process may have just created them
                     for statement in schema.STATEMENTS:
                         self.query(statement.format_map(self.dialect))
                     version = (schema.FORMAT_KEY, str(schema.FORMAT_VERSION))
@@ -190,6 +208,7 @@ class Store(ABC):
         self._check_format()
 
     def _check_format(self) -> None:
+        """Refuse a database that is not an audit log, or that a newer release wrote."""
         meta = self.query("SELECT * FROM meta") if "meta" in self._table_names() else []
         version = next((str(row[-1]) for row in meta if row[0] == schema.FORMAT_KEY), "")
         if not version.isdecimal():

@@ -1,4 +1,4 @@
-"""Checks a whole log against its hashes, in one scan that keeps one state for each chain."""
+"""Checks a whole log against its hashes. Memory grows with the chains, not with the records."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -6,6 +6,17 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from loe_serve.audit.chain import FIRST_LINK, SALT_BYTES, chain_of, commitment, id_prefix, next_link
+from loe_serve.audit.faults import (
+    ChainGap,
+    Damage,
+    DamagedRecord,
+    LogFault,
+    OutOfOrder,
+    RewrittenChain,
+    ShortenedChain,
+    UnusableModel,
+    WrongColumn,
+)
 from loe_serve.audit.records import StoredRecord, index_key, request_key
 from loe_serve.audit.retention_checks import RetentionChecks
 from loe_serve.audit.store import Store
@@ -13,105 +24,100 @@ from loe_serve.errors import AuditError
 from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload
 
 
-class Head(NamedTuple):
-    """The end of a chain. Its link depends on every record before it."""
+class ChainEnd(NamedTuple):
+    """The sequence number and link of a chain's last record. The link covers the whole chain."""
 
     sequence: int
     link: bytes
 
 
-_START = Head(0, FIRST_LINK)
-
-
-class Problem(NamedTuple):
-    decision_id: str | None
-    """None for a problem with a whole chain or with the archive of models."""
-    text: str
-
-    def __str__(self) -> str:
-        return f"record {self.decision_id}: {self.text}" if self.decision_id else self.text
+_START = ChainEnd(0, FIRST_LINK)
 
 
 class Verification:
-    """Iterate over it for the problems. The counts are then complete."""
+    """Verifies a log as you iterate over it, and yields each fault as it is found.
 
-    def __init__(self, store: Store, signed: Mapping[str, Head] | None = None) -> None:
-        """`signed` holds a checkpoint's heads, which the log's chains must still pass through."""
+    `signed` holds the chain ends of a checkpoint, which the log must still contain. The counts and
+    `chain_ends` are complete once the iteration has finished.
+    """
+
+    def __init__(self, store: Store, signed: Mapping[str, ChainEnd] | None = None) -> None:
         self.records = 0
         self.erased = 0
-        self.heads: dict[str, Head] = {}
+        self.chain_ends: dict[str, ChainEnd] = {}
         self._store = store
         self._signed = signed or {}
         self._digests: set[str] = set()
 
     @property
     def chains(self) -> int:
-        return len(self.heads)
+        return len(self.chain_ends)
 
     @property
     def models(self) -> int:
         return len(self._digests)
 
-    def __iter__(self) -> Iterator[Problem]:
-        self.records, self.erased, self.heads, self._digests = 0, 0, {}, set()
+    def __iter__(self) -> Iterator[LogFault]:
+        self.records, self.erased, self.chain_ends, self._digests = 0, 0, {}, set()
         retention = RetentionChecks(self._store)
-        # Otherwise a group that commits behind the scan would look like a gap in its chain.
+        # Read one snapshot. A group that is committed during the scan, with IDs that the scan has
+        # already passed, would otherwise look like a gap in its chain.
         with self._store.snapshot():
             for stored in self._store.stored_records():
                 self.records += 1
                 self.erased += stored.erased_by is not None
-                for text in self._check_record(stored, retention):
-                    yield Problem(stored.decision_id, text)
+                yield from self._check_record(stored, retention)
             for decision_id in self._store.orphaned_payloads():
-                yield Problem(decision_id, "it is missing, and its payload remains")
+                yield DamagedRecord(decision_id, Damage.ORPHANED_PAYLOAD)
             for digest in self._store.model_digests():
-                for text in self._check_model(digest):
-                    yield Problem(None, text)
+                yield from self._check_model(digest, None)
         for chain, signed in self._signed.items():
-            reached = self.heads.get(chain, _START).sequence
-            if not reached:
-                yield Problem(None, f"chain {chain} is in the checkpoint, and not in the log")
-            elif reached < signed.sequence:
-                lost = _span(reached + 1, signed.sequence)
-                yield Problem(None, f"chain {chain} is cut short: it lacks {lost}")
+            reached = self.chain_ends.get(chain, _START).sequence
+            if reached < signed.sequence or not reached:
+                yield ShortenedChain(chain, reached, signed.sequence)
 
-    def _check_record(self, stored: StoredRecord, retention: RetentionChecks) -> Iterator[str]:
-        chain = chain_of(stored.decision_id)
-        sequence, link = self.heads.get(chain, _START)
-        # Going on from the stored link keeps one fault from condemning the rest of the chain.
+    def _check_record(self, stored: StoredRecord, retention: RetentionChecks) -> Iterator[LogFault]:
+        """Check one record, and advance its chain's end to it."""
+        decision_id = stored.decision_id
+        chain = chain_of(decision_id)
+        sequence, link = self.chain_ends.get(chain, _START)
+        # The chain continues from this record's stored link, even if that is wrong. One fault is
+        # then reported once, and not again at every later record.
         try:
             header = RecordHeader.FromString(stored.header)
         except DecodeError:
-            self.heads[chain] = Head(sequence + 1, stored.link)
-            yield "its header is unreadable"
+            self.chain_ends[chain] = ChainEnd(sequence + 1, stored.link)
+            yield DamagedRecord(decision_id, Damage.UNREADABLE_HEADER)
             return
-        self.heads[chain] = Head(header.sequence, stored.link)
+        self.chain_ends[chain] = ChainEnd(header.sequence, stored.link)
         if header.sequence > sequence + 1:
-            yield f"chain {chain} lacks {_span(sequence + 1, header.sequence - 1)} before it"
+            yield ChainGap(decision_id, chain, sequence + 1, header.sequence - 1)
         elif header.sequence <= sequence:
-            yield f"it is number {header.sequence} of chain {chain}, but follows number {sequence}"
+            yield OutOfOrder(decision_id, chain, header.sequence, sequence)
         elif next_link(link, stored.header) != stored.link:
-            yield "its link does not follow from its header and the link before"
+            yield DamagedRecord(decision_id, Damage.BROKEN_LINK)
         signed = self._signed.get(chain)
         if signed and signed.sequence == header.sequence and signed.link != stored.link:
-            yield f"its link is not the checkpoint's: chain {chain} was rewritten here or earlier"
+            yield RewrittenChain(decision_id, chain)
         yield from _check_columns(stored, header)
-        if stored.erased_by is None:
-            yield from _check_payload(stored, header)
+        if stored.erased_by is None and (damage := _payload_damage(stored, header)):
+            yield DamagedRecord(decision_id, damage)
         yield from retention.check(stored, header)
         if header.model_digest:
-            yield from self._check_model(header.model_digest)
+            yield from self._check_model(header.model_digest, decision_id)
 
-    def _check_model(self, digest: str) -> Iterator[str]:
+    def _check_model(self, digest: str, decision_id: str | None) -> Iterator[LogFault]:
+        """Check that an archived model loads. Each digest is checked only once."""
         if digest not in self._digests:
             self._digests.add(digest)
             try:
                 self._store.model(digest)
             except AuditError as error:
-                yield str(error)
+                yield UnusableModel(decision_id, digest, str(error))
 
 
-def _check_columns(stored: StoredRecord, header: RecordHeader) -> Iterator[str]:
+def _check_columns(stored: StoredRecord, header: RecordHeader) -> Iterator[LogFault]:
+    """Check the columns that are copied from the header for look-ups. No hash covers them."""
     claim = request_key(header.request_id, header.caller) if header.HasField("outcome") else None
     agreements = {
         "decision_id": stored.decision_id == header.decision_id
@@ -122,26 +128,21 @@ def _check_columns(stored: StoredRecord, header: RecordHeader) -> Iterator[str]:
     }
     for column, agrees in agreements.items():
         if not agrees:
-            yield f"its {column} column differs from its header"
+            yield WrongColumn(stored.decision_id, column)
 
 
-def _check_payload(stored: StoredRecord, header: RecordHeader) -> Iterator[str]:
+def _payload_damage(stored: StoredRecord, header: RecordHeader) -> Damage | None:
+    """What is wrong with the payload of a record that is not erased, if anything."""
     if stored.payload is None or stored.salt is None:
-        yield "its payload is missing"
-    elif len(stored.salt) != SALT_BYTES:
-        # Otherwise leading fields could move from the payload into the salt, unseen by the hash.
-        yield "its salt has the wrong length"
-    elif commitment(stored.salt, stored.payload) != header.commitment:
-        yield "its payload does not match the commitment in its header"
-    else:
-        try:
-            subject_ref = RecordPayload.FromString(stored.payload).subject_ref
-        except DecodeError:
-            yield "its payload is unreadable"
-            return
-        if stored.subject_key != index_key(subject_ref):
-            yield "its subject_key column differs from its payload"
-
-
-def _span(first: int, last: int) -> str:
-    return f"number {first}" if first == last else f"numbers {first} to {last}"
+        return Damage.MISSING_PAYLOAD
+    # The commitment hashes salt + payload, so moving the payload's first fields to the end of the
+    # salt would not change it. The salt's length exposes that.
+    if len(stored.salt) != SALT_BYTES:
+        return Damage.WRONG_SALT_LENGTH
+    if commitment(stored.salt, stored.payload) != header.commitment:
+        return Damage.ALTERED_PAYLOAD
+    try:
+        subject_ref = RecordPayload.FromString(stored.payload).subject_ref
+    except DecodeError:
+        return Damage.UNREADABLE_PAYLOAD
+    return None if stored.subject_key == index_key(subject_ref) else Damage.WRONG_SUBJECT_KEY

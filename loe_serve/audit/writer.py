@@ -1,4 +1,4 @@
-"""Appends records to a store, as one chain."""
+"""Appends records to a store, and keeps a request ID from being decided twice."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -12,12 +12,13 @@ from loe_serve.audit.store import Store, WriteConflictError
 Receipt = str | Record
 """The ID of the new record, or the decision that already holds the entry's request ID."""
 
-# Each lost race leaves fewer of the group's request IDs to claim.
+# A conflict means that another writer took one of the group's request IDs first. The retry finds
+# that decision and has fewer IDs left to conflict on, so a few retries are enough.
 _RETRIES = 16
 
 
 class Writer:
-    """For one thread at a time."""
+    """Appends entries to a store as a hash chain. Only one thread may use it at a time."""
 
     def __init__(self, store: Store, clock_ns: Callable[[], int] = time.time_ns) -> None:
         self.store = store
@@ -25,14 +26,14 @@ class Writer:
         self._chain = Chain()
 
     def append(self, entries: Sequence[Entry]) -> list[Receipt]:
-        """Returns once all of the entries are durable, or raises an AuditError."""
+        """Commit the entries together and return a receipt for each, or raise an AuditError."""
         try:
             for _ in range(_RETRIES):
                 before = copy(self._chain)
                 try:
                     return self._commit(entries)
                 except WriteConflictError:
-                    self._chain = before  # certainly rolled back, so the chain goes on
+                    self._chain = before  # nothing was written, so the chain can continue
             return self._commit(entries)
         except BaseException:
             # A failed commit may yet have reached the disk, so this chain's end is unknown.
@@ -40,11 +41,16 @@ class Writer:
             raise
 
     def probe(self) -> None:
-        """Raises an AuditError unless the store can write."""
+        """Raise an AuditError unless the store can write."""
         self.store.touch()
 
     def stage(self, entries: Sequence[Entry]) -> list[Receipt]:
-        """Writes inside the caller's transaction. If that fails, this writer must not go on."""
+        """Write the entries inside the caller's transaction, and return a receipt for each.
+
+        An entry whose request ID already has a decision is not written, and its receipt is that
+        decision. If the transaction fails, discard this writer: its chain then ends in records that
+        may not be in the log.
+        """
         keys = [request_key(e.request_id, e.caller) if e.request_id else None for e in entries]
         named = [key for key in keys if key]
         earlier = self.store.claims(named)
@@ -58,7 +64,7 @@ class Writer:
                 claimed.add(key)
         written = iter(self._insert([*compress(entries, is_new)], [*compress(keys, is_new)]))
         taken = [None if new else key for key, new in zip(keys, is_new, strict=True)]
-        # The rest were claimed by the group itself.
+        # Also fetch the decisions just written for request IDs that repeat within this group.
         earlier |= self.store.claims([key for key in taken if key and key not in earlier])
         return [earlier[key] if key else next(written) for key in taken]
 
@@ -67,8 +73,10 @@ class Writer:
             return self.stage(entries)
 
     def _insert(self, entries: Sequence[Entry], keys: Sequence[bytes | None]) -> list[str]:
+        """Link the entries into the chain, insert them, and return their IDs."""
         time_us = self._clock_ns() // 1000
         if time_us <= self._chain.time_us:
+            # IDs must rise within a chain, so a clock that has not advanced needs a new one.
             self._chain = Chain()
         rows = self._chain.extend(entries, keys, time_us)
         self.store.insert(rows)

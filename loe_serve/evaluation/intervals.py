@@ -1,15 +1,25 @@
-"""95% intervals that need no statistics library."""
+"""95% confidence intervals that need no statistics library."""
 
 import math
 from statistics import NormalDist
 
 Z_95 = NormalDist().inv_cdf(0.975)
+"""95% of a normal distribution lies within this many standard deviations of its mean."""
 
 Interval = tuple[float, float]
+"""The lower bound and the upper bound."""
 
 
 def wilson_interval(rate: float, count: float) -> Interval:
-    pull = Z_95**2 / count
-    centre = (rate + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    return max(centre - reach, 0.0), min(centre + reach, 1.0)
+    """Give the 95% Wilson score interval of a rate p that was observed in n = `count` rows.
+
+    With z = `Z_95` and k = z^2 / n, the bounds are::
+
+        (p + k / 2 -+ sqrt(k * p * (1 - p) + k^2 / 4)) / (1 + k)
+
+    Unlike the normal interval, it does not shrink to a point when the rate is 0 or 1.
+    """
+    k = Z_95**2 / count
+    centre = (rate + k / 2) / (1 + k)
+    half_width = math.sqrt(k * rate * (1 - rate) + k**2 / 4) / (1 + k)
+    return max(centre - half_width, 0.0), min(centre + half_width, 1.0)

@@ -1,4 +1,4 @@
-"""Joins outcomes to decisions on disk, so that neither has to fit in memory."""
+"""Joins outcomes to decisions in a temporary database, so that neither has to fit in memory."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,20 +8,25 @@ from dataclasses import dataclass
 from loe_serve.errors import AuditError, DataError
 from loe_serve.model.target import Target
 from loe_serve.model.values import is_missing
-from loe_serve.monitoring.performance import Scorecard
+from loe_serve.monitoring.performance import ObservedOutcomes
 
 OutcomeRows = Iterable[tuple[str, str | float | None]]
-"""Decision IDs, each with a label or a number."""
+"""Pairs of a decision ID and its outcome, which is a label, a number, or None if it is blank."""
 
 
 @dataclass(frozen=True)
 class OutcomeSource:
+    """Where the outcomes come from, and how to interpret them."""
+
     read: Callable[[str, Sequence[str]], OutcomeRows]
-    """Takes the outcome's column and its labels, of which a regression has none."""
+    """Reads the rows, given the outcome column's name and the labels (none for a regression)."""
     column: str | None = None
+    """The name of the outcome column, if it is not that of the models' target."""
     bad_label: str | None = None
+    """The label that counts as bad, if it is not each model's own bad class."""
 
     def column_for(self, targets: Sequence[Target]) -> str:
+        """The one outcome column that serves all these targets, or a DataError if none does."""
         if len({bool(target.classes) for target in targets}) > 1:
             raise DataError("the log has both classes and regressions; choose one with --model")
         if self.column is not None:
@@ -33,41 +38,53 @@ class OutcomeSource:
 
 
 @dataclass
-class OutcomeCounts:
-    """Every row of the file is in one of these."""
+class OutcomeRowCounts:
+    """What became of the rows of outcomes. Each row is in exactly one count."""
 
     used: int = 0
     repeated: int = 0
+    """The row has the same decision and the same outcome as an earlier row."""
     blank: int = 0
+    """The row names a monitored decision, but has no outcome."""
     unmatched: int = 0
+    """The row names none of the monitored decisions."""
 
 
-class Ledger:
+class OutcomeJoin:
+    """Remembers each decision's model and segment, and then matches outcomes to them by ID."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._run = database.execute
         self._run(
-            "CREATE TABLE decisions (id TEXT PRIMARY KEY, digest, source, outcome) WITHOUT ROWID"
+            "CREATE TABLE decisions (id TEXT PRIMARY KEY, digest, segment, outcome) WITHOUT ROWID"
         )
 
-    def note(self, decision_id: str, digest: str, source: int) -> None:
+    def add_decision(self, decision_id: str, digest: str, segment: int) -> None:
+        """Remember a decision, so that its outcome can be matched later."""
         sql = "INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, NULL)"
-        self._run(sql, (decision_id, digest, source))
+        self._run(sql, (decision_id, digest, segment))
 
-    def join(self, rows: OutcomeRows, scorecards: Mapping[str, Scorecard]) -> OutcomeCounts:
-        """Adds each decision's outcome, once, to the scorecard under its model's digest."""
-        counts = OutcomeCounts()
+    def add_outcomes(
+        self, rows: OutcomeRows, by_digest: Mapping[str, ObservedOutcomes]
+    ) -> OutcomeRowCounts:
+        """Add each decision's outcome, once, to the observed outcomes of its model.
+
+        A DataError is raised if two rows give one decision different outcomes.
+        """
+        counts = OutcomeRowCounts()
         for given_id, outcome in rows:
-            decision_id = given_id.lower().replace("-", "")  # a database may show it as a UUID
-            sql = "SELECT digest, source, outcome FROM decisions WHERE id = ?"
+            # The lender's database may have stored the ID as a UUID, with capitals and hyphens.
+            decision_id = given_id.lower().replace("-", "")
+            sql = "SELECT digest, segment, outcome FROM decisions WHERE id = ?"
             found = self._run(sql, (decision_id,)).fetchone()
             if found is None:
                 counts.unmatched += 1
                 continue
-            digest, source, earlier = found
+            digest, segment, earlier = found
             if outcome is None or is_missing(outcome):
                 counts.blank += 1
             elif earlier is None:
-                scorecards[digest].add(decision_id, source, outcome)
+                by_digest[digest].add(decision_id, segment, outcome)
                 self._run("UPDATE decisions SET outcome = ? WHERE id = ?", (outcome, decision_id))
                 counts.used += 1
             elif earlier == outcome:
@@ -81,10 +98,11 @@ class Ledger:
 
 
 @contextmanager
-def temporary_ledger() -> Iterator[Ledger]:
+def temporary_join() -> Iterator[OutcomeJoin]:
+    """Open an empty join, and delete its file afterwards."""
     try:
-        # With an empty name, SQLite spills to a private file and deletes it on closing.
+        # Given an empty name, SQLite uses a private temporary file and deletes it on closing.
         with closing(sqlite3.connect("")) as database:
-            yield Ledger(database)
+            yield OutcomeJoin(database)
     except sqlite3.Error as error:
         raise AuditError(f"cannot keep the outcomes in a temporary file: {error}") from None

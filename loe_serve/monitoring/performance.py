@@ -1,130 +1,155 @@
-"""Each rule's observed outcomes against those that it had in training."""
+"""Compares the outcomes of each segment's decisions with the outcomes that it had in training."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from loe_serve.errors import DataError
 from loe_serve.evaluation.intervals import Z_95, Interval, wilson_interval
-from loe_serve.model.target import Tally, Target
-from loe_serve.monitoring.limits import Limits, Status
-from loe_serve.monitoring.traffic import Traffic
+from loe_serve.model.model import Model
+from loe_serve.model.predictor import Segment
+from loe_serve.model.target import Target
+from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
 
-# The normal interval of a mean is too narrow below this.
+# With fewer outcomes than this, the normal interval of a mean is too narrow.
 _FEWEST_FOR_A_MEAN = 30
+_MOST_NAMES_LISTED = 8
 
 
 @dataclass(frozen=True)
-class RulePerformance:
+class SegmentCheck:
+    """One segment's observed bad rate against its expected one. A regression has means instead."""
+
     name: str
-    status: Status
+    status: CheckStatus
     decisions: int
     outcomes: int
+    """How many of the decisions have an outcome."""
     expected: float | None
+    """The figure in training, or None if the model stores none for this segment."""
     observed: float | None
     interval: Interval | None
+    """The 95% interval of `observed`, or None if there are too few outcomes to give one."""
 
 
 @dataclass(frozen=True)
-class Performance:
+class OutcomeChecks:
+    """The observed outcomes of every segment of one model."""
+
     bad_label: str | None
-    """None for a regression, whose figures are means."""
-    rules: list[RulePerformance]
+    """The label that counts as bad. It is None for a regression."""
+    rules: list[SegmentCheck]
+    """Every segment, whatever the model's kind. The name is a key of the report's JSON."""
 
 
 @dataclass
-class _Moments:
+class _RunningMean:
+    """The mean and the spread of a stream of values, by Welford's method."""
+
     count: int = 0
     total: float = 0.0
-    squares: float = 0.0
+    squared_deviations: float = 0.0
 
     @property
     def mean(self) -> float:
         return self.total / self.count if self.count else 0.0
 
     def add(self, value: float) -> None:
-        step = value - self.mean
+        from_old_mean = value - self.mean
         self.count += 1
         self.total += value
-        self.squares += step * (value - self.mean)
+        self.squared_deviations += from_old_mean * (value - self.mean)
 
 
-class Scorecard:
-    """Running outcomes of one model's rules. A bad rate is the mean of ones and zeros."""
+class ObservedOutcomes:
+    """Collects the outcomes of one model's decisions by segment, and checks them.
 
-    def __init__(self, traffic: Traffic, column: str, bad_label: str | None) -> None:
-        self._traffic = traffic
-        self._target = target = traffic.model.target
-        self._position = (
-            _bad_class(target, bad_label) if target.classes else _output(target, column, bad_label)
-        )
-        self._bad_label = target.classes[self._position] if target.classes else None
-        self._moments = [_Moments() for _ in traffic.by_source]
+    A label is stored as 1 if it is bad and 0 if not, so a bad rate is a mean like a regression's.
+    """
 
-    def add(self, decision_id: str, source: int, outcome: str | float) -> None:
+    def __init__(self, model: Model, column: str, bad_label: str | None) -> None:
+        self._segments = model.predictor.segments
+        self._target = target = model.target
+        # `_position` is that of the bad class among the classes, or of a regression's output.
+        self._bad_label: str | None = None
+        if target.classes:
+            self._position = _bad_class(target, bad_label)
+            self._bad_label = target.classes[self._position]
+        else:
+            self._position = _regression_output(target, column, bad_label)
+        self._observed = [_RunningMean() for _ in self._segments]
+
+    def add(self, decision_id: str, segment: int, outcome: str | float) -> None:
+        """Add one decision's outcome. A DataError is raised for a label that the model lacks."""
         classes = self._target.classes
         if classes and outcome not in classes:
             raise DataError(
                 f"the outcome of decision {decision_id} is {outcome!r}, and the model's labels "
                 f"are {_listing(classes)}; --missing names a spelling of no outcome"
             )
-        self._moments[source].add(float(outcome == self._bad_label if classes else outcome))
+        self._observed[segment].add(float(outcome == self._bad_label if classes else outcome))
 
-    def performance(self, limits: Limits) -> Performance:
-        traffic, rules = self._traffic, []
-        for name, decisions, seen, expected in zip(
-            traffic.sources.names, traffic.by_source, self._moments, self._expected(), strict=True
-        ):
-            interval = self._interval(seen)
-            status = self._judge(seen.count, interval, expected, limits)
-            observed = seen.mean if seen.count else None
-            rules.append(
-                RulePerformance(name, status, decisions, seen.count, expected, observed, interval)
+    def check(self, decisions: Sequence[int], limits: MonitoringLimits) -> OutcomeChecks:
+        """Check every segment. `decisions` counts each one's decisions, with an outcome or not."""
+        checks = []
+        for segment, decided, seen in zip(self._segments, decisions, self._observed, strict=True):
+            expected, interval = self._expected(segment), self._interval(seen)
+            checks.append(
+                SegmentCheck(
+                    name=segment.name,
+                    status=self._status(seen.count, interval, expected, limits),
+                    decisions=decided,
+                    outcomes=seen.count,
+                    expected=expected,
+                    observed=seen.mean if seen.count else None,
+                    interval=interval,
+                )
             )
-        return Performance(self._bad_label, rules)
+        return OutcomeChecks(self._bad_label, checks)
 
-    def _expected(self) -> list[float | None]:
-        rules, training = self._traffic.model.rules, self._traffic.sources.training
-        if not rules:  # a league stores no outcomes by expert
-            return [None] * len(training)
-        sums = [self._sums(rule.decided) for rule in rules]
-        amount, weight = self._sums(self._target.totals)
-        sums.append((amount - sum(a for a, _ in sums), weight - sum(w for _, w in sums)))
-        return [
-            a / w if rows and w > 0 else None for (a, w), rows in zip(sums, training, strict=True)
-        ]
-
-    def _sums(self, tally: Tally) -> tuple[float, float]:
-        """The weighted sum of the outcomes, and the sum of the weights."""
-        weight = sum(tally.weights)
+    def _expected(self, segment: Segment) -> float | None:
+        """The segment's bad rate or mean in training, by sample weight."""
+        tally = segment.outcomes
+        if tally is None or not segment.training_rows or (weight := sum(tally.weights)) <= 0:
+            return None
         if self._target.classes:
-            return tally.weights[self._position], weight
-        return (tally.means[self._position] * weight if tally.means else 0.0), weight
+            weighted_sum = tally.weights[self._position]
+        else:
+            weighted_sum = tally.means[self._position] * weight if tally.means else 0.0
+        return weighted_sum / weight
 
-    def _interval(self, seen: _Moments) -> Interval | None:
+    def _interval(self, seen: _RunningMean) -> Interval | None:
+        """The 95% Wilson interval of a bad rate, or the 95% normal interval of a mean."""
         if self._target.classes:
             return wilson_interval(seen.mean, seen.count) if seen.count else None
         if seen.count < _FEWEST_FOR_A_MEAN:
             return None
-        reach = Z_95 * math.sqrt(seen.squares / (seen.count - 1) / seen.count)
-        return seen.mean - reach, seen.mean + reach
+        half_width = Z_95 * math.sqrt(seen.squared_deviations / (seen.count - 1) / seen.count)
+        return seen.mean - half_width, seen.mean + half_width
 
-    def _judge(
-        self, outcomes: int, interval: Interval | None, expected: float | None, limits: Limits
-    ) -> Status:
+    def _status(
+        self,
+        outcomes: int,
+        interval: Interval | None,
+        expected: float | None,
+        limits: MonitoringLimits,
+    ) -> CheckStatus:
+        """A breach needs the whole interval to lie more than the margin from `expected`."""
         if not outcomes:
-            return Status.UNOBSERVED
+            return CheckStatus.UNOBSERVED
         if interval is None or outcomes < limits.min_outcomes:
-            return Status.TOO_FEW
+            return CheckStatus.TOO_FEW
         margin = limits.bad_rate_margin if self._target.classes else limits.mean_margin
         if expected is None or margin is None:
-            return Status.NOT_JUDGED
+            return CheckStatus.NOT_JUDGED
         low, high = interval
-        # A regression has no bad direction.
+        # A bad rate can only be too high. A regression's mean can be wrong in either direction.
         gap = low - expected if self._target.classes else max(low - expected, expected - high)
-        return Status.BREACH if gap > margin else Status.OK
+        return CheckStatus.BREACH if gap > margin else CheckStatus.OK
 
 
 def _bad_class(target: Target, bad_label: str | None) -> int:
+    """The position of `bad_label` among the classes or, without one, the model's own bad class."""
     if bad_label in target.classes:
         return target.classes.index(bad_label)
     if bad_label is None and target.bad_class is not None:
@@ -133,15 +158,17 @@ def _bad_class(target: Target, bad_label: str | None) -> int:
     raise DataError(f"the model {fault}; give --bad-label one of {_listing(target.classes)}")
 
 
-def _output(target: Target, column: str, bad_label: str | None) -> int:
+def _regression_output(target: Target, column: str, bad_label: str | None) -> int:
+    """The position of the output that `column` observes. A single output may have any name."""
     if bad_label is not None:
         raise DataError("--bad-label is for a model of classes, and this is a regression")
     if column in target.names:
         return target.names.index(column)
-    if target.names[1:]:
+    if len(target.names) > 1:
         raise DataError(f"give --target one of the outputs {_listing(target.names)}")
     return 0
 
 
 def _listing(names: tuple[str, ...]) -> str:
-    return ", ".join(map(repr, names[:8])) + (", ..." if names[8:] else "")
+    listed = ", ".join(map(repr, names[:_MOST_NAMES_LISTED]))
+    return f"{listed}, ..." if len(names) > _MOST_NAMES_LISTED else listed

@@ -1,54 +1,58 @@
-"""Fallback and referral rates over time."""
+"""Fallback and referral rates for each day, week or month."""
 
 from dataclasses import dataclass
 from datetime import date
+from enum import StrEnum
 
-from loe_serve.model.model import Model
-from loe_serve.monitoring.limits import Limits, Status
+from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
 
-PERIOD_FORMATS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
-WHOLE_SPAN = "all"
+ALL_PERIODS = "all"
+"""The name of the period that holds every decision."""
+
+
+class Period(StrEnum):
+    """The length of time that each rate covers."""
+
+    DAY = "day"
+    WEEK = "week"
+    MONTH = "month"
+
+    def name_for(self, day: date) -> str:
+        """The name of the period that holds a day: 2026-03-02, 2026-W10 or 2026-03."""
+        return day.strftime(_NAME_FORMATS[self])
+
+
+_NAME_FORMATS = {Period.DAY: "%Y-%m-%d", Period.WEEK: "%G-W%V", Period.MONTH: "%Y-%m"}
 
 
 @dataclass(frozen=True)
-class Rate:
+class RateCheck:
+    """The number and the share of a period's decisions that fell back, or that were referred."""
+
     count: int
     rate: float
-    status: Status
+    status: CheckStatus
 
 
 @dataclass(frozen=True)
 class PeriodRates:
+    """The rates of one model in one period."""
+
     period: str
     decisions: int
-    fallback: Rate | None
-    """None for a league."""
-    referral: Rate | None
-    """None without a policy."""
+    fallback: RateCheck | None
+    """None if the model's kind has no partial matches."""
+    referral: RateCheck | None
+    """None if the model has no lending policy."""
 
 
-@dataclass
-class PeriodCounts:
-    decisions: int = 0
-    fallbacks: int = 0
-    referrals: int = 0
-
-    def rates(self, period: str, model: Model, limits: Limits) -> PeriodRates:
-        def rate(count: int, limit: float | None) -> Rate:
-            share = count / self.decisions
-            if limit is None:
-                return Rate(count, share, Status.NOT_JUDGED)
-            if self.decisions < limits.min_decisions:
-                return Rate(count, share, Status.TOO_FEW)
-            return Rate(count, share, Status.BREACH if share > limit else Status.OK)
-
-        return PeriodRates(
-            period,
-            self.decisions,
-            rate(self.fallbacks, limits.max_fallback) if model.rules else None,
-            rate(self.referrals, limits.max_referral) if model.policy else None,
-        )
-
-
-def period_name(day: date, period: str) -> str:
-    return day.strftime(PERIOD_FORMATS[period])
+def check_rate(
+    count: int, decisions: int, highest: float | None, limits: MonitoringLimits
+) -> RateCheck:
+    """Check the rate `count / decisions` against the `highest` that is allowed."""
+    rate = count / decisions
+    if highest is None:
+        return RateCheck(count, rate, CheckStatus.NOT_JUDGED)
+    if decisions < limits.min_decisions:
+        return RateCheck(count, rate, CheckStatus.TOO_FEW)
+    return RateCheck(count, rate, CheckStatus.BREACH if rate > highest else CheckStatus.OK)

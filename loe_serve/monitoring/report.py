@@ -1,94 +1,148 @@
-"""One pass over the log, and what it found for each model."""
+"""Reads an audit log once, and reports on each model that made decisions in it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from loe_serve.audit.filters import Filter
 from loe_serve.audit.store import Store
-from loe_serve.monitoring.limits import Limits, Status
-from loe_serve.monitoring.outcomes import (
-    Ledger,
-    OutcomeCounts,
-    OutcomeSource,
-    temporary_ledger,
+from loe_serve.monitoring.breaches import (
+    Breach,
+    OutcomeBreach,
+    RateBreach,
+    RateKind,
+    StabilityBreach,
 )
-from loe_serve.monitoring.performance import Performance, Scorecard
-from loe_serve.monitoring.rates import PeriodRates
-from loe_serve.monitoring.stability import Stability
-from loe_serve.monitoring.traffic import Traffic
+from loe_serve.monitoring.counts import DecisionCounts
+from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
+from loe_serve.monitoring.outcomes import (
+    OutcomeJoin,
+    OutcomeRowCounts,
+    OutcomeSource,
+    temporary_join,
+)
+from loe_serve.monitoring.performance import ObservedOutcomes, OutcomeChecks
+from loe_serve.monitoring.rates import Period, PeriodRates
+from loe_serve.monitoring.stability import StabilityCheck
 
 
 @dataclass(frozen=True)
-class ModelReport:
+class MonitoredModel:
+    """Every check of one model's decisions."""
+
     digest: str
     names: list[str]
+    """The names under which the model was served."""
     decisions: int
     without_inputs: int
-    mix: Stability
-    features: list[Stability]
+    """The decisions whose inputs are erased or missing, and that `features` therefore omits."""
+    mix: StabilityCheck
+    features: list[StabilityCheck]
     periods: list[PeriodRates]
-    performance: Performance | None
+    performance: OutcomeChecks | None
+    """None if no outcomes were given."""
 
-    def statuses(self) -> Iterator[Status]:
-        yield from (index.status for index in (self.mix, *self.features))
+    def statuses(self) -> Iterator[CheckStatus]:
+        """The status of every check."""
+        yield from (check.status for check in (self.mix, *self.features))
         for period in self.periods:
-            yield from (rate.status for rate in (period.fallback, period.referral) if rate)
+            yield from (check.status for check in (period.fallback, period.referral) if check)
         if self.performance:
-            yield from (rule.status for rule in self.performance.rules)
+            yield from (check.status for check in self.performance.rules)
 
 
 @dataclass(frozen=True)
-class Report:
-    limits: Limits
-    models: list[ModelReport]
-    outcomes: OutcomeCounts | None
+class MonitoringReport:
+    """What monitoring found in a log.
 
-    def count(self, *statuses: Status) -> int:
-        return sum(status in statuses for model in self.models for status in model.statuses())
+    The names of its fields, and of the fields of its parts, are the keys of `loe monitor --json`.
+    Renaming one breaks users' programs.
+    """
+
+    limits: MonitoringLimits
+    models: list[MonitoredModel]
+    """One for each model digest, in the order of their first decisions."""
+    outcomes: OutcomeRowCounts | None
+    """None if no outcomes were given, or if there are no decisions to join them to."""
 
     @property
-    def status(self) -> Status:
-        judged = (status for status in (Status.BREACH, Status.OK) if self.count(status))
-        return next(judged, Status.TOO_FEW)
+    def status(self) -> CheckStatus:
+        """BREACH if any check is a breach, otherwise OK if any check passed, otherwise TOO_FEW."""
+        if self.count(CheckStatus.BREACH):
+            return CheckStatus.BREACH
+        return CheckStatus.OK if self.count(CheckStatus.OK) else CheckStatus.TOO_FEW
+
+    def count(self, *statuses: CheckStatus) -> int:
+        """The number of checks, over all models, that have one of these statuses."""
+        return sum(status in statuses for model in self.models for status in model.statuses())
+
+    def breaches(self, model: MonitoredModel) -> Iterator[Breach]:
+        """The breaches of one of `models`: stability first, then rates, then outcomes."""
+        limits = self.limits
+        for check in (model.mix, *model.features):
+            if check.psi is not None and check.status is CheckStatus.BREACH:
+                yield StabilityBreach(check.name, check.psi, limits.max_psi)
+        for period in model.periods:
+            for kind, rate, limit in (
+                (RateKind.FALLBACK, period.fallback, limits.max_fallback),
+                (RateKind.REFERRAL, period.referral, limits.max_referral),
+            ):
+                if rate and limit is not None and rate.status is CheckStatus.BREACH:
+                    yield RateBreach(kind, period.period, rate.rate, limit)
+        if model.performance:
+            for segment in model.performance.rules:
+                if segment.status is CheckStatus.BREACH:
+                    yield OutcomeBreach(segment, model.performance.bad_label)
 
 
 def monitor_log(
-    store: Store, only: Filter, period: str, limits: Limits, outcomes: OutcomeSource | None = None
-) -> Report:
-    counts, scorecards = None, {}
-    with temporary_ledger() as ledger:
-        traffic = _count(store, only, period, ledger if outcomes else None)
-        if outcomes and traffic:
-            targets = [one.model.target for one in traffic.values()]
+    store: Store,
+    only: Filter,
+    period: Period,
+    limits: MonitoringLimits,
+    outcomes: OutcomeSource | None = None,
+) -> MonitoringReport:
+    """Check the decisions that `only` selects, and their `outcomes`, against training.
+
+    Memory does not grow with the number of decisions or outcomes.
+    """
+    row_counts = None
+    observed: dict[str, ObservedOutcomes] = {}
+    with temporary_join() as join:
+        by_digest = _count_decisions(store, only, period, join if outcomes else None)
+        if outcomes and by_digest:
+            targets = [counts.model.target for counts in by_digest.values()]
             column = outcomes.column_for(targets)
-            for digest, one in traffic.items():
-                scorecards[digest] = Scorecard(one, column, outcomes.bad_label)
+            for digest, counts in by_digest.items():
+                observed[digest] = ObservedOutcomes(counts.model, column, outcomes.bad_label)
             labels = sorted({label for target in targets for label in target.classes})
-            counts = ledger.join(outcomes.read(column, labels), scorecards)
+            row_counts = join.add_outcomes(outcomes.read(column, labels), observed)
     models = [
-        ModelReport(
-            digest,
-            sorted(one.names),
-            sum(one.by_source),
-            one.without_inputs,
-            one.mix(limits),
-            one.features(limits),
-            one.rates(limits),
-            scorecards[digest].performance(limits) if scorecards else None,
+        MonitoredModel(
+            digest=digest,
+            names=sorted(counts.names),
+            decisions=sum(counts.by_segment),
+            without_inputs=counts.without_inputs,
+            mix=counts.check_mix(limits),
+            features=counts.check_features(limits),
+            periods=counts.check_rates(limits),
+            performance=observed[digest].check(counts.by_segment, limits) if observed else None,
         )
-        for digest, one in traffic.items()
+        for digest, counts in by_digest.items()
     ]
-    return Report(limits, models, counts)
+    return MonitoringReport(limits, models, row_counts)
 
 
-def _count(store: Store, only: Filter, period: str, ledger: Ledger | None) -> dict[str, Traffic]:
-    traffic: dict[str, Traffic] = {}
+def _count_decisions(
+    store: Store, only: Filter, period: Period, join: OutcomeJoin | None
+) -> dict[str, DecisionCounts]:
+    """Count the selected decisions by model digest, and add each to the `join` if there is one."""
+    by_digest: dict[str, DecisionCounts] = {}
     for record in store.records(only):
         if record.is_decision:
             digest = record.header.model_digest
-            if digest not in traffic:
-                traffic[digest] = Traffic(store.model(digest), period)
-            source = traffic[digest].add(record)
-            if ledger:
-                ledger.note(record.header.decision_id, digest, source)
-    return traffic
+            if digest not in by_digest:
+                by_digest[digest] = DecisionCounts(store.model(digest), period)
+            segment = by_digest[digest].add(record)
+            if join:
+                join.add_decision(record.header.decision_id, digest, segment)
+    return by_digest

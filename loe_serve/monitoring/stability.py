@@ -1,68 +1,77 @@
-"""The population stability index of live counts against training's."""
+"""Checks whether live decisions are spread over some bins as the training rows were."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nlargest
-from operator import sub
 
-from loe_serve.monitoring.limits import Limits, Status
+from loe_serve.evaluation.stability import psi_terms
+from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
 
-# Chance alone gives an index of about bins / decisions, which this keeps near 0.05.
+# Chance alone gives a PSI of about bins / decisions. With 20 decisions a bin, that is about 0.05.
 _DECISIONS_PER_BIN = 20
-_ROWS_IN_AN_EMPTY_BIN = 0.5
 
 
 @dataclass(frozen=True)
-class Bin:
+class BinCounts:
+    """The training rows and the live decisions in one bin."""
+
     name: str
     training: int
     live: int
     psi: float | None
-    """This bin's part of the index."""
+    """This bin's term of the PSI, or None if the PSI was not computed."""
 
 
 @dataclass(frozen=True)
-class Stability:
+class StabilityCheck:
+    """The population stability index (PSI) of one feature, or of the mix of segments."""
+
     name: str
-    status: Status
+    status: CheckStatus
     psi: float | None
+    """None if there are fewer than `decisions_needed` decisions, or no training rows."""
     decisions: int
     decisions_needed: int
-    bins: list[Bin]
+    bins: list[BinCounts]
 
-    def moved_most(self, count: int) -> list[Bin]:
-        """By share. By their part of the index, the bins that a surge drained would hide it."""
-        moved = (one for one in self.bins if one.psi)
-        return nlargest(count, moved, key=lambda one: abs(sub(*self.shares(one))))
+    def shares(self, counts: BinCounts) -> tuple[float, float]:
+        """A bin's share of the training rows, and its share of the live decisions."""
+        training_rows = sum(other.training for other in self.bins)
+        return counts.training / training_rows, counts.live / self.decisions
 
-    def shares(self, one: Bin) -> tuple[float, float]:
-        """In training, and live."""
-        return one.training / sum(b.training for b in self.bins), one.live / self.decisions
+    def moved_most(self, count: int) -> list[BinCounts]:
+        """The `count` bins whose share changed most.
+
+        They are not ranked by their PSI terms. When traffic surges into one bin, the bins that it
+        emptied have the largest terms, and would hide the bin that caused the change.
+        """
+
+        def change(counts: BinCounts) -> float:
+            training, live = self.shares(counts)
+            return abs(training - live)
+
+        return nlargest(count, (counts for counts in self.bins if counts.psi), key=change)
 
 
-def stability(
-    name: str, bins: Sequence[str], training: Sequence[int], live: Sequence[int], limits: Limits
-) -> Stability:
-    rows, decisions = sum(training), sum(live)
+def check_stability(
+    name: str,
+    bin_names: Sequence[str],
+    training: Sequence[int],
+    live: Sequence[int],
+    limits: MonitoringLimits,
+) -> StabilityCheck:
+    """Compute and judge the PSI between the `training` rows and `live` decisions in each bin."""
+    decisions = sum(live)
     needed = max(limits.min_decisions, _DECISIONS_PER_BIN * sum(map(bool, training)))
-    counts = list(zip(bins, training, live, strict=True))
-    if not rows or decisions < needed:
-        status = Status.TOO_FEW if rows else Status.NOT_JUDGED
-        return Stability(name, status, None, decisions, needed, [Bin(*c, None) for c in counts])
-    parts = [
-        Bin(label, then, now, _part(then, rows, now, decisions)) for label, then, now in counts
-    ]
-    psi = sum(part.psi or 0.0 for part in parts)
-    status = Status.BREACH if psi > limits.max_psi else Status.OK
-    return Stability(name, status, psi, decisions, needed, parts)
-
-
-def _part(training: int, rows: int, live: int, decisions: int) -> float:
-    if not training and not live:
-        return 0.0
-    expected, observed = training / rows, live / decisions
-    # The stand-in is capped, or a rare bin would seem to have grown by being empty.
-    expected = expected or min(_ROWS_IN_AN_EMPTY_BIN / rows, observed)
-    observed = observed or min(_ROWS_IN_AN_EMPTY_BIN / decisions, expected)
-    return (observed - expected) * math.log(observed / expected)
+    terms: Sequence[float | None] = [None] * len(bin_names)
+    psi = None
+    if not any(training):
+        status = CheckStatus.NOT_JUDGED
+    elif decisions < needed:
+        status = CheckStatus.TOO_FEW
+    else:
+        terms = psi_terms(training, live)
+        psi = sum(terms)
+        status = CheckStatus.BREACH if psi > limits.max_psi else CheckStatus.OK
+    bins = [BinCounts(*row) for row in zip(bin_names, training, live, terms, strict=True)]
+    return StabilityCheck(name, status, psi, decisions, needed, bins)

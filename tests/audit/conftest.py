@@ -14,7 +14,7 @@ def database(postgres):
 
 @pytest.fixture
 def url(database):
-    """An empty database. Emptying one is quicker than making one."""
+    """An empty database. One is reused, because emptying it is quicker than creating another."""
     edit(database, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
     return database
 
@@ -37,7 +37,7 @@ def store(log):
 
 @pytest.fixture
 def ids(log):
-    """Fills the log with four decisions, then a refusal."""
+    """Fill the log with four decisions and then a refusal, and return their IDs."""
     model = small_model()
     refusal = Refusal(code="INVALID_ARGUMENT")
     header = RecordHeader(model="loans", model_digest=model.digest, refusal=refusal)

@@ -6,7 +6,17 @@ import pytest
 from loe_serve import AuditError
 from loe_serve.audit.locations import open_store
 from loe_serve.v1.audit_pb2 import RecordPayload
-from tests.audit.support import MARKUP, audit, blob, decision, edit, listed, records, write
+from tests.audit.support import (
+    MARKUP,
+    audit,
+    blob,
+    decision,
+    edit,
+    listed,
+    records,
+    replayed,
+    write,
+)
 from tests.lending.support import GOOD, lender
 from tests.service.support import APPLICANT, clause, rule, rule_set, small_model
 
@@ -70,6 +80,10 @@ def test_replay_and_show_expose_an_outcome_that_does_not_follow(log, ids):
     edit(log, f"UPDATE payloads SET payload = {altered} WHERE decision_id = '{ids[0]}'")
     edit(log, f"DELETE FROM payloads WHERE decision_id = '{ids[3]}'")
     was, now = (rule.id for rule in small_model().rules[2:])
+    (changed, failed), replay = replayed(log)
+    assert (changed.decision_id, changed.recorded.rule_id) == (ids[0], was)
+    assert (changed.replayed.rule_id, failed.decision_id) == (now, ids[3])
+    assert (replay.decisions, replay.refusals, replay.erased) == (4, 1, 0)
     assert audit(log, "replay", status=1).splitlines()[:2] == [
         f"record {ids[0]}: recorded good by rule {was}; replayed good by rule {now}",
         f"record {ids[3]}: cannot be replayed: the payload of record {ids[3]} is missing",
@@ -85,8 +99,10 @@ def test_replay_compares_the_reasons(path):
     payload = RecordPayload.FromString(declined.payload)
     payload.reasons[0].text = "Bad luck"
     ids = write(path, model, [declined, declined._replace(payload=payload.SerializeToString())])
-    problem, _ = audit(path, "replay", status=1).splitlines()
-    assert problem.startswith(f"record {ids[1]}: recorded reasons Bad luck")
+    (difference,), _ = replayed(path)
+    assert (difference.decision_id, difference.recorded) == (ids[1], payload)
+    assert difference.replayed == RecordPayload.FromString(declined.payload)
+    assert "recorded reasons Bad luck" in audit(path, "replay", status=1)
 
 
 def test_replay_against_another_model_lists_what_would_change(path, tmp_path):

@@ -1,4 +1,4 @@
-"""What only a database server can do: restart, stall, and let writers race."""
+"""What is particular to PostgreSQL: restarts, stalls, racing writers and passwords."""
 
 import os
 import signal
@@ -117,7 +117,8 @@ def test_a_database_with_other_tables_is_left_alone(url):
 
 def test_a_sqlite_log_loads_neither_the_driver_nor_cryptography(path):
     program = (
-        "import sys, loe_serve.cli.audit.commands; from loe_serve.audit.locations import open_store;"
+        "import sys, loe_serve.cli.audit.commands;"
+        "from loe_serve.audit.locations import open_store;"
         "open_store(sys.argv[1], write=True); print({'psycopg', 'cryptography'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", program, path], text=True) == "set()\n"

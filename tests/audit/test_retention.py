@@ -1,12 +1,16 @@
 import json
 import random
+from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
 from loe_serve import AuditError, ServiceError
+from loe_serve.audit.faults import Damage, DamagedRecord, RetentionConflict, RetentionMismatch
 from loe_serve.audit.locations import open_store
+from loe_serve.audit.retention import PurgeCounts, Retention
 from loe_serve.audit.writer import Writer
-from tests.audit.support import audit, edit, entry, listed, records, summary
+from tests.audit.support import audit, edit, entry, faults, listed, records, summary
 from tests.commands import loe
 from tests.service.support import APPLICANT, running, small_model
 
@@ -63,7 +67,7 @@ def test_a_hold_blocks_erase_and_purge_until_it_is_released(log, ids):
     assert "Erased 3 payloads" in audit(log, "erase", "--subject", "c-1")
     assert "c-1" not in audit(log, "export")
     assert "release of hold" in audit(log, "list")
-    assert audit(log, "verify").startswith("OK: 9 records (7 erased)")
+    assert (faults(log), len(listed(log)), len(erased(log))) == ([], 9, 7)
 
 
 def test_a_purge_takes_only_older_records_in_bounded_events(store, log):
@@ -72,34 +76,50 @@ def test_a_purge_takes_only_older_records_in_bounded_events(store, log):
     audit(log, "purge", "--before", "2001-01-01")
     events = [record.header.erasure.decision_ids for record in store.records()][1101:]
     assert events == [old[:500], old[500:1000], old[1000:]]
-    assert "Erased 1 payload;" in audit(log, "purge", "--older-than", "0")
+    assert Retention(store).purge(datetime.now(UTC)) == PurgeCounts(erased=1, kept=0)
     assert summary(store)[:2] == ([], 1105)
 
 
 @pytest.mark.parametrize(
-    ("script", "said"),
+    ("script", "expected"),
     [
         (
             "DELETE FROM payloads WHERE decision_id = '{other}';"
-            " INSERT INTO erasures SELECT '{other}', erased_by FROM erasures",
-            "record {other}: it is marked as erased, but no erasure",
+            " INSERT INTO erasures VALUES ('{other}', '{erasure}')",
+            RetentionMismatch("other", RetentionConflict.FALSE_ERASURE, "erasure"),
         ),
-        ("DELETE FROM erasures", "record {gone}: its payload is missing"),
+        ("DELETE FROM erasures", DamagedRecord("gone", Damage.MISSING_PAYLOAD)),
         (
             "INSERT INTO payloads SELECT '{gone}', subject_key, salt, payload FROM payloads"
             " WHERE decision_id = '{other}'",
-            "but has a payload",
+            RetentionMismatch("gone", RetentionConflict.PAYLOAD_AFTER_ERASURE, "erasure"),
         ),
-        ("DELETE FROM records WHERE decision_id = '{gone}'", "it erased record {gone}, which is"),
-        ("DELETE FROM holds", "its hold is missing"),
-        ("UPDATE holds SET released_by = '{other}'", "it is marked as released, but no release"),
+        (
+            "DELETE FROM records WHERE decision_id = '{gone}'",
+            RetentionMismatch("erasure", RetentionConflict.UNMARKED_ERASURE, "gone"),
+        ),
+        ("DELETE FROM holds", DamagedRecord("hold", Damage.UNLISTED_HOLD)),
+        (
+            "UPDATE holds SET released_by = '{other}'",
+            RetentionMismatch("hold", RetentionConflict.FALSE_RELEASE, "other"),
+        ),
+        (
+            "UPDATE holds SET released_by = NULL",
+            RetentionMismatch("release", RetentionConflict.UNMARKED_RELEASE, "hold"),
+        ),
     ],
 )
-def test_an_edit_by_hand_does_not_pass_for_an_erasure_or_a_release(log, ids, script, said):
-    audit(log, "erase", "--subject", "c-1")
-    audit(log, "hold", "--subject", "c-0")
-    edit(log, script.format(gone=ids[1], other=ids[3]))
-    assert said.format(gone=ids[1], other=ids[3]) in audit(log, "verify", status=1)
+def test_an_edit_by_hand_does_not_pass_for_an_erasure_or_a_release(log, ids, script, expected):
+    """The scripts and the expected faults give each record's role in place of its ID."""
+    with open_store(log, write=True) as store:
+        retention = Retention(store)
+        retention.erase("c-1")
+        hold, release = retention.hold("c-0"), retention.release("c-0")
+        erasure = store.record(ids[1]).erased_by
+    roles = {"gone": ids[1], "other": ids[3], "erasure": erasure, "hold": hold, "release": release}
+    edit(log, script.format_map(roles))
+    real_ids = {field: roles[role] for field, role in vars(expected).items() if role in roles}
+    assert replace(expected, **real_ids) in faults(log)
 
 
 def test_a_retry_of_an_erased_request_is_refused(log):

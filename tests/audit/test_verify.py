@@ -3,12 +3,25 @@ import json
 import pytest
 
 from loe_serve import AuditError
-from loe_serve.audit.chain import next_link
+from loe_serve.audit.chain import chain_of, next_link
+from loe_serve.audit.checkpoints import read_checkpoint, read_public_key
+from loe_serve.audit.faults import (
+    ChainGap,
+    Damage,
+    DamagedRecord,
+    OutOfOrder,
+    RetentionConflict,
+    RetentionMismatch,
+    RewrittenChain,
+    ShortenedChain,
+    WrongColumn,
+)
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.verification import Verification
 from loe_serve.audit.writer import Writer
+from loe_serve.cli.audit.fault_texts import fault_line
 from loe_serve.v1.audit_pb2 import RecordHeader
-from tests.audit.support import audit, blob, command, delete, edit, entry, write
+from tests.audit.support import audit, blob, command, delete, edit, entry, faults, write
 from tests.service.support import small_model
 
 
@@ -21,51 +34,96 @@ def keys(tmp_path):
 
 @pytest.fixture
 def signed(log, ids, keys, tmp_path):
-    """The options that hold the log to a checkpoint of it."""
+    """Sign a checkpoint of the log, and return the flags that verify the log against it."""
     audit(log, "checkpoint", "--key", keys[0], "--out", tmp_path / "point.json")
     return "--checkpoint", tmp_path / "point.json", "--public-key", keys[1]
 
 
+def edit_record(log, decision_id, script):
+    """Run a script in which `{it}` selects one record."""
+    where = f"WHERE decision_id = '{decision_id}'"
+    edit(log, script.format(it=where, model=blob(log, b"\x3a\x01x"), junk=blob(log, b"\xff")))
+
+
+def faults_against(log, signed):
+    """The faults that show against the checkpoint of the `signed` fixture."""
+    _, checkpoint, _, public_key = signed
+    return faults(log, read_checkpoint(checkpoint, read_public_key(public_key)).ends)
+
+
 @pytest.mark.parametrize(
-    ("script", "named", "said"),
+    ("script", "damage"),
     [
-        ("UPDATE records SET header = header || {model} {it}", 1, "its link does not follow"),
-        ("UPDATE records SET header = {junk} {it}", 1, "its header is unreadable"),
-        ("UPDATE records SET rule_id = 'r0' {it}", 1, "its rule_id column differs"),
-        ("UPDATE records SET model_digest = '' {it}", 1, "its model_digest column differs"),
-        ("UPDATE records SET request_key = NULL {it}", 1, "its request_key column differs"),
-        ("UPDATE payloads SET subject_key = NULL {it}", 1, "its subject_key column differs"),
-        ("UPDATE payloads SET payload = substr(payload, 6) {it}", 1, "its payload does not"),
+        ("UPDATE records SET header = header || {model} {it}", Damage.BROKEN_LINK),
+        ("UPDATE records SET header = {junk} {it}", Damage.UNREADABLE_HEADER),
+        ("UPDATE payloads SET subject_key = NULL {it}", Damage.WRONG_SUBJECT_KEY),
+        ("UPDATE payloads SET payload = substr(payload, 6) {it}", Damage.ALTERED_PAYLOAD),
         (
             "UPDATE payloads SET salt = salt || substr(payload, 1, 5),"
             " payload = substr(payload, 6), subject_key = NULL {it}",
-            1,
-            "its salt has the wrong length",
+            Damage.WRONG_SALT_LENGTH,
         ),
-        ("DELETE FROM payloads {it}", 1, "its payload is missing"),
-        ("DELETE FROM payloads {it}; DELETE FROM records {it}", 2, "lacks number 2 before it"),
-        ("DELETE FROM models", 0, "is not in the archive"),
-        ("UPDATE models SET file = substr(file, 1, 100)", 0, "truncated"),
+        ("DELETE FROM payloads {it}", Damage.MISSING_PAYLOAD),
     ],
 )
-def test_verify_names_the_one_faulty_record(log, ids, script, named, said):
-    where = f"WHERE decision_id = '{ids[1]}'"
-    edit(log, script.format(it=where, model=blob(log, b"\x3a\x01x"), junk=blob(log, b"\xff")))
-    problem, conclusion = audit(log, "verify", status=1).splitlines()
-    assert problem.startswith(f"record {ids[named]}: ")
-    assert said in problem
-    assert conclusion.startswith("FAILED: 1 problem ")
+def test_verify_names_the_one_damaged_record(log, ids, script, damage):
+    edit_record(log, ids[1], script)
+    assert faults(log) == [DamagedRecord(ids[1], damage)]
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("rule_id", "'r0'"), ("model_digest", "''"), ("request_key", "NULL")]
+)
+def test_verify_finds_a_column_that_differs_from_its_header(log, ids, column, value):
+    edit_record(log, ids[1], f"UPDATE records SET {column} = {value} {{it}}")
+    assert faults(log) == [WrongColumn(ids[1], column)]
+
+
+def test_verify_finds_a_deleted_record(log, ids):
+    delete(log, ids[1])
+    chain = chain_of(ids[1])
+    assert faults(log) == [ChainGap(ids[2], chain, 2, 2)]
+    assert audit(log, "verify", status=1).splitlines() == [
+        f"record {ids[2]}: chain {chain} lacks number 2 before it",
+        "FAILED: 1 problem (4 records, 1 chain, 1 model)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("DELETE FROM models", "is not in the archive"),
+        ("UPDATE models SET file = substr(file, 1, 100)", "truncated"),
+    ],
+)
+def test_verify_reports_an_unusable_model_once(log, ids, script, cause):
+    edit(log, script)
+    (fault,) = faults(log)
+    assert (fault.decision_id, fault.digest) == (ids[0], small_model().digest)
+    assert cause in fault_line(fault)
 
 
 def test_verify_finds_a_payload_without_its_record(log, ids):
-    edit(log, f"DELETE FROM records WHERE decision_id = '{ids[4]}'")
-    assert f"record {ids[4]}: it is missing, and its payload" in audit(log, "verify", status=1)
+    edit_record(log, ids[4], "DELETE FROM records {it}")
+    assert faults(log) == [DamagedRecord(ids[4], Damage.ORPHANED_PAYLOAD)]
 
 
 def test_verify_finds_reordered_records(log, ids):
     for old, new in [(ids[1], "spare"), (ids[2], ids[1]), ("spare", ids[2])]:
         edit(log, f"UPDATE records SET decision_id = '{new}' WHERE decision_id = '{old}'")
-    assert f"record {ids[2]}: it is number 2 of chain" in audit(log, "verify", status=1)
+    assert OutOfOrder(ids[2], chain_of(ids[2]), sequence=2, previous=3) in faults(log)
+
+
+def test_each_fault_has_its_own_line_that_names_the_record():
+    found = [
+        *(DamagedRecord("abc", damage) for damage in Damage),
+        *(RetentionMismatch("abc", conflict, "def") for conflict in RetentionConflict),
+        WrongColumn("abc", "rule_id"),
+        OutOfOrder("abc", "chain", 2, 3),
+    ]
+    lines = set(map(fault_line, found))
+    assert len(lines) == len(found)
+    assert all(line.startswith("record abc: ") for line in lines)
 
 
 def test_a_commit_behind_the_scan_is_no_gap(store, log):
@@ -88,9 +146,10 @@ def test_a_checkpoint_allows_growth_and_erasure(log, signed):
 
 
 def test_only_a_checkpoint_exposes_a_cut_tail_or_a_removed_chain(log, ids, keys, signed):
-    for gone, said in [(ids[3:], "lacks numbers 4 to 5"), (ids, "and not in the log")]:
-        delete(log, *gone)
-        assert audit(log, "verify").startswith("OK")
+    for length, said in [(3, "lacks numbers 4 to 5"), (0, "and not in the log")]:
+        delete(log, *ids[length:])
+        assert faults(log) == []
+        assert faults_against(log, signed) == [ShortenedChain(chain_of(ids[0]), length, 5)]
         assert said in audit(log, "verify", *signed, status=1)
     before = signed[1].read_bytes()
     audit(
@@ -109,7 +168,8 @@ def test_only_a_checkpoint_exposes_a_rewritten_chain(log, ids, signed):
             link = next_link(link, header)
             sql = "UPDATE records SET header = ?, link = ? WHERE decision_id = ?"
             store.query(sql, (header, link, stored.decision_id))
-    assert audit(log, "verify").startswith("OK")
+    assert faults(log) == []
+    assert faults_against(log, signed) == [RewrittenChain(ids[4], chain_of(ids[4]))]
     assert "was rewritten" in audit(log, "verify", *signed, status=1)
 
 

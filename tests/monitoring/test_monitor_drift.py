@@ -1,18 +1,17 @@
-import re
 from math import log as ln
 
 import pytest
 
 from loe_serve import LoEClassifier
 from loe_serve.cli.demo.loan_book import NO_DELINQUENCY, synthetic_loan_book
+from loe_serve.evaluation.stability import psi_terms
 from loe_serve.model.features import Feature, Kind, Profile
 from loe_serve.monitoring.bins import FeatureBins
-from loe_serve.monitoring.limits import Limits
-from loe_serve.monitoring.stability import stability
+from loe_serve.monitoring.breaches import RateBreach, RateKind
 from tests.audit.support import MARKUP
 from tests.commands import loe
 from tests.lending.support import GOOD, lender
-from tests.monitoring.support import by_name, monitored, record
+from tests.monitoring.support import breaches, by_name, monitored, record, report_of
 from tests.service.support import APPLICANT, refusal, running, small_model
 
 # No rule holds in full for a purpose that training never saw, so it is referred.
@@ -47,9 +46,8 @@ def test_traffic_like_training_raises_no_alarm(loan_model, log):
 
 def test_a_shift_is_a_breach(loan_model, log):
     serve(loan_model, log, applicants().eval("credit_score = credit_score - 70"))
-    out = loe("monitor", "--audit", log, expect=1).out
-    assert "PSI of credit_score is" in out
-    assert "PSI of rule mix is" in out
+    assert {breach.name for breach in breaches(report_of(log))} == {"credit_score", "rule mix"}
+    assert "PSI of credit_score is" in loe("monitor", "--audit", log, expect=1).out
     assert monitored(log, "--max-psi", 9)["status"] == "ok"
 
 
@@ -65,7 +63,10 @@ def test_a_surge_of_one_special_code_is_named(log):
     features = by_name(league["features"])
     months = features["months_since_delinquency"]
     assert (months["status"], features["debt_ratio"]["status"]) == ("breach", "ok")
-    assert re.search(r"breach +code -7 6\d\.\d% -> 9", loe("monitor", "--audit", log, expect=1).out)
+    check = next(one for one in report_of(log).models[0].features if one.name == months["name"])
+    (surged,) = check.moved_most(1)
+    assert (surged.name, *check.shares(surged)) == pytest.approx(("code -7", 0.65, 0.95), abs=0.05)
+    assert "code -7" in loe("monitor", "--audit", log, expect=1).out
     assert league["mix"]["name"] == "expert mix"
     assert sum(one["training"] for one in league["mix"]["bins"]) == 600
     assert league["periods"][0]["fallback"] is None
@@ -86,15 +87,22 @@ def test_the_index_equals_a_figure_worked_by_hand(log):
 
 
 def test_a_rare_bin_does_not_grow_by_being_empty():
-    index = stability("x", ["common", "rare"], [99_999, 1], [100, 0], Limits())
-    assert index.bins[1].psi == 0
+    assert psi_terms([99_999, 1], [100, 0])[1] == 0
 
 
 def test_a_value_that_fills_most_rows_keeps_a_bin_of_its_own():
     profile = Profile(marks=(0, 1, 2), rows_at_most=(3, 97, 100))
     bins = FeatureBins(Feature("x", Kind.NUMBER, profile=profile))
-    assert bins.training == [0, 3, 94, 3]
+    assert bins.training_rows == [0, 3, 94, 3]
     assert [bins.index(value) for value in (None, -5.0, 0.0, 1.0, 9.0)] == [0, 1, 1, 2, 3]
+
+
+def test_bins_are_missing_then_special_codes_then_ranges():
+    profile = Profile(missing_rows=1, listed_rows=(2,), marks=(0, 5), rows_at_most=(3, 7))
+    bins = FeatureBins(Feature("x", Kind.NUMBER, special_values=(-7.0,), profile=profile))
+    assert bins.names == ["missing", "code -7", "<= 0", "> 0"]
+    assert bins.training_rows == [1, 2, 3, 4]
+    assert [bins.index(value) for value in (None, -7.0, -8.0, 0.5)] == [0, 1, 2, 3]
 
 
 def test_too_few_decisions_are_neither_an_alarm_nor_an_all_clear(log):
@@ -111,11 +119,13 @@ def test_rates_by_period(log):
     record(log, model, [(GOOD, 70), (STRANGER, 30)], "2026-03-02")
     flags = ("--max-psi", 99, "--max-fallback", 0.2, "--max-referral", 0.1)
     report = monitored(log, *flags, expect=1)
-    assert [text.split(": ")[1] for text in report["breaches"]] == [
-        "fallback rate in 2026-W10 is 30.0%, above 20.0%",
-        "referral rate in 2026-W10 is 30.0%, above 10.0%",
-        "referral rate overall is 15.0%, above 10.0%",
+    assert breaches(report_of(log, max_psi=99, max_fallback=0.2, max_referral=0.1)) == [
+        RateBreach(RateKind.FALLBACK, "2026-W10", 0.3, 0.2),
+        RateBreach(RateKind.REFERRAL, "2026-W10", 0.3, 0.1),
+        RateBreach(RateKind.REFERRAL, "all", 0.15, 0.1),
     ]
+    assert report["breaches"][0].endswith("fallback rate in 2026-W10 is 30.0%, above 20.0%")
+    assert report["breaches"][2].endswith("referral rate overall is 15.0%, above 10.0%")
     (found,) = report["models"]
     assert by_name(found["mix"]["bins"])["fallback"]["live"] == 30
     assert by_name(by_name(found["features"])["loan_purpose"]["bins"])["new category"]["live"] == 30

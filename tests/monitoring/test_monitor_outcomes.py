@@ -10,13 +10,14 @@ from loe_serve import RuleLoERegressor
 from loe_serve.audit.filters import Filter
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.store import ROWS_PER_PAGE
-from loe_serve.monitoring.limits import Limits
+from loe_serve.monitoring.limits import MonitoringLimits
 from loe_serve.monitoring.outcomes import OutcomeSource
+from loe_serve.monitoring.rates import Period
 from loe_serve.monitoring.report import monitor_log
 from tests.commands import loe
 from tests.lending.support import GOOD, lender
 from tests.memory import with_peak_bytes
-from tests.monitoring.support import by_name, monitored, outcomes_file, record
+from tests.monitoring.support import breaches, by_name, monitored, outcomes_file, record, report_of
 
 NO_DRIFT_ALARM = ("--max-psi", 99)
 
@@ -44,6 +45,10 @@ def test_observed_against_expected(log, tmp_path, bad, status):
     assert approved["interval"] == pytest.approx(list(wilson), abs=1e-6)
     declined = model.decide(GOOD | {"debt": 70}).rule.id
     assert (rules[declined]["decisions"], rules[declined]["observed"]) == (20, None)
+    assert rules[declined]["status"] == "unobserved"
+    breached = [one.segment.name for one in breaches(report_of(log, path, max_psi=99))]
+    assert breached == [approved["name"]] * code
+    # The table shows a dash for what was not observed, and never 0%.
     out = loe("monitor", "--audit", log, *flags, expect=code).out
     line = next(line for line in out.splitlines() if line.startswith(declined))
     assert line.split() == [declined, "20", "0", "100.0%", "-", "-", "unobserved"]
@@ -140,7 +145,7 @@ def test_memory_does_not_grow_with_records_or_outcomes(tmp_path):
         source = OutcomeSource(lambda *_: ((one, "good") for one in ids))
         with open_store(log) as store:
             report, most = with_peak_bytes(
-                lambda: monitor_log(store, Filter(), "day", Limits(), source)
+                lambda: monitor_log(store, Filter(), Period.DAY, MonitoringLimits(), source)
             )
         assert report.outcomes.used == count
         return most

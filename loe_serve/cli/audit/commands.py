@@ -1,22 +1,22 @@
-"""`loe audit`: its commands, gathered."""
+"""Registers the commands of `loe audit`."""
 
 import typer
 
-from loe_serve.cli.audit import reading as audit_reading
-from loe_serve.cli.audit import replay as audit_replay
-from loe_serve.cli.audit import retention as audit_retention
-from loe_serve.cli.audit import verify as audit_verify
+from loe_serve.cli.audit import export, reading, replay, retention, verify
 
 app = typer.Typer(help="Read, check and maintain an audit log.", no_args_is_help=True)
 
-app.command("list")(audit_reading.list_records)
-app.command()(audit_reading.show)
-app.command()(audit_reading.export)
-app.command()(audit_verify.verify)
-app.command()(audit_replay.replay)
-app.command()(audit_verify.keygen)
-app.command()(audit_verify.checkpoint)
-app.command()(audit_retention.erase)
-app.command()(audit_retention.purge)
-app.command()(audit_retention.hold)
-app.command()(audit_retention.release)
+app.command("list")(reading.list_records)
+for command in (
+    reading.show,
+    export.export,
+    verify.verify,
+    replay.replay,
+    verify.keygen,
+    verify.checkpoint,
+    retention.erase,
+    retention.purge,
+    retention.hold,
+    retention.release,
+):
+    app.command()(command)

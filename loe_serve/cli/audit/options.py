@@ -1,4 +1,4 @@
-"""What the `loe audit` commands share."""
+"""The flags that the `loe audit` commands and `loe monitor` share."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def parse_time(text: str) -> datetime:
+    """Parse an ISO date or time. One without an offset is in UTC."""
     try:
         time = datetime.fromisoformat(text)
     except ValueError:
@@ -47,23 +48,25 @@ Until = Annotated[
 ]
 
 
-def chosen(
-    rule: str | None,
-    model: str | None,
-    subject: str | None,
-    since: datetime | None,
-    until: datetime | None,
-    request_id: str | None,
+def record_filter(
+    rule: str | None = None,
+    model: str | None = None,
+    subject: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    request_id: str | None = None,
 ) -> "Filter":
+    """Build the filter that the flags describe."""
     from loe_serve.audit.filters import Filter
 
-    # Swapped times choose nothing, and a replay of nothing would pass.
+    # Swapped times would select no records, and a replay of no records would report success.
     if since and until and since >= until:
         raise AuditError("--since must be before --until")
     return Filter(rule, model, subject, since, until, request_id)
 
 
 def refuse_to_overwrite(out: Path, audit: str, *inputs: Path) -> None:
+    """Refuse an --out that is the log, one of its side files or an input, or is not writable."""
     log = [] if "://" in audit else [Path(audit + end) for end in ("", "-wal", "-shm", "-lock")]
     if out.resolve() in [path.resolve() for path in (*log, *inputs)]:
         raise AuditError(f"--out would overwrite {out}, which this command reads")

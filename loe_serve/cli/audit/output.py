@@ -1,4 +1,4 @@
-"""How the commands that read an audit log list problems and conclude."""
+"""The output that `loe audit verify` and `replay` share: a line a problem, then a verdict."""
 
 from collections.abc import Iterable
 
@@ -7,16 +7,17 @@ import typer
 from loe_serve.cli.output import counted, plain
 
 
-def print_all(problems: Iterable[object]) -> int:
-    """Prints each as it is found, and gives their number."""
+def print_lines(lines: Iterable[str]) -> int:
+    """Print each line as soon as it is produced, and return the number of lines."""
     count = 0
-    for problem in problems:
-        print(plain(str(problem)))
+    for line in lines:
+        print(plain(line))
         count += 1
     return count
 
 
 def conclude(problems: int, covered: str) -> None:
+    """Print OK or FAILED with what the check `covered`, and exit with 1 if there were problems."""
     if problems:
         print(f"FAILED: {counted(problems, 'problem')} ({covered})")
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""`loe audit erase`, `purge`, `hold` and `release`."""
+"""`loe audit erase`, `purge`, `hold` and `release`: delete personal data, or protect it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,17 +16,19 @@ if TYPE_CHECKING:
 
 _MOST_DAYS = 100 * 366
 
-Subject = Annotated[str, typer.Option(metavar="REF", help="The subject_ref.")]
+Subject = Annotated[
+    str, typer.Option(metavar="REF", help="The applicant's subject_ref, matched exactly.")
+]
 Rewrite = Annotated[
     bool,
-    typer.Option(help="Rewrite a SQLite file, so that no stray copy stays. Writers wait for it."),
+    typer.Option(help="Rewrite a SQLite file to remove all leftover copies. Writers must wait."),
 ]
 
 
 def erase(audit: Location, subject: Subject, rewrite: Rewrite = True) -> None:
-    """Erase the payloads of one subject's records, for good."""
-    with _retention(audit) as retention:
-        _question(retention, subject)
+    """Erase the payloads of one subject's records. This cannot be undone."""
+    with _open_retention(audit) as retention:
+        _warn_if_unknown(retention, subject)
         print(f"Erased {counted(retention.erase(subject), 'payload')}")
         retention.scrub(rewrite=rewrite)
 
@@ -43,37 +45,39 @@ def purge(
     ] = None,
     rewrite: Rewrite = True,
 ) -> None:
-    """Erase the payloads of old records, for good, but for subjects under a legal hold."""
+    """Erase the payloads of old records, except those under a legal hold. This cannot be undone."""
     if before is None and older_than is not None:
         before = datetime.now(UTC) - timedelta(days=older_than)
     elif before is None or older_than is not None:
         raise AuditError("give either --before or --older-than")
-    with _retention(audit) as retention:
-        erased, kept = retention.purge(before)
-        print(f"Erased {counted(erased, 'payload')}; kept {kept:,} under a legal hold")
+    with _open_retention(audit) as retention:
+        counts = retention.purge(before)
+        print(
+            f"Erased {counted(counts.erased, 'payload')}; kept {counts.kept:,} under a legal hold"
+        )
         retention.scrub(rewrite=rewrite)
 
 
 def hold(audit: Location, subject: Subject) -> None:
-    """Place a legal hold, which keeps a subject's records from erase and purge."""
-    with _retention(audit) as retention:
-        _question(retention, subject)
+    """Place a legal hold, which protects a subject's records from erase and purge."""
+    with _open_retention(audit) as retention:
+        _warn_if_unknown(retention, subject)
         print(f"Placed legal hold {retention.hold(subject)}")
 
 
 def release(audit: Location, subject: Subject) -> None:
     """Lift a subject's legal hold."""
-    with _retention(audit) as retention:
+    with _open_retention(audit) as retention:
         print(f"Released the hold, in record {retention.release(subject)}")
 
 
-def _question(retention: "Retention", subject: str) -> None:
-    if not retention.payloads_of(subject):
+def _warn_if_unknown(retention: "Retention", subject: str) -> None:
+    if not retention.count_payloads(subject):
         warn(f"no record names the subject {subject!r}; references are matched exactly")
 
 
 @contextmanager
-def _retention(audit: str) -> Iterator["Retention"]:
+def _open_retention(audit: str) -> Iterator["Retention"]:
     from loe_serve.audit.locations import open_store
     from loe_serve.audit.retention import Retention
 

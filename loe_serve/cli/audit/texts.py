@@ -1,4 +1,7 @@
-"""Answers and records as lines for people. They hold users' text as it is, unescaped."""
+"""Describes records and answers in lines of text.
+
+The lines hold users' text unescaped, so pass each through `plain` before printing it.
+"""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -6,22 +9,26 @@ from collections.abc import Iterable, Sequence
 from google.protobuf.struct_pb2 import Value
 
 from loe_serve.audit.records import Record, value_json
-from loe_serve.audit.replay import action_text, outcome_text
+from loe_serve.model.values import number_text
 from loe_serve.v1 import decision_pb2 as pb
+from loe_serve.v1.audit_pb2 import Outcome
 from loe_serve.v1.decision_pb2 import ClauseTrace, DecideResponse, LeagueTrace
+from loe_serve.v1.model_pb2 import Action
 
 RECORD_HEADINGS = f"{'Decision ID':32}  {'Time':27}  {'Digest':8}  Result"
 
 
 def record_line(record: Record) -> str:
+    """One line of `loe audit list`, in the columns of `RECORD_HEADINGS`."""
     header = record.header
     result = _result(record) + (" (erased)" if record.erased_by else "")
     return f"{header.decision_id}  {record.time_text}  {header.model_digest[:8]:8}  {result}"
 
 
 def record_lines(record: Record) -> list[str]:
+    """Everything that a record stores: its header, its reasons and its inputs."""
     header, payload = record.header, record.payload
-    fate = f"erased by record {record.erased_by}" if record.erased_by else "missing"
+    why_absent = f"erased by record {record.erased_by}" if record.erased_by else "missing"
     facts = {
         "Record": header.decision_id,
         "Time": record.time_text,
@@ -32,7 +39,7 @@ def record_lines(record: Record) -> list[str]:
         "Chain": f"{header.chain}, number {header.sequence}",
         "Result": _result(record),
         "Error": payload.error if payload else "",
-        "Payload": "" if payload else fate,
+        "Payload": "" if payload else why_absent,
     }
     lines = [f"{name:11} {text}" for name, text in facts.items() if text]
     if erased := header.erasure.decision_ids:
@@ -44,8 +51,23 @@ def record_lines(record: Record) -> list[str]:
     return lines
 
 
+def outcome_text(outcome: Outcome) -> str:
+    """An outcome in a few words, such as `REFER: good by rule r3 (partial)`."""
+    prediction = outcome.prediction or ", ".join(map(number_text, outcome.values))
+    source = f"expert {outcome.expert}"
+    if outcome.rule_id:
+        partial = " (partial)" if outcome.match == pb.MATCH_PARTIAL else ""
+        source = f"rule {outcome.rule_id}{partial}"
+    text = f"{prediction} by {source}"
+    return f"{action_text(outcome.action)}: {text}" if outcome.action else text
+
+
+def action_text(action: Action.ValueType) -> str:
+    return Action.Name(action).removeprefix("ACTION_")
+
+
 def verdict_lines(answer: DecideResponse) -> list[str]:
-    """The action and the reasons, as the caller got them."""
+    """The action, the prediction and the reasons, as the caller received them."""
     lines = [f"{action_text(answer.action)}: predicted {answer.prediction}"]
     lines += _reason_lines(answer.reasons, answer.reason_basis)
     return lines + (["  and more, in the audit record"] if answer.more_reasons else [])
@@ -85,8 +107,9 @@ def answer_lines(answer: DecideResponse) -> list[str]:
 
 
 def _league_lines(trace: LeagueTrace) -> list[str]:
-    ends = "agrees" if trace.routing_agrees else "would have chosen otherwise"
-    lines = [f"  distances: {_numbers(trace.distances)}", f"The surrogate {ends}"]
+    """How a league chose its expert, and how that expert reached its answer."""
+    agreement = "agrees" if trace.routing_agrees else "would have chosen otherwise"
+    lines = [f"  distances: {_numbers(trace.distances)}", f"The surrogate {agreement}"]
     lines += map(_clause_line, trace.routing_path)
     if trace.expert_path:
         lines += ["The expert's path", *map(_clause_line, trace.expert_path)]
@@ -104,6 +127,7 @@ def _numbers(values: Iterable[float]) -> str:
 
 
 def _result(record: Record) -> str:
+    """What a record says happened, in a few words."""
     header = record.header
     match record.kind:
         case "decision":

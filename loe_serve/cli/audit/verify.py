@@ -1,4 +1,4 @@
-"""`loe audit verify`, `keygen` and `checkpoint`."""
+"""`loe audit verify`, `keygen` and `checkpoint`: check a log's hashes, and sign them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,21 +7,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loe_serve.cli.audit import options
-from loe_serve.cli.audit.output import conclude, print_all
+from loe_serve.cli.audit.output import conclude, print_lines
 from loe_serve.cli.output import counted, plain
 from loe_serve.errors import AuditError
 
 if TYPE_CHECKING:
-    from loe_serve.audit.verification import Head
+    from loe_serve.audit.verification import ChainEnd
 
 
 def verify(
     audit: options.Location,
     checkpoint: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also hold the log to this checkpoint.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Also check the log against this checkpoint."),
     ] = None,
     public_key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The key that the checkpoint must match.")
+        Path | None, typer.Option(metavar="FILE", help="The public key of the checkpoint's signer.")
     ] = None,
 ) -> None:
     """Check every link, commitment, erasure and archived model. Exits with 1 on any problem."""
@@ -29,7 +30,7 @@ def verify(
         from loe_serve.audit.checkpoints import read_checkpoint, read_public_key
 
         signed = read_checkpoint(checkpoint, read_public_key(public_key))
-        _verify(audit, signed.heads)
+        _verify(audit, signed.ends)
         print(f"The log holds all that was signed at {signed.time}")
     elif checkpoint or public_key:
         raise AuditError("give --checkpoint and --public-key together")
@@ -38,8 +39,10 @@ def verify(
 
 
 def keygen(
-    key: Annotated[Path, typer.Option(metavar="FILE", help="For the private key, which signs.")],
-    public_key: Annotated[Path, typer.Option(metavar="FILE", help="For the public key.")],
+    key: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the private key.")],
+    public_key: Annotated[
+        Path, typer.Option(metavar="FILE", help="Where to write the public key.")
+    ],
 ) -> None:
     """Make an Ed25519 key pair for checkpoints."""
     from loe_serve.audit.checkpoints import write_key_pair
@@ -51,9 +54,10 @@ def keygen(
 def checkpoint(
     audit: options.Location,
     key: Annotated[Path, typer.Option(metavar="FILE", help="The private key.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The checkpoint.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The file to write.")],
     previous: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="First hold the log to this checkpoint.")
+        Path | None,
+        typer.Option(metavar="FILE", help="First check the log against this checkpoint."),
     ] = None,
 ) -> None:
     """Verify the log, then sign the end of every chain."""
@@ -61,21 +65,24 @@ def checkpoint(
 
     options.refuse_to_overwrite(out, audit, key)
     signer = read_private_key(key)
-    heads = _verify(audit, read_checkpoint(previous, signer.public_key()).heads if previous else {})
-    write_checkpoint(out, heads, signer)
-    print(plain(f"Signed {counted(len(heads), 'chain')} into {out}"))
+    signed = read_checkpoint(previous, signer.public_key()).ends if previous else {}
+    chain_ends = _verify(audit, signed)
+    write_checkpoint(out, chain_ends, signer)
+    print(plain(f"Signed {counted(len(chain_ends), 'chain')} into {out}"))
 
 
-def _verify(audit: str, signed: Mapping[str, "Head"]) -> dict[str, "Head"]:
+def _verify(audit: str, signed: Mapping[str, "ChainEnd"]) -> dict[str, "ChainEnd"]:
+    """Print the log's faults and the verdict. Exit with 1 on a fault, or return the chain ends."""
     from loe_serve.audit.locations import open_store
     from loe_serve.audit.verification import Verification
+    from loe_serve.cli.audit.fault_texts import fault_line
 
     with open_store(audit) as store:
         check = Verification(store, signed)
-        problems = print_all(check)
+        problems = print_lines(map(fault_line, check))
     records = counted(check.records, "record")
     records += f" ({check.erased:,} erased)" if check.erased else ""
     conclude(
         problems, f"{records}, {counted(check.chains, 'chain')}, {counted(check.models, 'model')}"
     )
-    return check.heads
+    return check.chain_ends

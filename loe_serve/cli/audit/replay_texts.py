@@ -1,0 +1,75 @@
+"""Prints what a replay, or a comparison with another model, finds."""
+
+from typing import assert_never
+
+from loe_serve.audit.replay import (
+    ComparisonDifference,
+    ModelComparison,
+    OutcomeDifference,
+    OutcomeGroup,
+    ReasonDifference,
+    Replay,
+    ReplayDifference,
+    ReplayFailure,
+)
+from loe_serve.cli.audit.output import conclude, print_lines
+from loe_serve.cli.audit.texts import action_text, outcome_text
+from loe_serve.cli.output import counted, plain
+from loe_serve.v1.audit_pb2 import RecordPayload
+from loe_serve.v1.decision_pb2 import ReasonBasis
+
+
+def print_replay(replay: Replay) -> None:
+    """Run a replay and print each difference, then the verdict. Exit with 1 if any was found."""
+    differences = print_lines(f"record {one.decision_id}: {_replay_text(one)}" for one in replay)
+    conclude(differences, f"{counted(replay.decisions, 'decision')} replayed, {_skipped(replay)}")
+
+
+def print_comparison(comparison: ModelComparison) -> None:
+    """Run a comparison and print each decision that would change, then the totals."""
+    print_lines(f"record {one.decision_id}: {_comparison_text(one)}" for one in comparison)
+    changed, compared = comparison.changes.total(), counted(comparison.compared, "decision")
+    print(f"{changed:,} of {compared} would change; {_skipped(comparison)}")
+    for (was, now), count in comparison.changes.most_common():
+        print(plain(f"  {count:,}  {_group_text(was)} -> {_group_text(now)}"))
+    for cause, count in comparison.undecided.most_common():
+        print(plain(f"{counted(count, 'more decision')} could not be compared ({cause})"))
+
+
+def _replay_text(difference: ReplayDifference) -> str:
+    match difference:
+        case OutcomeDifference(recorded=was, replayed=now):
+            return f"recorded {outcome_text(was)}; replayed {outcome_text(now)}"
+        case ReasonDifference(recorded=stored, replayed=rebuilt):
+            return f"recorded reasons {_reasons_text(stored)}; replayed {_reasons_text(rebuilt)}"
+        case ReplayFailure(error=error):
+            return f"cannot be replayed: {error}"
+        case _:
+            assert_never(difference)
+
+
+def _comparison_text(difference: ComparisonDifference) -> str:
+    match difference:
+        case OutcomeDifference(recorded=was, replayed=now):
+            return f"recorded {outcome_text(was)}; would be {outcome_text(now)}"
+        case ReplayFailure(error=error):
+            return f"cannot be compared: {error}"
+        case _:
+            assert_never(difference)
+
+
+def _group_text(group: OutcomeGroup) -> str:
+    label = "a value" if group.label is None else group.label
+    return f"{action_text(group.action)} ({label})" if group.action else label
+
+
+def _reasons_text(payload: RecordPayload) -> str:
+    reasons = ", ".join(f"{reason.text} [{reason.code}]" for reason in payload.reasons)
+    if not payload.reason_basis:
+        return reasons or "none"
+    return f"{reasons or 'none'} ({ReasonBasis.Name(payload.reason_basis)})"
+
+
+def _skipped(rerun: Replay | ModelComparison) -> str:
+    also = f" and {counted(rerun.erased, 'erased decision')}" if rerun.erased else ""
+    return f"{counted(rerun.refusals, 'refusal')}{also} skipped"

@@ -1,0 +1,159 @@
+"""Prints a monitoring report, as tables for people or as JSON."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import assert_never
+
+from loe_serve.cli.output import console, counted, plain, table
+from loe_serve.monitoring.breaches import Breach, OutcomeBreach, RateBreach, StabilityBreach
+from loe_serve.monitoring.limits import CheckStatus
+from loe_serve.monitoring.performance import OutcomeChecks, SegmentCheck
+from loe_serve.monitoring.rates import ALL_PERIODS, PeriodRates, RateCheck
+from loe_serve.monitoring.report import MonitoredModel, MonitoringReport
+from loe_serve.monitoring.stability import StabilityCheck
+
+_BINS_NAMED = 3
+
+
+def print_json(report: MonitoringReport) -> None:
+    """Print the whole report as one JSON object, with its status and its breaches first."""
+    form = {"status": report.status, "breaches": _breach_lines(report), **asdict(report)}
+    print(json.dumps(form, indent=2))
+
+
+def print_tables(report: MonitoringReport) -> None:
+    """Print each model's tables, and then the verdict and the breaches."""
+    for model in report.models:
+        _print_model(model)
+    if counts := report.outcomes:
+        print(
+            f"Outcomes: {counts.used:,} used, {counts.repeated:,} repeated, "
+            f"{counts.blank:,} blank, {counts.unmatched:,} for none of these decisions"
+        )
+    print(_verdict(report))
+    for line in _breach_lines(report):
+        print(plain(f"  {line}"))
+
+
+def _print_model(model: MonitoredModel) -> None:
+    heading = f"{_title(model)}: {counted(model.decisions, 'decision')}"
+    if model.without_inputs:
+        heading += f", of which {model.without_inputs:,} no longer have inputs"
+    print(plain(heading), end="\n\n")
+    _print_table(
+        ["Stability", "PSI", "Status", "Moved most (training -> live)"],
+        map(_stability_row, (model.mix, *model.features)),
+    )
+    _print_table(["Period", "Decisions", "Fallback", "Referral"], map(_period_row, model.periods))
+    if model.performance:
+        _print_outcomes(model.performance)
+
+
+def _print_outcomes(checks: OutcomeChecks) -> None:
+    observed = f"Observed {_measure(checks.bad_label)}"
+    _print_table(
+        ["Decided by", "Decisions", "Outcomes", "Expected", observed, "95% interval", "Status"],
+        (_segment_row(segment, checks.bad_label) for segment in checks.rules),
+    )
+
+
+def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    grid = table(*headings)
+    for row in rows:
+        grid.add_row(*map(plain, row))
+    console().print(grid)
+    print()
+
+
+def _title(model: MonitoredModel) -> str:
+    return f"{', '.join(model.names)} {model.digest[:12]}"
+
+
+def _verdict(report: MonitoringReport) -> str:
+    if not report.models:
+        return "TOO FEW: no decisions match"
+    if report.status is CheckStatus.TOO_FEW:
+        return "TOO FEW: nothing has enough decisions to be judged"
+    breached = report.count(CheckStatus.BREACH)
+    judged = report.count(CheckStatus.BREACH, CheckStatus.OK)
+    text = f"{report.status.upper()}: {breached:,} of {judged:,} checks past a threshold"
+    waiting = report.count(CheckStatus.TOO_FEW, CheckStatus.UNOBSERVED)
+    return text + (f"; {waiting:,} more with too few decisions or outcomes" if waiting else "")
+
+
+def _breach_lines(report: MonitoringReport) -> list[str]:
+    return [
+        f"{_title(model)}: {_breach_text(breach)}"
+        for model in report.models
+        for breach in report.breaches(model)
+    ]
+
+
+def _breach_text(breach: Breach) -> str:
+    match breach:
+        case StabilityBreach(name, psi, limit):
+            return f"PSI of {name} is {psi:.3f}, above {limit:g}"
+        case RateBreach(kind, period, rate, limit):
+            when = "overall" if period == ALL_PERIODS else f"in {period}"
+            return f"{kind} rate {when} is {rate:.1%}, above {limit:.1%}"
+        case OutcomeBreach(segment, bad_label):
+            expected, observed, interval = _figures(segment, bad_label)
+            return (
+                f"{_measure(bad_label)} of {segment.name} is {observed} ({interval}), "
+                f"against {expected} expected"
+            )
+        case _:
+            assert_never(breach)
+
+
+def _stability_row(check: StabilityCheck) -> list[str]:
+    status = _status_text(check.status)
+    if check.status is CheckStatus.TOO_FEW:
+        needs = f"has {check.decisions:,} of the {check.decisions_needed:,} decisions needed"
+        return [check.name, "-", status, needs]
+    if check.psi is None:
+        return [check.name, "-", status, "the model has no training counts"]
+    moves = []
+    for counts in check.moved_most(_BINS_NAMED):
+        training, live = check.shares(counts)
+        moves.append(f"{counts.name} {training:.1%} -> {live:.1%}")
+    return [check.name, f"{check.psi:.3f}", status, "; ".join(moves)]
+
+
+def _period_row(rates: PeriodRates) -> list[str]:
+    fallback, referral = _rate_text(rates.fallback), _rate_text(rates.referral)
+    return [rates.period, f"{rates.decisions:,}", fallback, referral]
+
+
+def _segment_row(segment: SegmentCheck, bad_label: str | None) -> list[str]:
+    counts = f"{segment.decisions:,}", f"{segment.outcomes:,}"
+    return [segment.name, *counts, *_figures(segment, bad_label), _status_text(segment.status)]
+
+
+def _rate_text(check: RateCheck | None) -> str:
+    if check is None:
+        return "-"
+    if check.status is CheckStatus.NOT_JUDGED:
+        return f"{check.rate:.1%}"
+    return f"{check.rate:.1%} {_status_text(check.status)}"
+
+
+def _status_text(status: CheckStatus) -> str:
+    return status.replace("_", " ")
+
+
+def _measure(bad_label: str | None) -> str:
+    return "mean" if bad_label is None else "bad rate"
+
+
+def _figures(segment: SegmentCheck, bad_label: str | None) -> tuple[str, str, str]:
+    """The expected figure, the observed figure and its interval, as text."""
+
+    def text(figure: float | None) -> str:
+        if figure is None:
+            return "-"
+        return f"{figure:.6g}" if bad_label is None else f"{figure:.1%}"
+
+    interval = " to ".join(map(text, segment.interval)) if segment.interval else "-"
+    return text(segment.expected), text(segment.observed), interval
