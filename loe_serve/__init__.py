@@ -9,14 +9,15 @@ from loe_serve.errors import (
     ExportError,
     LoeError,
     ModelError,
+    ServiceError,
     UnseenValueWarning,
 )
 
 if TYPE_CHECKING:
-    from loe_serve.client.client import Application, Client
+    from loe_serve.client.client import Client
+    from loe_serve.client.rows import Application
     from loe_serve.lending.reasons.advisor import Advisor
     from loe_serve.model.model import Model, load
-    from loe_serve.service.runtime.refusals import ServiceError
     from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
     from loe_serve.train.rules.estimators import RuleLoEClassifier, RuleLoERegressor
 
@@ -42,25 +43,25 @@ __all__ = [
     "load",
 ]
 
-# Imported on first use, so that serving never loads scikit-learn and `loe --help` stays quick.
-_HOMES = {
+# The module that defines each of these names. It is imported when the name is first used, so that
+# serving never loads scikit-learn and `loe --help` stays quick.
+_LAZY_MODULES = {
     "Advisor": "lending.reasons.advisor",
-    "Application": "client.client",
+    "Application": "client.rows",
     "Client": "client.client",
     "LoEClassifier": "train.league.estimators",
     "LoERegressor": "train.league.estimators",
     "Model": "model.model",
     "RuleLoEClassifier": "train.rules.estimators",
     "RuleLoERegressor": "train.rules.estimators",
-    "ServiceError": "service.runtime.refusals",
     "load": "model.model",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _LAZY_MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_LAZY_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

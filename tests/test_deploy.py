@@ -13,7 +13,7 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from loe_serve.client.client import Client
+from loe_serve import Client
 from loe_serve.service.runtime.settings import Settings
 from tests.conftest import ROOT
 from tests.service.support import APPLICANT, small_model
@@ -55,7 +55,7 @@ def test_the_serving_list_is_closed_under_dependencies():
 
 @pytest.fixture
 def as_in_the_image(tmp_path):
-    """The options of a process in which `python -S` can import only the serving list."""
+    """Subprocess options under which `python -S` can import only the image's packages."""
     site = tmp_path / "site"
     site.mkdir()
     (site / "loe_serve").symlink_to(ROOT / "loe_serve")

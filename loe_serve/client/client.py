@@ -3,42 +3,49 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import date
-from decimal import Decimal
-from numbers import Real
 from pathlib import Path
 from typing import Self
 
 import grpc
-import numpy as np
-from google.protobuf.struct_pb2 import NULL_VALUE, Struct
 
-from loe_serve.errors import DataError
-from loe_serve.model.values import is_missing, require_row
-from loe_serve.service.runtime.refusals import RECORD_ID_KEY, ServiceError
+from loe_serve.client.rows import Application, fill_features, fill_row
+from loe_serve.errors import RECORD_ID_KEY, DataError, ServiceError
 from loe_serve.v1 import decision_pb2 as pb
 from loe_serve.v1.decision_pb2_grpc import DecisionServiceStub
 
 _File = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
-class Application:
-    """A row of a batch or a stream that needs more than its features."""
-
-    features: Mapping[str, object]
-    request_id: str = ""
-    subject_ref: str = ""
-
-
 class Client:
-    """Calls the service at HOST:PORT. A call that gets no answer raises a ServiceError.
+    """A connection to the decision service that `loe serve` runs.
 
-    Features are plain Python or numpy values by name. None and NaN are missing.
+    Threads can share a client. Use it in a ``with`` block, or call `close` when you are done.
 
-    `tls=True` trusts the usual authorities, and `tls_ca` those in one file. `tls_cert` and
-    `tls_key` are the client's own, for mutual TLS. Any of these PEM files turns TLS on.
+    Parameters
+    ----------
+    address : str
+        The server, as HOST:PORT.
+    model : str, default ""
+        The model's name, or its whole digest to pin one version. It may be empty if the server has
+        only one model.
+    timeout : float or None, default 30.0
+        The seconds to wait for each call, or None for no limit. It does not apply to streams.
+    token : str, optional
+        A bearer token, for a server that has a tokens file.
+    tls : bool, default False
+        Use TLS, and trust the usual certificate authorities. Any of the three files below also
+        turns TLS on.
+    tls_ca : str or path, optional
+        A PEM file of the certificate authorities to trust, in place of the usual ones.
+    tls_cert : str or path, optional
+        The client's own PEM certificate, for mutual TLS.
+    tls_key : str or path, optional
+        The private key of `tls_cert`.
+
+    Raises
+    ------
+    DataError
+        If only one of `tls_cert` and `tls_key` is given, or the token is not printable ASCII.
     """
 
     def __init__(
@@ -57,7 +64,7 @@ class Client:
             raise DataError("tls_cert and tls_key go together")
         if token and not (token.isascii() and token.isprintable()):
             raise DataError("a token is printable ASCII, with no line break")
-        # Otherwise a process's clients share one connection, and so one worker.
+        # Without this, all clients in a process would share a connection, and so reach one worker.
         options = [("grpc.use_local_subchannel_pool", 1)]
         if tls or tls_ca or tls_cert:
             pems = (
@@ -76,18 +83,64 @@ class Client:
     def decide(
         self, features: Mapping[str, object], *, request_id: str = "", subject_ref: str = ""
     ) -> pb.DecideResponse:
+        """Decide one applicant. The answer comes once its audit record is durable.
+
+        Parameters
+        ----------
+        features : mapping
+            The applicant's values by name, as Python or numpy values. None and NaN are missing.
+        request_id : str, default ""
+            Your ID for this request. A retry with the same ID, subject and features gets the first
+            decision and adds no record. The ID stays in the log, so put nothing personal in it.
+        subject_ref : str, default ""
+            Your key for the applicant, by which the audit record can be found and erased.
+
+        Returns
+        -------
+        DecideResponse
+            The `decision_id`, the `prediction`, the `rule` that fired and the `trace`. A model with
+            a lending policy also gives an `action` and its `reasons`.
+
+        Raises
+        ------
+        ServiceError
+            If the server refuses the request or cannot be reached.
+        DataError
+            If a value is of a type that cannot be sent, such as a list.
+        """
         request = pb.DecideRequest(model=self._model)
-        _fill_row(request, Application(features, request_id, subject_ref))
+        fill_row(request, Application(features, request_id, subject_ref))
         with _service_errors():
             return self._stub.Decide(request, timeout=self._timeout, metadata=self._metadata)
 
     def decide_batch(
         self, rows: Iterable[Mapping[str, object] | Application], *, omit_traces: bool = False
     ) -> list[pb.DecideResponse | ServiceError]:
-        """One result for each row, in order. A refused row's error is returned, not raised."""
+        """Decide many applicants in one call, each with an audit record of its own.
+
+        Parameters
+        ----------
+        rows : iterable of mappings or Application
+            Each applicant's values by name, or an `Application` to send its IDs as well.
+            For a DataFrame, pass ``frame.to_dict("records")``.
+        omit_traces : bool, default False
+            Leave out the traces, which makes the answers smaller and quicker.
+
+        Returns
+        -------
+        list of DecideResponse or ServiceError
+            One result for each row, in order. A refused row's error is returned, not raised.
+
+        Raises
+        ------
+        ServiceError
+            If the whole batch is refused, or the server cannot be reached.
+        DataError
+            If a value is of a type that cannot be sent.
+        """
         request = pb.DecideBatchRequest(model=self._model, omit_traces=omit_traces)
         for row in rows:
-            _fill_row(request.rows.add(), row)
+            fill_row(request.rows.add(), row)
         with _service_errors():
             response = self._stub.DecideBatch(
                 request, timeout=self._timeout, metadata=self._metadata
@@ -101,19 +154,42 @@ class Client:
         omit_traces: bool = False,
         timeout: float | None = None,
     ) -> Iterator[pb.DecideResponse | ServiceError]:
-        """One result for each row, in order. A refused row's error is yielded, not raised.
+        """Decide any number of applicants on one stream, each with an audit record of its own.
 
-        Another thread reads `rows` ahead of the results. `timeout` is for the whole stream.
+        Another thread reads `rows` and sends them ahead of the results.
+
+        Parameters
+        ----------
+        rows : iterable of mappings or Application
+            Each applicant's values by name, or an `Application` to send its IDs as well.
+            For a DataFrame, pass ``frame.to_dict("records")``.
+        omit_traces : bool, default False
+            Leave out the traces, which makes the answers smaller and quicker.
+        timeout : float, optional
+            The seconds allowed for the whole stream. By default there is no limit.
+
+        Yields
+        ------
+        DecideResponse or ServiceError
+            One result for each row, in order. A refused row's error is yielded, not raised.
+
+        Raises
+        ------
+        ServiceError
+            If the stream itself fails, for example because the server is stopping.
+        DataError
+            If a row cannot be sent. The results of the rows before it are yielded first.
         """
         failures: list[Exception] = []
 
         def messages() -> Iterator[pb.DecideStreamRequest]:
-            # gRPC would cancel the call at an error here, and lose the earlier rows' answers.
+            # Keep an error for later. If it were raised here, gRPC would cancel the call and the
+            # answers to the earlier rows would be lost.
             try:
                 for row in rows:
                     message = pb.DecideStreamRequest(omit_trace=omit_traces)
                     message.request.model = self._model
-                    _fill_row(message.request, row)
+                    fill_row(message.request, row)
                     yield message
             except Exception as error:
                 failures.append(error)
@@ -131,12 +207,44 @@ class Client:
     def find_recourse(
         self, features: Mapping[str, object], *, max_options: int = 0
     ) -> pb.FindRecourseResponse:
+        """Find what an applicant could change to be approved. This leaves no audit record.
+
+        Parameters
+        ----------
+        features : mapping
+            The applicant's values by name, as for `decide`.
+        max_options : int, default 0
+            The most options to return, up to 100. With 0, the server returns up to 3.
+
+        Returns
+        -------
+        FindRecourseResponse
+            The applicant's present `action`, and the `options`, those with fewest changes first.
+
+        Raises
+        ------
+        ServiceError
+            If the model has no lending policy, the request is refused or the server cannot be
+            reached.
+        """
         request = pb.FindRecourseRequest(model=self._model, max_options=max_options)
-        _fill(request.features, features)
+        fill_features(request.features, features)
         with _service_errors():
             return self._stub.FindRecourse(request, timeout=self._timeout, metadata=self._metadata)
 
     def get_model(self) -> pb.GetModelResponse:
+        """Describe the model that answers this client.
+
+        Returns
+        -------
+        GetModelResponse
+            Its `name`, `digest`, `features`, `required_features`, `target`, `rules` and `policy`.
+
+        Raises
+        ------
+        ServiceError
+            If no such model is served, or the server cannot be reached.
+        """
         with _service_errors():
             return self._stub.GetModel(
                 pb.GetModelRequest(model=self._model),
@@ -145,6 +253,7 @@ class Client:
             )
 
     def close(self) -> None:
+        """Close the connection, and cancel any call in progress."""
         self._channel.close()
 
     def __enter__(self) -> Self:
@@ -156,6 +265,7 @@ class Client:
 
 @contextmanager
 def _service_errors() -> Iterator[None]:
+    """Raise a gRPC error as a ServiceError."""
     try:
         yield
     except grpc.RpcError as error:
@@ -168,32 +278,3 @@ def _result(row: pb.RowResult) -> pb.DecideResponse | ServiceError:
     if row.HasField("decision"):
         return row.decision
     return ServiceError(row.error.code, row.error.message, row.error.record_id)
-
-
-def _fill_row(
-    message: pb.DecideRequest | pb.BatchRow, row: Mapping[str, object] | Application
-) -> None:
-    given = row if isinstance(row, Application) else Application(row)
-    if not all(isinstance(text, str) for text in (given.request_id, given.subject_ref)):
-        raise DataError("request_id and subject_ref must be text")
-    message.request_id, message.subject_ref = given.request_id, given.subject_ref
-    _fill(message.features, given.features)
-
-
-def _fill(struct: Struct, features: Mapping[str, object]) -> None:
-    require_row(features)
-    for name, value in features.items():
-        field = struct.fields[str(name)]
-        if is_missing(value):
-            field.null_value = NULL_VALUE
-        elif isinstance(value, str):
-            field.string_value = value
-        elif isinstance(value, bool | np.bool_):
-            field.bool_value = bool(value)
-        elif isinstance(value, Real | Decimal):
-            field.number_value = float(value)
-        elif isinstance(value, date):  # a table's rows often hold one that the model ignores
-            field.string_value = value.isoformat()
-        else:
-            kind = type(value).__name__
-            raise DataError(f"feature {name!r} must be a number, text or None, got a {kind}")

@@ -1,1 +1,5 @@
-"""Audited decisions: a decider that knows no transport, its gRPC server, and a client."""
+"""The decision service.
+
+`runtime` decides and records, and knows no transport. `grpc` carries calls to it over the network.
+`processes` runs the two together, in one process or in several.
+"""

@@ -1,4 +1,8 @@
-"""`python -m loe_serve.service.probe HOST:PORT` exits with 0 if that plaintext port is ready."""
+"""A health check for containers.
+
+`python -m loe_serve.service.probe HOST:PORT` exits with 0 if the server on that plaintext port is
+ready, and with 1 otherwise.
+"""
 
 import sys
 
@@ -9,6 +13,7 @@ _TIMEOUT_SECONDS = 3.0
 
 
 def is_ready(address: str) -> bool:
+    """Ask the gRPC health service at HOST:PORT. A server that does not answer is not ready."""
     with grpc.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)]) as channel:
         check = channel.unary_unary(
             "/grpc.health.v1.Health/Check",

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import drills_faults as faults
 from benchmarks import drills_memory
-from benchmarks.drills_ledger import Ledger
+from benchmarks.drills_calls import CallHistory
 from benchmarks.drills_server import DrillFailure, loan_model
 from tests.postgres import running_postgres
 from tests.service.support import run_sql, running
@@ -49,14 +49,14 @@ def test_memory_that_grows_after_warming_fails_the_drill():
 
 
 @pytest.fixture
-def ledger(tmp_path):
-    ledger = Ledger()
+def history(tmp_path):
+    history = CallHistory()
     with (
         running(loan_model(), tmp_path / "audit.db") as service,
-        ledger.under_load(service.address),
+        history.under_load(service.address),
     ):
-        ledger.wait_for_answers(10)
-    return ledger
+        history.wait_for_answers(10)
+    return history
 
 
 LAST = "WHERE decision_id = (SELECT max(decision_id) FROM records)"
@@ -69,23 +69,23 @@ LAST = "WHERE decision_id = (SELECT max(decision_id) FROM records)"
         (f"UPDATE records SET rule_id = 'other' {LAST}", "does not verify"),
     ],
 )
-def test_a_damaged_log_fails_the_drill(ledger, tmp_path, damage, failure):
+def test_a_damaged_log_fails_the_drill(history, tmp_path, damage, failure):
     run_sql(tmp_path / "audit.db", damage)
     with pytest.raises(DrillFailure, match=failure):
-        ledger.check_log(str(tmp_path / "audit.db"))
+        history.check_log(str(tmp_path / "audit.db"))
 
 
-def test_a_record_without_an_answer_fails_the_drill(ledger, tmp_path):
-    del ledger.answers[0]
+def test_a_record_without_an_answer_fails_the_drill(history, tmp_path):
+    del history.answers[0]
     with pytest.raises(DrillFailure, match="belong to no answer"):
-        ledger.check_log(str(tmp_path / "audit.db"))
+        history.check_log(str(tmp_path / "audit.db"))
 
 
-def test_an_answer_from_another_model_fails_the_drill(ledger, tmp_path):
+def test_an_answer_from_another_model_fails_the_drill(history, tmp_path):
     served, other = loan_model(), loan_model(5000)
-    faults.check_answers(ledger.answers, [served, other])
-    ledger.answers[0] = ledger.answers[0]._replace(model_digest=other.digest)
+    faults.check_answers(history.answers, [served, other])
+    history.answers[0] = history.answers[0]._replace(model_digest=other.digest)
     with pytest.raises(DrillFailure, match="that model fires"):
-        faults.check_answers(ledger.answers, [served, other])
+        faults.check_answers(history.answers, [served, other])
     with pytest.raises(DrillFailure, match="the log has"):
-        ledger.check_log(str(tmp_path / "audit.db"))
+        history.check_log(str(tmp_path / "audit.db"))

@@ -20,7 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from loe_serve import Client, ServiceError
 from loe_serve.audit.locations import open_store
-from loe_serve.service.grpc.server import Server, serving
+from loe_serve.service.processes.server import Server, serving
 from loe_serve.service.runtime.settings import Settings
 from tests.cases import model_from_case
 
@@ -58,12 +58,13 @@ def small_model():
 
 
 def constant_model(label):
-    """It predicts `label` for APPLICANT."""
+    """A model of one rule, which predicts `label` for APPLICANT."""
     features = [{"name": "income", "kind": "number"}]
     return rule_set(features, rule("any", label, 90, clause("income", above=0)))
 
 
 def refusal(call, *args, **options):
+    """Make a call that must fail, and return its ServiceError."""
     with pytest.raises(ServiceError) as caught:
         call(*args, **options)
     return caught.value
@@ -89,7 +90,7 @@ def is_serving(address, name=""):
 
 
 def scrape(port):
-    """By the sample's name, then its labels' values in the order of their names."""
+    """Read the metrics, keyed by name and then by label values in the order of the label names."""
     with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics") as page:
         families = text_string_to_metric_families(page.read().decode())
     return {
@@ -113,7 +114,7 @@ class Service:
 
 @cache
 def _event_loop():
-    """One for every test, because grpc.aio expects a process to have one."""
+    """The event loop that all tests share, because grpc.aio expects only one in a process."""
     loop = asyncio.new_event_loop()
     Thread(target=loop.run_forever, daemon=True).start()
     return loop
@@ -121,6 +122,8 @@ def _event_loop():
 
 @contextmanager
 def in_background(context):
+    """Hold an asynchronous context open on the shared event loop."""
+
     def wait_for(step):
         return asyncio.run_coroutine_threadsafe(step, _event_loop()).result()
 
@@ -152,7 +155,7 @@ def run_sql(path, script):
 
 
 def break_writes(path):
-    """Fails each commit half way: after its headers, at its payloads."""
+    """Make each commit fail half way, after it has written its headers."""
     run_sql(
         path,
         "CREATE TRIGGER broken BEFORE INSERT ON payloads"

@@ -12,6 +12,7 @@ from loe_serve import Client, DataError, LoEClassifier, LoERegressor, RuleLoEReg
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.records import value_json
 from loe_serve.audit.replay import Replay
+from loe_serve.model.predictor import ModelKind
 from loe_serve.service.runtime.archive import Archive
 from loe_serve.v1.decision_pb2 import MATCH_FULL, MATCH_PARTIAL, MATCH_UNSPECIFIED
 from tests.cases import model_from_case
@@ -127,7 +128,7 @@ def test_the_client_takes_numpy_and_decimal_values(service):
         service.client.decide(APPLICANT | {"income": [1]})
 
 
-def test_the_client_passes_dates_and_names_a_callers_slip(service):
+def test_the_client_passes_dates_and_names_a_callers_mistake(service):
     assert service.client.decide(APPLICANT | {"applied": date(2026, 3, 1)}).prediction == "good"
     with pytest.raises(DataError, match="a row maps names to values, and this is a str"):
         service.client.decide_batch(APPLICANT)
@@ -149,7 +150,7 @@ def test_leagues_and_regressions_are_served_and_replayed(kind, tmp_path):
     else:
         assert [answer.value for answer in answers] == list(model.predict(rows))
         assert [record["values"] for record in records] == [[a.value] for a in answers]
-    is_league = not model.rules
+    is_league = model.kind is ModelKind.LEAGUE
     assert all((answer.match == MATCH_UNSPECIFIED) == is_league for answer in answers)
     assert all(answer.HasField("rule") != is_league for answer in answers)
     assert all(("expert" in record) == is_league for record in records)

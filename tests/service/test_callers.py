@@ -16,7 +16,7 @@ from tests.service.support import APPLICANT, free_port, is_serving, refusal, run
 
 
 def certify(folder, name, authority=None):
-    """Writes NAME.pem and NAME.key. With no authority, it makes one."""
+    """Write NAME.pem and NAME.key, signed by `authority` or else as a new authority."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     issuer, signer = authority or (subject, key)

@@ -11,7 +11,7 @@ def test_rules_fallbacks_and_retries_are_counted(service):
     service.client.decide_batch([partial, {}])
     list(service.client.decide_stream([partial]))
     port = free_port()
-    with exposing(Settings(models="m", audit="a"), port, service.server.samples):
+    with exposing(Settings(models="m", audit="a"), port, service.server.runtime.samples):
         samples = scrape(port)
     assert samples["loe_decisions_total", "loans"] == 3
     assert samples["loe_fallbacks_total", "loans"] == 2
@@ -24,6 +24,6 @@ def test_rules_fallbacks_and_retries_are_counted(service):
 def test_actions_are_counted(tmp_path):
     with running(lender(), tmp_path / "audit.db") as service:
         service.client.decide_batch([GOOD, GOOD, GOOD | {"income": 1000, "debt": 70}])
-        samples = service.server.samples()
+        samples = service.server.runtime.samples()
     counts = {key[-1]: count for key, count in samples.items() if key[0] == "loe_actions"}
     assert counts == {"approve": 2, "decline": 1}

@@ -34,7 +34,7 @@ def service(folder, tmp_path):
 
 
 def reloads(service, result):
-    return service.server.metrics.counts.get(("loe_reloads", result), 0)
+    return service.server.runtime.metrics.counts.get(("loe_reloads", result), 0)
 
 
 def serves(service, model):

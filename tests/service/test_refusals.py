@@ -7,7 +7,8 @@ import pytest
 
 from loe_serve import Client
 from loe_serve.service.runtime.answers import ServedModel
-from loe_serve.service.runtime.limits import MAX_BATCH_ROWS
+from loe_serve.service.runtime.limits import MAX_BATCH_ROWS, MAX_MESSAGE_BYTES
+from loe_serve.service.runtime.pending import size_bound
 from loe_serve.v1.decision_pb2 import DecideRequest
 from loe_serve.v1.decision_pb2_grpc import DecisionServiceStub
 from tests.service.support import (
@@ -27,7 +28,7 @@ from tests.service.support import (
 
 
 def send(service, features):
-    """Without the client's own checks."""
+    """Call Decide directly, with values that `Client` would refuse to send."""
     request = DecideRequest()
     request.features.update(features)
     with grpc.insecure_channel(service.address) as channel:
@@ -127,10 +128,13 @@ def test_a_batch_whose_answer_cannot_arrive_decides_nothing(service):
     assert (error.status, "4,194,304 bytes" in error.message) == ("RESOURCE_EXHAUSTED", True)
     assert [record["decision_id"] for record in service.records()] == [error.record_id]
 
-    fitting = int(error.message.split(" after ")[1].split()[0].replace(",", ""))
+    one = service.client.decide(rows[0])
+    one.ClearField("decision_id")  # a row is measured before the log gives it an ID
+    fitting = MAX_MESSAGE_BYTES // size_bound(one)
+    assert f"after {fitting:,} of 2,000 rows" in error.message
     answers = service.client.decide_batch(rows[:fitting])
     assert sum(answer.ByteSize() for answer in answers) > 4_000_000
-    assert len(service.records()) == 1 + fitting
+    assert len(service.records()) == 2 + fitting
 
 
 def test_no_answer_without_a_record(service):
@@ -148,10 +152,10 @@ def test_no_answer_without_a_record(service):
 
 
 def test_a_fault_of_ours_reaches_the_log_and_not_the_caller(service, monkeypatch, caplog):
-    def fail(*_):
+    def fail(*_, **__):
         raise RuntimeError("secret cause")
 
-    monkeypatch.setattr(ServedModel, "decide", fail)
+    monkeypatch.setattr(ServedModel, "answer", fail)
     error = refusal(service.client.decide, APPLICANT)
     assert (error.status, error.message) == ("INTERNAL", "internal error")
     (logged,) = (record.facts for record in caplog.records)
@@ -187,7 +191,7 @@ def test_a_full_queue_refuses_without_waiting_for_the_log(tmp_path):
         running(small_model(), tmp_path / "audit.db", max_pending=3) as service,
         ThreadPoolExecutor(3) as pool,
     ):
-        client, log = service.client, service.server.log
+        client, log = service.client, service.server.runtime.audit
         with log.store.transaction():
             waiting = [pool.submit(client.decide, APPLICANT) for _ in range(3)]
             eventually(lambda: log.pending == 3)

@@ -5,7 +5,7 @@ import grpc
 import pytest
 
 from loe_serve import Application, Client, DataError, ServiceError
-from loe_serve.service.grpc.stream import READ_AHEAD_MESSAGES
+from loe_serve.service.runtime.stream import READ_AHEAD_MESSAGES
 from loe_serve.v1.decision_pb2 import DecideStreamResponse
 from tests.service.support import (
     APPLICANT,
@@ -35,7 +35,7 @@ def test_traces_can_be_left_out_and_a_stream_may_be_empty(service):
 
 
 def test_messages_share_commits_and_reading_ahead_is_bounded(service):
-    log, count = service.server.log, READ_AHEAD_MESSAGES + 50
+    log, count = service.server.runtime.audit, READ_AHEAD_MESSAGES + 50
     rows = [APPLICANT | {"age": age} for age in range(count)]
     with ThreadPoolExecutor(1) as pool, log.store.transaction():  # no commit can start
         answers = pool.submit(list, service.client.decide_stream(rows))
@@ -77,7 +77,7 @@ def test_a_caller_may_walk_away(service, caplog):
     next(stream)
     stream.close()
     assert service.client.decide(APPLICANT).prediction == "good"
-    eventually(lambda: service.server.log.pending == 0)
+    eventually(lambda: service.server.runtime.audit.pending == 0)
     assert caplog.records == []
 
 

@@ -1,4 +1,8 @@
-"""`loe serve`. The defaults and the checks are those of the service's settings."""
+"""`loe serve`: runs the decision service.
+
+Every flag defaults to None, which means "not given". The service's `Settings` hold the real
+defaults and check the values.
+"""
 
 import gc
 import os
@@ -13,6 +17,7 @@ from loe_serve.service.runtime import limits
 
 
 def _option(metavar: str, meaning: str, default: object = None) -> Any:
+    """Declare an option whose help shows the default that `Settings` will apply."""
     return typer.Option(
         metavar=metavar, help=meaning if default is None else f"{meaning}  [default: {default}]"
     )
@@ -24,7 +29,7 @@ def serve(
         Path | None,
         typer.Argument(
             metavar="MODEL_OR_FOLDER",
-            help="A model file or a folder of them. A file's name, less .loe, is its model's.",
+            help="A model file or a folder of them. A model is named after its file, less .loe.",
         ),
     ] = None,
     audit: Annotated[
@@ -69,16 +74,16 @@ def serve(
 ) -> None:
     """Answer gRPC calls with audited decisions, until SIGTERM or Ctrl-C.
 
-    Each setting may also come from the environment, as in LOE_MODELS and LOE_TLS_CERT. A flag beats
-    the environment, which beats the file.
+    Each setting may also come from the environment, as in LOE_MODELS and LOE_TLS_CERT. A flag
+    overrides the environment, which overrides the settings file.
     """
-    # Until there are models to reload, this signal would end the process.
+    # Ignore SIGHUP until the server handles it as a reload: by default it ends the process.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    # gRPC's own lines are not JSON. It reads this when it is imported.
+    # Silence gRPC's own log lines, which are not JSON. gRPC reads this variable on import.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    # One row at a time needs no thread pool, and numpy would start one for each core.
+    # numpy would start a thread for each core, which deciding one row at a time never uses.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Collecting during the imports slows the start by a fifth. The server turns it on again.
+    # Garbage collection during the imports slows the start by a fifth. The server turns it back on.
     gc.disable()
 
     from loe_serve.service.runtime.settings import read_settings

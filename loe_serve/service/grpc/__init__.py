@@ -1,1 +1,1 @@
-"""The gRPC transport over the runtime."""
+"""The gRPC transport: it carries calls to the runtime, and answers back."""

@@ -1,4 +1,4 @@
-"""A serving process: its event loop, its signals, and what it says when it is ready."""
+"""Runs a serving process: its event loop, its signals, and its announcement that it is ready."""
 
 import asyncio
 import logging
@@ -8,33 +8,35 @@ from contextlib import AbstractContextManager, nullcontext
 
 import uvloop
 
-from loe_serve.service.grpc.server import Server, serving, tune_process
+from loe_serve.service.processes.server import Server, serving
+from loe_serve.service.processes.tuning import tune_process
 from loe_serve.service.runtime.answers import ServedModel
 from loe_serve.service.runtime.logs import log, log_as_json
 from loe_serve.service.runtime.metrics import Samples
 from loe_serve.service.runtime.settings import Settings
 
 Announce = Callable[[str], None]
+"""Shows the user the line that says where the service is listening."""
 
 _SCRAPE_SECONDS = 10.0
 
 
 def run_alone(settings: Settings, announce: Announce) -> None:
-    """Serves in this process until SIGTERM or SIGINT."""
+    """Serve in this process until SIGTERM or SIGINT."""
 
     async def main() -> None:
         stop, loop = stop_signal(), asyncio.get_running_loop()
         async with serving(settings) as server:
 
             async def samples() -> Samples:
-                return server.samples()
+                return server.runtime.samples()
 
             def scrape() -> Samples:
                 return asyncio.run_coroutine_threadsafe(samples(), loop).result(_SCRAPE_SECONDS)
 
             with metrics_endpoint(settings, scrape):
                 reload_on_hangup(server)
-                report_ready(settings, server.registry.models, server.address, announce)
+                report_ready(settings, server.runtime.registry.models, server.address, announce)
                 await stop.wait()
                 log(logging.INFO, "stopping")
 
@@ -42,12 +44,14 @@ def run_alone(settings: Settings, announce: Announce) -> None:
 
 
 def run_loop(settings: Settings, main: Callable[[], Coroutine[None, None, None]]) -> None:
+    """Set up logging and tune the process, and then run `main` on a new event loop."""
     log_as_json(settings.log_level)
     tune_process()
     uvloop.run(main())
 
 
 def stop_signal() -> asyncio.Event:
+    """Return an event that is set on SIGTERM or SIGINT."""
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -55,12 +59,14 @@ def stop_signal() -> asyncio.Event:
 
 
 def reload_on_hangup(server: Server) -> None:
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, server.registry.reload_now)
+    """Reload the server's models on SIGHUP."""
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, server.runtime.registry.reload_now)
 
 
 def metrics_endpoint(
     settings: Settings, scrape: Callable[[], Samples]
 ) -> AbstractContextManager[None]:
+    """Serve the metrics while the context is open, if the settings give them a port."""
     if not settings.metrics_port:
         return nullcontext()
     from loe_serve.service.processes.prometheus import exposing  # slow to import
@@ -71,6 +77,7 @@ def metrics_endpoint(
 def report_ready(
     settings: Settings, models: Iterable[ServedModel], address: str, announce: Announce
 ) -> None:
+    """Log and announce the models and the address, and warn if the network gets plain text."""
     digests = {served.name: served.model.digest for served in models}
     if not settings.on_loopback and not settings.tls_cert:
         log(logging.WARNING, "no TLS: requests and tokens cross the network as plain text")

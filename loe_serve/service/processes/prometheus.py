@@ -1,4 +1,4 @@
-"""The metrics over HTTP, in Prometheus's format."""
+"""Serves the metrics over HTTP, in Prometheus's format."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,10 +8,10 @@ from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from loe_serve.service.processes.ports import cannot_listen
 from loe_serve.service.runtime.metrics import BUCKET_SECONDS, Samples
 from loe_serve.service.runtime.settings import Settings
 
+# Each metric's help text, and the names of its labels.
 _COUNTERS = {
     "loe_decisions": ("New decisions.", ["model"]),
     "loe_rules_fired": ("Decisions by the rule that fired.", ["model", "rule", "match"]),
@@ -36,13 +36,13 @@ _BOUNDS = [*map(str, BUCKET_SECONDS), "+Inf"]
 
 @contextmanager
 def exposing(settings: Settings, port: int, read: Callable[[], Samples]) -> Iterator[None]:
-    """`read` is called on another thread, at each scrape."""
+    """Serve the metrics on a port until leaving. Each scrape calls `read`, on another thread."""
     registry = CollectorRegistry()
     registry.register(_Collector(read))
     try:
         server, _ = start_http_server(port, settings.bare_host, registry)
     except OSError:
-        raise cannot_listen(settings.address(port)) from None
+        raise settings.cannot_listen(port) from None
     try:
         yield
     finally:
@@ -51,6 +51,8 @@ def exposing(settings: Settings, port: int, read: Callable[[], Samples]) -> Iter
 
 
 class _Collector(Collector):
+    """Converts the runtime's samples into Prometheus's metric families."""
+
     def __init__(self, read: Callable[[], Samples]) -> None:
         self._read = read
 

@@ -1,4 +1,4 @@
-"""Several serving processes on one port, under a parent that serves nothing but their metrics."""
+"""Runs several serving processes on one port. Their parent only supervises and sums metrics."""
 
 import asyncio
 import logging
@@ -13,9 +13,9 @@ from typing import Any
 
 from loe_serve.audit.locations import open_store
 from loe_serve.errors import LoeError
-from loe_serve.service.grpc.server import serving
 from loe_serve.service.processes import process
 from loe_serve.service.processes.ports import reserved
+from loe_serve.service.processes.server import serving
 from loe_serve.service.runtime.logs import log
 from loe_serve.service.runtime.metrics import Metrics, Samples
 from loe_serve.service.runtime.registry import Registry
@@ -26,7 +26,7 @@ _EXIT_SECONDS = 10.0
 
 
 def run_workers(settings: Settings, announce: process.Announce) -> None:
-    """Serves until SIGTERM or SIGINT. A worker that dies ends the service with an error."""
+    """Serve until SIGTERM or SIGINT. If a worker dies, stop the others and raise a LoeError."""
     models = Registry(settings.models, Metrics()).models
 
     async def main() -> None:
@@ -36,7 +36,7 @@ def run_workers(settings: Settings, announce: process.Announce) -> None:
             port = stack.enter_context(reserved(settings, settings.port))
             if settings.health_port:
                 stack.enter_context(reserved(settings, settings.health_port))
-            # Created here, so that the workers do not race to create it.
+            # Create the audit log here, so that the workers do not race to create it.
             open_store(settings.audit, write=True).close()
             stack.callback(_stop, workers, settings.drain_seconds + _EXIT_SECONDS)
             for _ in range(settings.workers):
@@ -49,7 +49,7 @@ def run_workers(settings: Settings, announce: process.Announce) -> None:
                 started.cancel()
                 return
             started.result()
-            stack.enter_context(process.metrics_endpoint(settings, lambda: _sum(workers)))
+            stack.enter_context(process.metrics_endpoint(settings, lambda: _sum_samples(workers)))
             loop.add_signal_handler(signal.SIGHUP, _signal, workers, signal.SIGHUP)
             for worker in workers:
                 loop.add_reader(worker.process.sentinel, stop.set)
@@ -57,7 +57,8 @@ def run_workers(settings: Settings, announce: process.Announce) -> None:
             await stopped
             log(logging.INFO, "stopping")
         for worker in workers:
-            # SIGTERM kills one that had already drained, after a signal to the whole group.
+            # Death by SIGTERM is no failure. If the whole process group was signalled, a worker
+            # may have drained and removed its handler before the parent's own SIGTERM arrives.
             if (code := worker.process.exitcode) not in (0, -signal.SIGTERM):
                 raise LoeError(f"worker {worker.process.pid} died with status {code}")
 
@@ -65,18 +66,19 @@ def run_workers(settings: Settings, announce: process.Announce) -> None:
 
 
 class _Worker:
-    """The parent's end of one worker."""
+    """Starts one worker process, and talks to it through a pipe."""
 
     def __init__(self, settings: Settings) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_work, args=(settings, theirs))
+        self.process = context.Process(target=_run_worker, args=(settings, theirs))
         self.process.start()
         theirs.close()
         self._scraping = Lock()
         self._samples: Samples = {}
 
     async def until_ready(self) -> None:
+        """Wait until the worker listens, or raise a LoeError that says why it cannot."""
         try:
             problem = await asyncio.to_thread(self._pipe.recv)
         except (EOFError, OSError):
@@ -85,7 +87,10 @@ class _Worker:
             raise LoeError(problem)
 
     def samples(self) -> Samples:
-        """A worker too busy to reply counts as it last did, so that no counter falls."""
+        """Ask the worker for its metrics.
+
+        If it is too busy to reply, its last samples are returned, so that no summed counter falls.
+        """
         with self._scraping, suppress(EOFError, OSError):
             while self._pipe.poll():
                 self._samples = self._pipe.recv()
@@ -95,7 +100,7 @@ class _Worker:
         return self._samples
 
 
-def _sum(workers: list[_Worker]) -> Samples:
+def _sum_samples(workers: list[_Worker]) -> Samples:
     total: Samples = defaultdict(float)
     for worker in workers:
         for key, value in worker.samples().items():
@@ -110,6 +115,7 @@ def _signal(workers: list[_Worker], number: int) -> None:
 
 
 def _stop(workers: list[_Worker], seconds: float) -> None:
+    """Ask the workers to stop, and kill any that is still running after `seconds`."""
     _signal(workers, signal.SIGTERM)
     for worker in workers:
         worker.process.join(seconds)
@@ -117,8 +123,12 @@ def _stop(workers: list[_Worker], seconds: float) -> None:
         worker.process.join()
 
 
-def _work(settings: Settings, pipe: Connection) -> None:
-    """Sends "" once it is ready, or why it cannot start, and then samples whenever it is asked."""
+def _run_worker(settings: Settings, pipe: Connection) -> None:
+    """Serve as a worker.
+
+    The first message to the parent is "" if the worker is ready, or else why it cannot start. After
+    that, the worker replies to each message with its metrics.
+    """
     Thread(target=_die_with_parent, daemon=True).start()
 
     async def main() -> None:
@@ -128,11 +138,11 @@ def _work(settings: Settings, pipe: Connection) -> None:
             def reply() -> None:
                 with suppress(EOFError, OSError):
                     pipe.recv()
-                    pipe.send(server.samples())
+                    pipe.send(server.runtime.samples())
 
             process.reload_on_hangup(server)
             loop.add_reader(pipe.fileno(), reply)
-            # The loop made it non-blocking, and a long reply would be cut short.
+            # `add_reader` made the pipe non-blocking, which would cut a long reply short.
             os.set_blocking(pipe.fileno(), True)
             pipe.send("")
             await stop.wait()
@@ -145,7 +155,10 @@ def _work(settings: Settings, pipe: Connection) -> None:
 
 
 def _die_with_parent() -> None:
-    """At once, as the parent did: every decision that was answered is durable already."""
+    """Exit at once if the parent process dies.
+
+    There is no need to drain, because every decision that was answered is already durable.
+    """
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

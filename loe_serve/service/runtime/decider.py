@@ -1,46 +1,57 @@
-"""From a request to an answer whose record is durable. It knows no transport."""
+"""Decides requests within the limits, and gives each result once its audit record is durable."""
 
 import asyncio
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from google.protobuf.struct_pb2 import Struct
 
 from loe_serve.audit.group_commit import GroupCommit
 from loe_serve.audit.records import Entry, Record
 from loe_serve.audit.writer import Receipt
-from loe_serve.errors import DataError
+from loe_serve.errors import DataError, ServiceError
 from loe_serve.service.runtime.answers import ServedModel
 from loe_serve.service.runtime.archive import Archive
 from loe_serve.service.runtime.limits import MAX_ID_CHARACTERS, MAX_TEXT_CHARACTERS
 from loe_serve.service.runtime.metrics import Metrics
 from loe_serve.service.runtime.pending import (
     REUSED_ID,
-    Application,
     Call,
-    Draft,
-    Result,
-    refusal,
+    DecisionOrError,
+    PendingResult,
+    RequestRow,
+    pending_refusal,
     size_bound,
 )
-from loe_serve.service.runtime.refusals import ServiceError, Status, past_limit, refusal_for
+from loe_serve.service.runtime.refusals import RefusalStatus, past_limit, refusal_for
 from loe_serve.service.runtime.registry import Registry
 from loe_serve.service.runtime.settings import Settings
 from loe_serve.v1 import decision_pb2 as pb
 
-Submitted = tuple[Call, list[Draft], asyncio.Future[list[Receipt]]]
-"""The list gets its one draft just before the commit."""
+
+class QueuedRequest(NamedTuple):
+    """A request that waits to be decided and recorded with the next group commit."""
+
+    call: Call
+    decided: list[PendingResult]
+    """Empty until the request is decided, just before the commit. It then holds the one result."""
+    receipts: asyncio.Future[list[Receipt]]
 
 
 class Decider:
-    """For one event loop. A recorded refusal of a row is a result; any other is raised."""
+    """Decides and records requests, and answers a retry with its first decision.
+
+    A refused row that has an audit record is returned as a ServiceError. Every other failure is
+    raised. Use an instance from one event loop only.
+    """
 
     def __init__(
-        self, registry: Registry, log: GroupCommit, metrics: Metrics, settings: Settings
+        self, registry: Registry, audit: GroupCommit, metrics: Metrics, settings: Settings
     ) -> None:
         self._registry = registry
-        self._log = log
+        self._audit = audit
         self._metrics = metrics
-        self._archive = Archive(log.store)
+        self._archive = Archive(audit.store)
         self._max_pending = settings.max_pending
         self._max_rows = settings.max_batch_rows
         self._max_bytes = settings.max_message_bytes
@@ -48,99 +59,108 @@ class Decider:
         self._rows_in_lookup = 0
 
     def describe(self, request: pb.GetModelRequest) -> pb.GetModelResponse:
-        return self._require(request.model).description
+        """Describe a served model. This leaves no record."""
+        return self._require_model(request.model).description
 
     def recourse(self, request: pb.FindRecourseRequest) -> pb.FindRecourseResponse:
-        served = self._require(request.model)
-        self._check_texts(served, request.features)
+        """Find what an applicant could change to be approved. This leaves no record."""
+        served = self._require_model(request.model)
+        self._check_text_lengths(served, request.features)
         return served.recourse(request.features, request.max_options)
 
-    def submit(self, request: pb.DecideRequest, caller: str, trace: bool) -> Submitted:
-        """Queues the request, without waiting. `settle` gives the result."""
-        self._admit()
+    def submit(self, request: pb.DecideRequest, caller: str, trace: bool) -> QueuedRequest:
+        """Queue one request and return at once. Await `result` for its decision."""
+        self._require_room()
         name = request.model
         call = Call(name, self._registry.by_key.get(name), trace, caller)
-        drafts: list[Draft] = []
+        decided: list[PendingResult] = []
 
         def decide() -> Entry:
-            draft = self._draft(call, request)
-            if (size := size_bound(draft.result)) > self._max_bytes:
+            pending = self._decide_row(call, request)
+            if (size := size_bound(pending.result)) > self._max_bytes:
                 error = past_limit("the answer", size, self._max_bytes, "bytes")
-                draft = refusal(call, request, error)
-            drafts.append(draft)
-            assert draft.entry
-            return draft.entry
+                pending = pending_refusal(call, request, error)
+            decided.append(pending)
+            assert pending.entry
+            return pending.entry
 
-        return call, drafts, self._log.append_later(decide)
+        return QueuedRequest(call, decided, self._audit.append_later(decide))
 
-    async def settle(self, submitted: Submitted) -> Result:
-        call, drafts, receipts = submitted
+    async def result(self, queued: QueuedRequest) -> DecisionOrError:
+        """Wait until a submitted request is recorded, and return its decision or its refusal."""
+        call, decided, receipts = queued
         (receipt,) = await receipts
-        (draft,) = drafts
+        (pending,) = decided
         if isinstance(receipt, str):
-            return self._recorded(draft, receipt)
-        return (await self._commit(call, [self._draft_retry(call, draft.application, receipt)]))[0]
+            return self._mark_recorded(pending, receipt)
+        return (await self._commit(call, [self._answer_retry(call, pending.row, receipt)]))[0]
 
-    async def decide_batch(self, request: pb.DecideBatchRequest, caller: str) -> list[Result]:
-        self._admit()
+    async def decide_batch(
+        self, request: pb.DecideBatchRequest, caller: str
+    ) -> list[DecisionOrError]:
+        """Decide and record each row. A batch that is refused as a whole leaves one record."""
+        self._require_room()
         name = request.model
         call = Call(name, self._registry.by_key.get(name), not request.omit_traces, caller)
         try:
-            drafts = await self._draft_batch(call, request.rows)
+            decided = await self._decide_rows(call, request.rows)
         except ServiceError as error:
-            await self._commit(call, [refusal(call, pb.BatchRow(), error)])
+            await self._commit(call, [pending_refusal(call, pb.BatchRow(), error)])
             raise
-        return await self._commit(call, drafts)
+        return await self._commit(call, decided)
 
-    def _admit(self) -> None:
-        """This refusal has no record, since it would have to wait in the same queue."""
-        if self._log.pending + self._rows_in_lookup >= self._max_pending:
+    def _require_room(self) -> None:
+        """Refuse the call if the queue is full, with no record: that would join the same queue."""
+        if self._audit.pending + self._rows_in_lookup >= self._max_pending:
             message = f"the queue is at its limit of {self._max_pending:,} rows; try again later"
-            raise ServiceError(Status.RESOURCE_EXHAUSTED, message)
+            raise ServiceError(RefusalStatus.RESOURCE_EXHAUSTED, message)
 
-    def _require(self, model_name: str) -> ServedModel:
+    def _require_model(self, model_name: str) -> ServedModel:
         served = self._registry.by_key.get(model_name)
         if served is None:
             raise _no_model(model_name)
         return served
 
-    async def _draft_batch(self, call: Call, given: Sequence[pb.BatchRow]) -> list[Draft]:
+    async def _decide_rows(self, call: Call, given: Sequence[pb.BatchRow]) -> list[PendingResult]:
+        """Decide a batch without recording it, or raise if the batch is refused as a whole."""
         if call.served is None:
             raise _no_model(call.model_name)
         if len(given) > self._max_rows:
             raise past_limit("the batch", len(given), self._max_rows, "rows")
         rows = given[:]
-        # Retries are found first: an older model's answers count toward the size too.
+        # Look for retries first, because their earlier answers count toward the size limit too.
         earlier = await self._earlier_decisions(rows, call.caller)
-        drafts: list[Draft] = []
+        decided: list[PendingResult] = []
         size = 0
         for row in rows:
             first = earlier.get(row.request_id) if earlier else None
-            draft = self._draft_retry(call, row, first) if first else self._draft(call, row)
-            size += size_bound(draft.result)
+            pending = self._answer_retry(call, row, first) if first else self._decide_row(call, row)
+            size += size_bound(pending.result)
             if size > self._max_bytes:
                 raise ServiceError(
-                    Status.RESOURCE_EXHAUSTED,
+                    RefusalStatus.RESOURCE_EXHAUSTED,
                     f"the answer would pass the limit of {self._max_bytes:,} bytes after "
-                    f"{len(drafts):,} of {len(rows):,} rows; send fewer rows, or set omit_traces",
+                    f"{len(decided):,} of {len(rows):,} rows; send fewer rows, or set omit_traces",
                 )
-            drafts.append(draft)
-        return drafts
+            decided.append(pending)
+        return decided
 
     async def _earlier_decisions(
         self, rows: Sequence[pb.BatchRow], caller: str
     ) -> dict[str, Record]:
+        """Find the decisions that already hold any of the rows' request IDs, by request ID."""
         request_ids = [row.request_id for row in rows if row.request_id]
         if not request_ids:
             return {}
         self._rows_in_lookup += len(rows)
         try:
-            return await asyncio.to_thread(self._log.store.decided, request_ids, caller)
+            return await asyncio.to_thread(self._audit.store.decided, request_ids, caller)
         finally:
             self._rows_in_lookup -= len(rows)
 
-    def _draft(self, call: Call, application: Application) -> Draft:
-        request_id, subject_ref = application.request_id, application.subject_ref
+    def _decide_row(self, call: Call, row: RequestRow) -> PendingResult:
+        """Decide or refuse one row, and prepare its audit entry."""
+        request_id, subject_ref = row.request_id, row.subject_ref
         _, served, trace, caller = call
         try:
             if len(request_id) > MAX_ID_CHARACTERS:
@@ -149,59 +169,64 @@ class Decider:
                 raise past_limit("subject_ref", len(subject_ref), MAX_ID_CHARACTERS, "characters")
             if served is None:
                 raise _no_model(call.model_name)
-            if self._max_text < MAX_TEXT_CHARACTERS:  # reading the inputs checks that one
-                self._check_texts(served, application.features)
-            answer = served.answer(application.features, subject_ref, trace=trace)
+            # `read_inputs` enforces the default limit, so only a lower one needs this extra pass.
+            if self._max_text < MAX_TEXT_CHARACTERS:
+                self._check_text_lengths(served, row.features)
+            answer = served.answer(row.features, subject_ref, trace=trace)
         except (DataError, ServiceError) as error:
-            return refusal(call, application, refusal_for(error))
+            return pending_refusal(call, row, refusal_for(error))
         entry = Entry(answer.event, request_id, subject_ref, answer.payload, True, caller)
-        return Draft(application, answer.response, entry)
+        return PendingResult(row, answer.response, entry)
 
-    def _check_texts(self, served: ServedModel, inputs: Struct) -> None:
+    def _check_text_lengths(self, served: ServedModel, inputs: Struct) -> None:
+        known = served.model.inputs.by_name
         for name, value in inputs.fields.items():
-            if (size := len(value.string_value)) > self._max_text and name in served.model.by_name:
+            if (size := len(value.string_value)) > self._max_text and name in known:
                 raise past_limit(f"feature {name!r}", size, self._max_text, "characters")
 
-    def _draft_retry(self, call: Call, application: Application, first: Record) -> Draft:
-        subject_ref, inputs = application.subject_ref, application.features
-        if self._archive.is_same_request(first, call.model_name, subject_ref, inputs):
-            self._metrics.counts["loe_retries",] += 1
-            return Draft(application, self._archive.response(first, trace=call.trace), None)
-        return refusal(call, application, ServiceError(Status.ALREADY_EXISTS, REUSED_ID))
+    def _answer_retry(self, call: Call, row: RequestRow, first: Record) -> PendingResult:
+        """Repeat the decision that holds the row's request ID, or refuse a row that differs."""
+        if self._archive.is_same_request(first, call.model_name, row.subject_ref, row.features):
+            self._metrics.count_retry()
+            return PendingResult(row, self._archive.response(first, trace=call.trace), None)
+        return pending_refusal(call, row, ServiceError(RefusalStatus.ALREADY_EXISTS, REUSED_ID))
 
-    async def _commit(self, call: Call, drafts: list[Draft]) -> list[Result]:
-        results = [draft.result for draft in drafts]
-        entries = {index: draft.entry for index, draft in enumerate(drafts) if draft.entry}
-        receipts = await self._log.append(list(entries.values())) if entries else []
+    async def _commit(self, call: Call, decided: list[PendingResult]) -> list[DecisionOrError]:
+        """Record the results, and return them in order with their record IDs.
+
+        The log may find that a row's request ID is taken. That row is then answered as a retry.
+        """
+        results = [pending.result for pending in decided]
+        entries = {index: pending.entry for index, pending in enumerate(decided) if pending.entry}
+        receipts = await self._audit.append(list(entries.values())) if entries else []
         retries = {}
         for index, receipt in zip(entries, receipts, strict=True):
             if isinstance(receipt, str):
-                self._recorded(drafts[index], receipt)
+                self._mark_recorded(decided[index], receipt)
             else:
-                retries[index] = self._draft_retry(call, drafts[index].application, receipt)
+                retries[index] = self._answer_retry(call, decided[index].row, receipt)
         if retries:
-            settled = await self._commit(call, list(retries.values()))
-            for index, result in zip(retries, settled, strict=True):
+            repeated = await self._commit(call, list(retries.values()))
+            for index, result in zip(retries, repeated, strict=True):
                 results[index] = result
         return results
 
-    def _recorded(self, draft: Draft, record_id: str) -> Result:
-        _, result, entry = draft
+    def _mark_recorded(self, pending: PendingResult, record_id: str) -> DecisionOrError:
+        """Write the new record's ID into the result, and count it if it is a decision."""
+        _, result, entry = pending
         if isinstance(result, ServiceError):
             result.record_id = record_id
             return result
+        assert entry
         result.decision_id = record_id
-        if entry and entry.event.rule_id:
-            self._metrics.fired[entry.event.header_part] += 1
-        else:
-            self._metrics.counts["loe_decisions", result.model] += 1
+        self._metrics.count_decision(entry.event, result)
         return result
 
 
 def _no_model(name: str) -> ServiceError:
     if not name:
         return ServiceError(
-            Status.INVALID_ARGUMENT, "several models are served; name one in `model`"
+            RefusalStatus.INVALID_ARGUMENT, "several models are served; name one in `model`"
         )
     message = f"no model {name[:MAX_ID_CHARACTERS]!r} is served; give a name or a whole digest"
-    return ServiceError(Status.NOT_FOUND, message)
+    return ServiceError(RefusalStatus.NOT_FOUND, message)

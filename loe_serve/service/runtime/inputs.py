@@ -1,8 +1,7 @@
-"""A request's features: read for the model, and trimmed for the log."""
+"""Reads a request's inputs for the model, and prepares them for the audit log."""
 
 from math import inf
 
-from google.protobuf.any_pb2 import Any
 from google.protobuf.struct_pb2 import Struct, Value
 
 from loe_serve.errors import DataError
@@ -11,20 +10,21 @@ from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 from loe_serve.service.runtime.limits import MAX_TEXT_CHARACTERS
 from loe_serve.service.runtime.refusals import past_limit
+from loe_serve.v1.audit_pb2 import RecordPayload
 
-# No value that can be accepted is larger: a character takes up to four bytes.
+# The size of the longest text that can be accepted, at four bytes a character, with its framing.
 _MAX_STORED_VALUE_BYTES = 4 * MAX_TEXT_CHARACTERS + 8
 
 
 def read_inputs(model: Model, inputs: Struct) -> values.Row:
-    """Every supplied feature of the contract, checked, whether or not a rule uses it."""
-    fields = inputs.fields
+    """Check and convert each input that the model knows, even one that it does not use."""
+    find = inputs.fields.get
     row: values.Row = {}
-    for feature in model.features:
+    for feature in model.inputs.accepted:
         name = feature.name
-        if name in fields:
-            value = fields[name]
-            # Every other kind of value reads as 0 here, so the common case needs no test of kind.
+        if (value := find(name)) is not None:
+            # `number_value` is 0 for any other kind of value. So a finite value other than 0 is
+            # certainly a number, and this common case skips the slower checks of `_read`.
             number = value.number_value
             if number and feature.is_number and -inf < number < inf:
                 row[name] = number
@@ -33,27 +33,32 @@ def read_inputs(model: Model, inputs: Struct) -> values.Row:
     return row
 
 
-def stored_inputs(subject_ref: str, inputs: Struct) -> bytes:
-    """A serialised RecordPayload of these two, without the slow copy of a Struct into it."""
-    inputs.DiscardUnknownFields()
-    # On the wire, Any is the same message: text in field 1, and bytes in field 2.
-    return Any(type_url=subject_ref, value=inputs.SerializeToString()).SerializeToString()
+def payload_with(subject_ref: str, inputs: Struct) -> RecordPayload:
+    """Start an audit payload with a copy of the inputs, less any fields unknown to the schema.
+
+    The request keeps all of its inputs, because a retry is compared as an older model reads it.
+    """
+    payload = RecordPayload(subject_ref=subject_ref)
+    payload.inputs.CopyFrom(inputs)
+    payload.DiscardUnknownFields()
+    return payload
 
 
-def drop_foreign(model: Model, inputs: Struct) -> None:
-    """Removes the names outside the model's contract."""
-    for name in [name for name in inputs.fields if name not in model.by_name]:
+def drop_unknown_names(model: Model, inputs: Struct) -> None:
+    """Remove the inputs that the model does not know, so that they are never stored."""
+    for name in [name for name in inputs.fields if name not in model.inputs.by_name]:
         del inputs.fields[name]
 
 
 def drop_oversized(inputs: Struct) -> None:
-    """Keeps refused requests from filling the log."""
+    """Remove values too large to be accepted, so that refused requests cannot fill the log."""
     for name in list(inputs.fields):
         if inputs.fields[name].ByteSize() > _MAX_STORED_VALUE_BYTES:
             del inputs.fields[name]
 
 
 def _read(feature: Feature, value: Value) -> values.Value:
+    """Convert a value of any kind, or raise an error that names the feature."""
     match value.WhichOneof("kind"):
         case "number_value":
             number = value.number_value

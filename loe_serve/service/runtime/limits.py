@@ -1,11 +1,13 @@
-"""The stated limits. Past any of them a request gets RESOURCE_EXHAUSTED."""
+"""The limits on a request. Unless a comment says otherwise, passing one is RESOURCE_EXHAUSTED."""
 
 MAX_ID_CHARACTERS = 256
-# A setting may lower this one but not raise it: every record must be readable by every server.
+# A setting may lower this limit but not raise it, so that any server can replay any record.
 MAX_TEXT_CHARACTERS = 1024
+# A caller who asks for more options gets this many.
+MAX_RECOURSE_OPTIONS = 100
 
-# The rest are the defaults of settings.
+# The rest are defaults, which settings can change.
 MAX_BATCH_ROWS = 5000
-# What a gRPC client receives by default. It holds for requests and for answers.
+# The most that a gRPC client accepts by default. It applies to both requests and answers.
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 MAX_PENDING = 20_000

@@ -1,4 +1,4 @@
-"""JSON logs on stderr, a line an event, with no applicant's values in them."""
+"""The server's own log: one JSON line on stderr for each event, with no applicant's values."""
 
 import json
 import logging
@@ -9,13 +9,18 @@ _logger = logging.getLogger("loe_serve.service")
 
 
 def log(level: int, event: str, error: BaseException | None = None, **facts: object) -> None:
-    """An error's text can quote a value, so only its type and its frames are kept."""
+    """Log an event, with `facts` as further JSON keys.
+
+    Only the type and the stack frames of `error` are logged, because its text could quote an
+    applicant's value.
+    """
     if error is not None:
         facts["errors"] = _without_text(error)
     _logger.log(level, event, extra={"facts": facts})
 
 
 def log_as_json(level: str) -> None:
+    """Send all of this process's logging and warnings to stderr as JSON lines."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
@@ -24,6 +29,8 @@ def log_as_json(level: str) -> None:
 
 
 class _JsonFormatter(logging.Formatter):
+    """Formats the service's events in full, and other libraries' messages without their text."""
+
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -32,7 +39,7 @@ class _JsonFormatter(logging.Formatter):
         }
         if record.name == _logger.name:
             return json.dumps(line | {"event": record.msg} | record.__dict__["facts"])
-        # A library's message can quote a value too.
+        # A library's message could quote an applicant's value, so log only where it came from.
         line |= {"event": "library message", "logger": record.name}
         line["at"] = f"{record.pathname}:{record.lineno}"
         if record.exc_info:
@@ -41,7 +48,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def _without_text(error: BaseException | None) -> list[dict[str, object]]:
-    """The error, then what led to it."""
+    """List the type and the frames of the error, and then of each error that led to it."""
     chain: list[BaseException] = []
     while error is not None and error not in chain:
         chain.append(error)

@@ -1,17 +1,19 @@
-"""A result and its audit entry, before the entry is durable."""
+"""A row's decision or refusal while it waits for its audit record to become durable."""
 
 from typing import NamedTuple
 
 from loe_serve.audit.records import Entry, Event
+from loe_serve.errors import ServiceError
 from loe_serve.service.runtime.answers import ServedModel
-from loe_serve.service.runtime.inputs import drop_foreign, drop_oversized
+from loe_serve.service.runtime.inputs import drop_oversized, drop_unknown_names, payload_with
 from loe_serve.service.runtime.limits import MAX_ID_CHARACTERS
-from loe_serve.service.runtime.refusals import ServiceError, Status
+from loe_serve.service.runtime.refusals import RefusalStatus
 from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload, Refusal
 from loe_serve.v1.decision_pb2 import BatchRow, DecideRequest, DecideResponse, RowResult
 
-Application = DecideRequest | BatchRow
-Result = DecideResponse | ServiceError
+RequestRow = DecideRequest | BatchRow
+"""A message with one applicant's features, request ID and subject."""
+DecisionOrError = DecideResponse | ServiceError
 
 REUSED_ID = "request_id was already used for a request with other inputs, subject or model"
 # Room in an answer for a row's record ID, its status and the framing around them.
@@ -19,50 +21,58 @@ _ROW_OVERHEAD_BYTES = 72
 
 
 class Call(NamedTuple):
+    """What all the rows of one call have in common."""
+
     model_name: str
+    """The name or digest that the caller asked for."""
     served: ServedModel | None
+    """None if no such model is served."""
     trace: bool
     caller: str
 
 
-class Draft(NamedTuple):
-    """A result that may be given once its entry is durable."""
+class PendingResult(NamedTuple):
+    """A row's result, which may be sent only once its audit entry is durable."""
 
-    application: Application
-    result: Result
+    row: RequestRow
+    result: DecisionOrError
     entry: Entry | None
-    """None for a retry, which has its record."""
+    """None for a retry, whose decision is in the log already."""
 
 
-def refusal(call: Call, application: Application, error: ServiceError) -> Draft:
-    request_id = application.request_id[:MAX_ID_CHARACTERS]
-    subject_ref = application.subject_ref[:MAX_ID_CHARACTERS]
+def pending_refusal(call: Call, row: RequestRow, error: ServiceError) -> PendingResult:
+    """Prepare the audit entry of a refused row, with its IDs and inputs cut to a bounded size."""
+    request_id = row.request_id[:MAX_ID_CHARACTERS]
+    subject_ref = row.subject_ref[:MAX_ID_CHARACTERS]
     header = RecordHeader(refusal=Refusal(code=error.status))
-    payload = RecordPayload(subject_ref=subject_ref, error=error.message)
     if served := call.served:
         header.model, header.model_digest = served.name, served.model.digest
-        payload.inputs.CopyFrom(application.features)
-        payload.DiscardUnknownFields()
-        drop_foreign(served.model, payload.inputs)
+        payload = payload_with(subject_ref, row.features)
+        drop_unknown_names(served.model, payload.inputs)
         drop_oversized(payload.inputs)
-    # What this model refuses may be a retry of what an earlier model decided.
-    may_be_retry = error.status != Status.ALREADY_EXISTS and request_id == application.request_id
+    else:
+        payload = RecordPayload(subject_ref=subject_ref)
+    payload.error = error.message
+    # A request that this model refuses may be the retry of one that an earlier model decided.
+    may_be_retry = error.status != RefusalStatus.ALREADY_EXISTS and request_id == row.request_id
     stored = payload.SerializeToString()
     entry = Entry(Event.of(header), request_id, subject_ref, stored, may_be_retry, call.caller)
-    # Its frames would tie the request into a cycle, which only the collector frees.
-    return Draft(application, error.with_traceback(None), entry)
+    # The traceback would keep the request in a reference cycle until the next garbage collection.
+    return PendingResult(row, error.with_traceback(None), entry)
 
 
-def size_bound(result: Result) -> int:
-    """An upper bound on the row's bytes in the answer."""
+def size_bound(result: DecisionOrError) -> int:
+    """An upper bound on the bytes that this row will take in the answer."""
     size = len(result.message.encode()) if isinstance(result, ServiceError) else result.ByteSize()
+    # The commit may yet find that the request ID is taken, and replace the result with that error.
     return max(size, len(REUSED_ID)) + _ROW_OVERHEAD_BYTES
 
 
-def fill_row(row: RowResult, result: Result) -> None:
+def fill_row_result(message: RowResult, result: DecisionOrError) -> None:
+    """Write a decision or an error into one row of a batch's or a stream's answer."""
     if isinstance(result, ServiceError):
-        row.error.code = result.status
-        row.error.message = result.message
-        row.error.record_id = result.record_id
+        message.error.code = result.status
+        message.error.message = result.message
+        message.error.record_id = result.record_id
     else:
-        row.decision.CopyFrom(result)
+        message.decision.CopyFrom(result)

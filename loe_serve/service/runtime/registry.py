@@ -1,4 +1,4 @@
-"""The models being served, kept in step with their files."""
+"""Loads the models to be served, and reloads them when their files change."""
 
 import asyncio
 import gc
@@ -15,16 +15,21 @@ from loe_serve.service.runtime.logs import log
 from loe_serve.service.runtime.metrics import Metrics
 
 _Stamp = tuple[int, ...]
+"""A file's inode, size and times. If they are unchanged, the file is taken to be unchanged."""
 
 
 class Registry:
-    """A bad file is an error at the start. Later it leaves the old model serving."""
+    """The models in one file or folder.
+
+    A bad file stops the server from starting. During a reload it is only reported, and the model
+    that it would have replaced goes on serving.
+    """
 
     def __init__(self, source: Path, metrics: Metrics) -> None:
         self._source = source
         self._is_folder = source.is_dir()
         self._metrics = metrics
-        self._asked = asyncio.Event()
+        self._reload_requested = asyncio.Event()
         self._seen: dict[Path, _Stamp] = {}
         self._failed: dict[Path, _Stamp] = {}
         self._by_file: dict[Path, ServedModel] = {}
@@ -32,43 +37,56 @@ class Registry:
             self._seen[file] = _stamp(file)
             self._by_file[file] = ServedModel(file.stem, load(file))
         self.by_key = _index(self._by_file.values())
-        """By name and by digest, and by "" if there is one model. Replaced whole, never changed."""
+        """Each model under its name and its digest, and under "" if it is the only one.
+
+        A reload replaces the whole dict, so a call never sees half of a reload.
+        """
 
     @property
     def models(self) -> Collection[ServedModel]:
         return self._by_file.values()
 
     def reload_now(self) -> None:
-        self._asked.set()
+        """Ask `watch` to read every file again, whether or not it seems to have changed."""
+        self._reload_requested.set()
 
-    async def follow(self, store: Store, seconds: float) -> None:
-        """Reloads when asked, and every `seconds` unless that is 0."""
+    async def watch(self, store: Store, seconds: float) -> None:
+        """Reload on request, and every `seconds` unless that is 0, until cancelled.
+
+        A new model is archived in `store` before it answers any call.
+        """
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds or None):
-                    await self._asked.wait()
-            if self._asked.is_set():
-                self._asked.clear()
+                    await self._reload_requested.wait()
+            if self._reload_requested.is_set():
+                self._reload_requested.clear()
                 self._seen.clear()
             results: list[str] = []
             by_file = await asyncio.to_thread(self._read_changes, store, results)
             for result in results:
-                self._metrics.counts["loe_reloads", result] += 1
+                self._metrics.count_reload(result)
             if by_file != self._by_file:
                 self._by_file, self.by_key = by_file, _index(by_file.values())
-                # A model has cycles, and a serving process seldom collects on its own.
+                # Free the old models now: they hold reference cycles, and a serving process
+                # seldom runs the garbage collector by itself.
                 gc.collect()
 
     def _files(self) -> list[Path]:
         if not self._is_folder:
             return [self._source]
-        # Hidden names are editors' and copiers' unfinished files.
+        # Skip hidden files: editors and copying tools give such names to unfinished files.
         files = [f for f in self._source.iterdir() if f.suffix == ".loe" and f.name[0] != "."]
         if not files:
             raise ModelError(f"{self._source} holds no .loe file")
         return sorted(files)
 
     def _read_changes(self, store: Store, results: list[str]) -> dict[Path, ServedModel]:
+        """Return the models to serve from now on, which are never none.
+
+        "loaded", "removed" or "failed" is added to `results` for each change. This runs on another
+        thread, so it leaves the counting to its caller.
+        """
         try:
             files = self._files()
         except (OSError, ModelError) as error:
@@ -88,7 +106,8 @@ class Registry:
         return by_file
 
     def _read_if_changed(self, file: Path, store: Store, results: list[str]) -> ServedModel | None:
-        # Stamped before it is read, so that a write during the read shows at the next look.
+        """Load and archive the file's model. Return None if it is unchanged or cannot be used."""
+        # Take the stamp first, so that the next check notices a write made during this read.
         stamp, old = _stamp(file), self._by_file.get(file)
         if self._seen.get(file) == stamp:
             return None
@@ -100,7 +119,7 @@ class Registry:
             served = ServedModel(file.stem, model)
             store.archive(model)
         except Exception as error:
-            if isinstance(error, AuditError | OSError):  # the file itself may be good
+            if isinstance(error, AuditError | OSError):  # the file may be good, so try it again
                 del self._seen[file]
             self._report(file, stamp, error, results)
             return None
@@ -109,6 +128,7 @@ class Registry:
         return served
 
     def _report(self, path: Path, stamp: _Stamp, error: Exception, results: list[str]) -> None:
+        """Log and count a failed reload, once for each version of the file."""
         if self._failed.get(path) != stamp:
             self._failed[path] = stamp
             results.append("failed")
@@ -119,7 +139,7 @@ class Registry:
 
 
 def _stamp(file: Path) -> _Stamp:
-    """It follows links, which is how Kubernetes swaps a ConfigMap's files."""
+    """Stamp the file that a link points to, because Kubernetes updates a ConfigMap by links."""
     try:
         status = file.stat()
     except OSError:

@@ -1,4 +1,4 @@
-"""The server's settings, checked in one place. A flag beats the environment, which beats a file."""
+"""Reads and checks the server's settings. docs/operations.md gives the meaning of each."""
 
 import ipaddress
 import sys
@@ -9,13 +9,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
-from loe_serve.errors import DataError
+from loe_serve.errors import DataError, LoeError
 from loe_serve.service.runtime import limits
 
 _Port = Annotated[int, Field(ge=1, le=65535)]
 
 
 class Settings(BaseSettings):
+    """The settings of `loe serve`, with their defaults and their valid values."""
+
     model_config = SettingsConfigDict(env_prefix="LOE_", env_ignore_empty=True, frozen=True)
 
     models: Path
@@ -42,20 +44,31 @@ class Settings(BaseSettings):
 
     @property
     def bare_host(self) -> str:
+        """The host without the brackets of an IPv6 address."""
         return self.host.removeprefix("[").removesuffix("]")
 
     @property
     def on_loopback(self) -> bool:
+        """Whether only this machine can reach the host."""
         try:
             return ipaddress.ip_address(self.bare_host).is_loopback
         except ValueError:
             return self.host == "localhost"
 
     def address(self, port: int) -> str:
+        """Write the host and a port as HOST:PORT."""
         return f"[{self.bare_host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+
+    def cannot_listen(self, port: int) -> LoeError:
+        """Make the error for a port of the host that could not be opened."""
+        return LoeError(
+            f"cannot listen on {self.address(port)}: "
+            "the port is busy, or the host is not this machine"
+        )
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
+        """Refuse settings that are valid one by one, but not in combination."""
         if bool(self.tls_cert) != bool(self.tls_key):
             raise DataError("tls_cert and tls_key go together")
         if self.tls_client_ca and not self.tls_cert:
@@ -75,14 +88,17 @@ class Settings(BaseSettings):
 
 
 def read_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
-    """A flag that is None was not given."""
+    """Combine the flags, the environment and a TOML file into checked settings.
+
+    A flag overrides the environment, which overrides the file. A flag of None was not given.
+    """
     given = {name: value for name, value in flags.items() if value is not None}
     try:
         return Settings(
             **(_read_file(file) if file else {}) | EnvSettingsSource(Settings)() | given
         )
     except ValidationError as error:
-        # Not pydantic's own text: it quotes the values, and the log's URL may hold a password.
+        # Pydantic's own text quotes the values, and the audit log's URL may hold a password.
         problems = (_problem(e["type"], e["loc"], e["msg"]) for e in error.errors())
         raise DataError("; ".join(problems)) from None
 
@@ -98,6 +114,7 @@ def _read_file(file: Path) -> dict[str, Any]:
 
 
 def _problem(kind: str, location: tuple[int | str, ...], message: str) -> str:
+    """Reword one of pydantic's errors in terms of flags and variables."""
     if not location:
         return message.removeprefix("Value error, ")
     name = str(location[0])

@@ -1,4 +1,4 @@
-"""A rule set's trace, joined from serialised parts that many decisions share."""
+"""Builds the trace of a rule set's decision."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -6,32 +6,39 @@ from typing import NamedTuple
 from google.protobuf.struct_pb2 import NULL_VALUE, Value
 
 from loe_serve.model.decisions import Decision
-from loe_serve.model.model import Model
+from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.v1.decision_pb2 import ClauseTrace, RuleTrace, Trace
 
 _CACHED_PARTS = 4096
 
 
 class _Part(NamedTuple):
+    """The part of a trace that is about one rule, without the applicant's values."""
+
     trace: bytes
     features: tuple[str, ...]
-    """The feature of each clause in the part, whose observed value is yet to be set."""
+    """The feature of each clause in the part, in order."""
 
 
 class RuleTracer:
-    """A part depends only on its rule and on which of that rule's clauses held."""
+    """Joins a trace from serialised parts, and then writes the applicant's values into it.
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._masks = model.predictor.resolver.masks
+    A part depends only on its rule and on which of that rule's clauses held, so it is cached and
+    many decisions share it. Joining works because protobuf reads concatenated messages as one.
+    """
+
+    def __init__(self, predictor: RuleSetPredictor) -> None:
+        self._predictor = predictor
+        self._masks = predictor.resolver.masks
         self._fired = lru_cache(_CACHED_PARTS)(self._build_fired)
         self._passed_over = lru_cache(_CACHED_PARTS)(self._build_passed_over)
         self._also_matched = [
             Trace(also_matched=[self._rule_trace(index)]).SerializeToString()
-            for index in range(len(model.rules))
+            for index in range(len(predictor.rules))
         ]
 
     def fill(self, trace: Trace, decision: Decision) -> None:
+        """Trace the rule that fired, each rule above it, and the lower rules that also held."""
         index, truth, row, masks = decision.source, decision.truth, decision.row, self._masks
         parts = [self._fired(index, truth & masks[index])]
         parts += [self._passed_over(better, truth & masks[better]) for better in range(index)]
@@ -41,7 +48,7 @@ class RuleTracer:
                 pieces.append(self._also_matched[lower])
         trace.MergeFromString(b"".join(pieces))
 
-        # Slices, because iterating over a repeated field ends by raising an IndexError.
+        # Slicing is quicker than iterating over a repeated field, which ends with an exception.
         groups = [trace.clauses[:], *[rule.failed[:] for rule in trace.passed_over[:]]]
         for part, clauses in zip(parts, groups, strict=True):
             for name, clause in zip(part.features, clauses, strict=True):
@@ -68,20 +75,20 @@ class RuleTracer:
         return _Part(trace.SerializeToString(), tuple(clause.feature for clause in failed))
 
     def _rule_trace(self, index: int) -> RuleTrace:
-        rule = self._model.rules[index]
-        prediction = rule.prediction_text(self._model.target)
+        rule = self._predictor.rules[index]
+        prediction = rule.prediction_text(self._predictor.target)
         return RuleTrace(id=rule.id, rank=index + 1, prediction=prediction)
 
     def _clause_traces(self, index: int, truth: int) -> list[ClauseTrace]:
-        model = self._model
+        """Describe each of the rule's clauses. Its observed value is null until `fill` sets it."""
+        predictor = self._predictor
+        clauses, first_bit = predictor.rules[index].clauses, predictor.resolver.offsets[index]
         return [
             ClauseTrace(
                 feature=clause.feature,
-                text=clause.text(model.by_name[clause.feature]),
+                text=clause.text(predictor.features[clause.feature]),
                 observed=Value(null_value=NULL_VALUE),
                 held=bool(truth >> bit & 1),
             )
-            for bit, clause in enumerate(
-                model.rules[index].clauses, model.predictor.resolver.offsets[index]
-            )
+            for bit, clause in enumerate(clauses, first_bit)
         ]

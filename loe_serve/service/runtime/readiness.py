@@ -1,49 +1,58 @@
-"""The standard health service. The server is ready while the audit log can be written."""
+"""Tracks whether the server is ready for calls, which it is while the audit log can be written."""
 
 import asyncio
 import logging
-
-from grpc_health.v1 import health
-from grpc_health.v1.health_pb2 import HealthCheckResponse
+from collections.abc import Awaitable, Callable
 
 from loe_serve.audit.group_commit import GroupCommit
 from loe_serve.errors import AuditError
-from loe_serve.service.grpc.servicer import SERVICE_NAME
 from loe_serve.service.runtime.logs import log
 
-_LOOK_SECONDS = 0.5
+_CHECK_SECONDS = 0.5
 _STALLED_SECONDS = 3.0
+
+Subscriber = Callable[[bool], Awaitable[None]]
 
 
 class Readiness:
-    def __init__(self, audit: GroupCommit) -> None:
-        self.servicer = health.aio.HealthServicer()
-        self.is_ready = False
-        self._audit = audit
+    """Whether this process can record a decision. Transports publish it as their health check."""
 
-    async def start(self) -> None:
-        await self.servicer.set("liveness", HealthCheckResponse.SERVING)
-        await self.set(True)
+    def __init__(self, audit: GroupCommit) -> None:
+        self.is_ready = True
+        self._audit = audit
+        self._subscribers: list[Subscriber] = []
+
+    async def subscribe(self, subscriber: Subscriber) -> None:
+        """Call `subscriber` with the state now, and again whenever it is set."""
+        self._subscribers.append(subscriber)
+        await subscriber(self.is_ready)
 
     async def set(self, ready: bool) -> None:
         self.is_ready = ready
-        status = HealthCheckResponse.SERVING if ready else HealthCheckResponse.NOT_SERVING
-        for name in ("", SERVICE_NAME):
-            await self.servicer.set(name, status)
+        for subscriber in self._subscribers:
+            await subscriber(ready)
 
-    async def follow(self) -> None:
-        """Commits speak for a busy log. An idle one is probed: an unready server gets no calls."""
+    async def watch(self) -> None:
+        """Check the audit log twice a second, until cancelled.
+
+        An idle log is probed. Otherwise an unready server, which is sent no calls, would never
+        find out that the log is back.
+        """
         audit = self._audit
         while True:
             commits, failures = audit.commits, audit.failures
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_CHECK_SECONDS)
             if audit.failures > failures:
                 await self._report(await self._probe() or "a commit failed")
             else:
+                # A recent commit proves that the log is writable, so skip the probe.
                 await self._report("" if audit.commits > commits else await self._probe())
 
     async def _probe(self) -> str:
-        """Why the log cannot be written. A probe has no applicant's values for it to quote."""
+        """Try a write that adds no record. Return why it failed, or "" if it worked.
+
+        The cause is safe to log, because the write holds no applicant's values.
+        """
         probe = self._audit.probe()
         try:
             if not (await asyncio.wait([probe], timeout=_STALLED_SECONDS))[0]:
@@ -56,6 +65,7 @@ class Readiness:
         return ""
 
     async def _report(self, problem: str) -> None:
+        """Become unready if there is a problem and ready if there is none, and log any change."""
         if problem and self.is_ready:
             log(logging.ERROR, "not ready", cause=problem)
             await self.set(False)

@@ -1,40 +1,44 @@
-"""Reasons and recourse as messages."""
+"""The parts of an answer that need a lending policy: reasons and recourse."""
 
 from functools import lru_cache
 
 from loe_serve.lending.reasons.advisor import DEFAULT_OPTIONS, Advisor, Reason, ReasonBasis
 from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
-from loe_serve.model.policy import Action
-from loe_serve.service.runtime.league_traces import value_message
+from loe_serve.service.runtime.limits import MAX_RECOURSE_OPTIONS
+from loe_serve.service.runtime.wire import ACTIONS, value_message
 from loe_serve.v1 import decision_pb2 as pb
-from loe_serve.v1 import model_pb2
 from loe_serve.v1.audit_pb2 import RecordPayload
 
-ACTIONS = {action: model_pb2.Action.Value(f"ACTION_{action.name}") for action in Action}
-_MAX_OPTIONS = 100
 
+class PolicyAnswers:
+    """Puts the reasons and the recourse that an `Advisor` finds into messages."""
 
-class Lending:
     def __init__(self, model: Model) -> None:
         self._advisor = Advisor(model)
-        self._shown = model.policy_engine.policy.max_reasons
+        self._max_reasons = model.policy_engine.policy.max_reasons
 
     def reasons(self, decision: Decision) -> tuple[bytes, bytes]:
-        """Serialised for the answer, with the first few, and for the payload, with all."""
+        """Serialise the decision's reasons as a DecideResponse and as a RecordPayload.
+
+        The response has the first few, up to the policy's limit, and the payload has them all.
+        Each can be appended to another serialised message of its type.
+        """
         reasons, basis = self._advisor.reasons(decision)
         if basis is None:
             return b"", b""
         parts = [*map(_reason_parts, reasons)]
-        answer, payload = _basis_parts(basis, len(parts) > self._shown)
+        answer, payload = _basis_parts(basis, len(parts) > self._max_reasons)
         return (
-            b"".join([answer, *[part[0] for part in parts[: self._shown]]]),
+            b"".join([answer, *[part[0] for part in parts[: self._max_reasons]]]),
             b"".join([payload, *[part[1] for part in parts]]),
         )
 
     def recourse(self, decision: Decision, max_options: int) -> pb.FindRecourseResponse:
+        """Find changes that would be approved. A `max_options` of 0 means the default number."""
         assert decision.action
-        found = self._advisor.recourse(decision, min(max_options, _MAX_OPTIONS) or DEFAULT_OPTIONS)
+        wanted = min(max_options, MAX_RECOURSE_OPTIONS) or DEFAULT_OPTIONS
+        found = self._advisor.recourse(decision, wanted)
         response = pb.FindRecourseResponse(
             action=ACTIONS[decision.action], cut_short=found.cut_short
         )
@@ -53,6 +57,7 @@ class Lending:
 
 @lru_cache(4096)
 def _reason_parts(reason: Reason) -> tuple[bytes, bytes]:
+    """Serialise one reason for the response and for the payload."""
     message = pb.Reason(code=reason.code, text=reason.text, features=reason.features)
     answer, payload = pb.DecideResponse(reasons=[message]), RecordPayload(reasons=[message])
     return answer.SerializeToString(), payload.SerializeToString()
@@ -60,6 +65,7 @@ def _reason_parts(reason: Reason) -> tuple[bytes, bytes]:
 
 @lru_cache
 def _basis_parts(basis: ReasonBasis, more: bool) -> tuple[bytes, bytes]:
+    """Serialise how the reasons were found, for the response and for the payload."""
     number = pb.ReasonBasis.Value(f"REASON_BASIS_{basis.name}")
     answer = pb.DecideResponse(reason_basis=number, more_reasons=more)
     return answer.SerializeToString(), RecordPayload(reason_basis=number).SerializeToString()

@@ -1,0 +1,107 @@
+"""The service's methods, as every transport calls them."""
+
+from collections.abc import Awaitable, Callable
+from time import perf_counter
+from typing import Any
+
+from google.protobuf.message import Message
+
+from loe_serve.errors import ServiceError
+from loe_serve.service.runtime.decider import Decider
+from loe_serve.service.runtime.identity import Identify
+from loe_serve.service.runtime.metrics import Metrics
+from loe_serve.service.runtime.pending import fill_row_result
+from loe_serve.service.runtime.refusals import RefusalStatus, refusal_for
+from loe_serve.service.runtime.stream import STREAM_METHOD, DecisionStream
+from loe_serve.service.runtime.transport import CallerLeftError, IncomingCall, IncomingStream
+from loe_serve.v1 import decision_pb2 as pb
+
+_Respond = Callable[[Any, str], Awaitable[Message | ServiceError]]
+"""Takes a parsed request and the caller's name."""
+
+
+class Handler:
+    """Authenticates a call, has the decider answer it, and records its latency and any error.
+
+    A failure is returned as a ServiceError that is safe to send. So a transport only has to carry
+    bytes, and map that error's status to one of its own.
+    """
+
+    def __init__(self, decider: Decider, identify: Identify, metrics: Metrics) -> None:
+        self._decider = decider
+        self._identify = identify
+        self._metrics = metrics
+        self._streams: set[DecisionStream] = set()
+        self._draining = False
+        self._unary: dict[str, tuple[type[Message], _Respond]] = {
+            "Decide": (pb.DecideRequest, self._decide),
+            "DecideBatch": (pb.DecideBatchRequest, self._decide_batch),
+            "FindRecourse": (pb.FindRecourseRequest, self._find_recourse),
+            "GetModel": (pb.GetModelRequest, self._get_model),
+        }
+        # Made now, so that a method that has had no call is scraped as zero.
+        self._latency = {method: metrics.latency[method] for method in self._unary}
+
+    @property
+    def unary_methods(self) -> list[str]:
+        """The names of the methods that `answer` takes."""
+        return list(self._unary)
+
+    async def answer(self, method: str, call: IncomingCall, body: bytes) -> Message | ServiceError:
+        """Answer a call that has one request. The body is parsed only once the caller is known."""
+        started = perf_counter()
+        kind, respond = self._unary[method]
+        try:
+            caller = self._identify(call)
+            result = await respond(call.decode(kind, body), caller)
+        except Exception as error:
+            result = refusal_for(error)
+        self._latency[method].observe(perf_counter() - started)
+        if isinstance(result, ServiceError):
+            self._metrics.count_error(method, result)
+        return result
+
+    async def answer_stream(self, call: IncomingStream) -> ServiceError | None:
+        """Answer each message of a stream. Return the error to end the stream with, if any."""
+        try:
+            if not self._draining and await self._run_stream(call):
+                return None
+            refusal = ServiceError(RefusalStatus.UNAVAILABLE, "the server is stopping")
+        except CallerLeftError:
+            return None
+        except Exception as error:
+            refusal = refusal_for(error)
+        self._metrics.count_error(STREAM_METHOD, refusal)
+        return refusal
+
+    def drain(self) -> None:
+        """Refuse new streams, and have open ones answer what they have read and then end."""
+        self._draining = True
+        for stream in self._streams:
+            stream.stop_reading()
+
+    def _decide(self, request: pb.DecideRequest, caller: str) -> Awaitable[Message | ServiceError]:
+        return self._decider.result(self._decider.submit(request, caller, trace=True))
+
+    async def _decide_batch(self, request: pb.DecideBatchRequest, caller: str) -> Message:
+        response = pb.DecideBatchResponse()
+        add_row = response.results.add
+        for result in await self._decider.decide_batch(request, caller):
+            fill_row_result(add_row(), result)
+            if isinstance(result, ServiceError):
+                self._metrics.count_error("DecideBatch", result)
+        return response
+
+    async def _find_recourse(self, request: pb.FindRecourseRequest, _: str) -> Message:
+        return self._decider.recourse(request)
+
+    async def _get_model(self, request: pb.GetModelRequest, _: str) -> Message:
+        return self._decider.describe(request)
+
+    async def _run_stream(self, call: IncomingStream) -> bool:
+        stream = DecisionStream(self._decider, self._metrics, call, self._identify(call))
+        self._streams.add(stream)
+        try:
+            return await stream.answer()
+        finally:
+            self._streams.remove(stream)

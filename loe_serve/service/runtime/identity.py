@@ -1,0 +1,109 @@
+"""Works out who is calling, from a bearer token or a client certificate."""
+
+import hashlib
+import hmac
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from loe_serve.errors import DataError, ServiceError
+from loe_serve.service.runtime.refusals import RefusalStatus
+from loe_serve.service.runtime.settings import Settings
+
+_TOKEN = re.compile(r"[!-~]+")
+
+
+class CertificateNames(NamedTuple):
+    """The names in a client certificate that the TLS handshake has verified."""
+
+    common: Sequence[str] = ()
+    alternative: Sequence[str] = ()
+
+
+class Peer(Protocol):
+    """What a transport knows of the other end of a call. Only what is needed is asked for."""
+
+    def headers(self) -> Iterable[tuple[str, str | bytes]]:
+        """The request's headers, with their names in lower case."""
+
+    def certificate_names(self) -> CertificateNames:
+        """The names in the client's certificate."""
+
+
+Identify = Callable[[Peer], str]
+"""Returns the caller's name for the audit record, or raises an UNAUTHENTICATED ServiceError."""
+
+
+def identifier(settings: Settings) -> Identify:
+    """Choose how callers are named: by their token, else by their certificate, else not at all.
+
+    If both are required, the certificate admits the connection and the token names the caller.
+    """
+    if settings.tokens_file:
+        return _Tokens(settings.tokens_file).caller
+    return _certified_name if settings.tls_client_ca else _anonymous
+
+
+def _anonymous(_: Peer) -> str:
+    return ""
+
+
+def _certified_name(peer: Peer) -> str:
+    """Name the caller by its certificate's common name, or else its first alternative name."""
+    names = peer.certificate_names()
+    for name in (*names.common, *names.alternative):
+        if name:
+            return name
+    raise ServiceError(RefusalStatus.UNAUTHENTICATED, "the client certificate names no one")
+
+
+class _Tokens:
+    """The callers that a tokens file lists. A caller may have several tokens."""
+
+    def __init__(self, file: Path) -> None:
+        self._callers: dict[bytes, str] = {}
+        for number, (name, token) in enumerate(_read_pairs(file), start=1):
+            # An error gives the entry's number and not its name, which might be a misplaced token.
+            if not (name and isinstance(token, str) and _TOKEN.fullmatch(token)):
+                raise DataError(
+                    f"{file}: entry {number} needs a name and an ASCII token, no spaces"
+                )
+            if self._callers.setdefault(_digest(token), name) != name:
+                raise DataError(f"{file}: entry {number} has the token of another caller")
+        if not self._callers:
+            raise DataError(f"{file} holds no token")
+
+    def caller(self, peer: Peer) -> str:
+        """Name the caller by the first bearer token in its headers."""
+        found = ""
+        for key, value in peer.headers():
+            if key == "authorization" and isinstance(value, str) and value[:7].lower() == "bearer ":
+                offered = _digest(value[7:].strip())
+                # Compare with every token, so that the time taken does not reveal which matched.
+                for known, name in self._callers.items():
+                    if hmac.compare_digest(offered, known):
+                        found = name
+                break
+        if not found:
+            raise ServiceError(RefusalStatus.UNAUTHENTICATED, "a valid bearer token is required")
+        return found
+
+
+def _digest(token: str) -> bytes:
+    """Hash the token, so that the time taken to compare it does not reveal its length."""
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+def _read_pairs(file: Path) -> list[tuple[str, Any]]:
+    """Read the names and tokens from a TOML file, or else from lines of NAME TOKEN."""
+    text = file.read_text(encoding="utf-8-sig", errors="replace")
+    try:
+        return list(tomllib.loads(text).items())
+    except tomllib.TOMLDecodeError:
+        lines = [line.split() for line in text.splitlines()]
+    entries = [words for words in lines if words and not words[0].startswith("#")]
+    if any(len(words) != 2 or "=" in words[0] for words in entries):
+        raise DataError(f'{file}: expected lines of NAME TOKEN, or TOML with NAME = "TOKEN"')
+    return [(name, token) for name, token in entries]
