@@ -3,7 +3,7 @@ ARG BASE=python:3.11-slim-bookworm
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
-# Before the source, so that a change to the code keeps this layer.
+# Install the dependencies before copying the source, so that a code change reuses this layer.
 COPY deploy/serving-requirements.txt .
 RUN python -m venv --without-pip /opt/loe \
     && pip --python /opt/loe/bin/python install --no-deps --only-binary :all: \
@@ -26,7 +26,7 @@ ENV PATH=/opt/loe/bin:$PATH \
     LOE_HOST=0.0.0.0 \
     LOE_PORT=50051 \
     LOE_HEALTH_PORT=50052
-# Numeric, so that Kubernetes can check runAsNonRoot.
+# The user is given by number, so that Kubernetes can check runAsNonRoot.
 USER 10001:10001
 EXPOSE 50051 50052
 HEALTHCHECK --interval=10s --timeout=5s --start-period=20s \

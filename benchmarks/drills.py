@@ -1,4 +1,4 @@
-"""Strikes real servers under load, and checks that no answered decision is lost. Linux only.
+"""Disrupts real servers under load, and checks that no answered decision is lost. Linux only.
 
 python -m benchmarks.drills [kills] [outages] [reloads] [memory]
 """

@@ -1,4 +1,4 @@
-"""Kills, outages of the store and reloads, each under load."""
+"""The drills that kill a server, interrupt its store or reload its model, each under load."""
 
 import errno
 import random
@@ -11,9 +11,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.drills_ledger import CALLERS, Answer, Ledger
+from benchmarks.drills_calls import CALLERS, Answer, CallHistory
 from benchmarks.drills_server import (
-    Server,
+    ServerProcess,
     applicant,
     loan_model,
     loe_serve,
@@ -21,12 +21,12 @@ from benchmarks.drills_server import (
     saved_model,
     wait_until,
 )
+from loe_serve import Client
 from loe_serve.audit.locations import open_store
-from loe_serve.client.client import Client
 from loe_serve.model.model import Model
 from tests.postgres import Postgres
 
-Outage = Callable[[Server], AbstractContextManager[None]]
+Outage = Callable[[ServerProcess], AbstractContextManager[None]]
 
 _DISK_MB = 32
 
@@ -54,55 +54,57 @@ class Reloads(NamedTuple):
 
 
 def kill_repeatedly(folder: Path, audit: str, rounds: int) -> Kills:
-    model, ledger, chance = saved_model(folder), Ledger(), random.Random(0)
+    """Kill a server under load, restart it and retry the failed requests, `rounds` times."""
+    model, history, chance = saved_model(folder), CallHistory(), random.Random(0)
     committed_unanswered = 0
     for kills in range(rounds + 1):
         restart_us = time.time_ns() // 1000
         with loe_serve(model, audit, folder) as server:
-            retries = ledger.retry_unanswered(server.address)
+            retries = history.retry_unanswered(server.address)
             committed_unanswered += _logged_before(restart_us, retries, audit)
             if kills < rounds:
-                with ledger.under_load(server.address):
-                    ledger.wait_for_answers(chance.randint(20, 300))
+                with history.under_load(server.address):
+                    history.wait_for_answers(chance.randint(20, 300))
                     server.process.kill()
-                    ledger.wait_for_errors(1)
-    retried = len(ledger.errors)
-    records = ledger.check_log(audit)
-    return Kills(len(ledger.answers) - retried, retried, committed_unanswered, records)
+                    history.wait_for_errors(1)
+    retried = len(history.errors)
+    records = history.check_log(audit)
+    return Kills(len(history.answers) - retried, retried, committed_unanswered, records)
 
 
 def _logged_before(time_us: int, answers: list[Answer], audit: str) -> int:
+    """Count the answers whose record was written before a time."""
     with open_store(audit) as store:
         return sum(store.record(a.decision_id).header.time_us < time_us for a in answers)
 
 
 def interrupt_store(folder: Path, audit: str, outage: Outage, rounds: int) -> Outages:
-    """One server lives through every outage."""
-    ledger, recoveries = Ledger(), []
+    """Put one server through `rounds` outages of its store, and require it to recover each time."""
+    history, recoveries = CallHistory(), []
     with loe_serve(saved_model(folder), audit, folder) as server:
         for _ in range(rounds):
-            with ExitStack() as mend, ledger.under_load(server.address):
-                ledger.wait_for_answers(50)
+            with ExitStack() as mend, history.under_load(server.address):
+                history.wait_for_answers(50)
                 require(server.is_ready(), "the server is not ready before the outage")
                 mend.enter_context(outage(server))
-                ledger.wait_for_errors(3 * CALLERS)
+                history.wait_for_errors(3 * CALLERS)
                 wait_until(lambda: not server.is_ready(), "readiness to drop")
                 require(server.is_live(), "liveness dropped with the store")
             mended = time.monotonic()
-            # With no calls, as behind a load balancer: readiness must return unprompted.
+            # A load balancer sends an unready server no calls, so it must recover without any.
             wait_until(server.is_ready, "readiness to return")
             recoveries.append(time.monotonic() - mended)
-            ledger.retry_unanswered(server.address)
-    statuses = set(ledger.errors.values())
+            history.retry_unanswered(server.address)
+    statuses = set(history.errors.values())
     require(statuses == {"UNAVAILABLE"}, f"callers got {statuses}")
-    retried = len(ledger.errors)
-    records = ledger.check_log(audit)
-    return Outages(len(ledger.answers) - retried, retried, records, max(recoveries))
+    retried = len(history.errors)
+    records = history.check_log(audit)
+    return Outages(len(history.answers) - retried, retried, records, max(recoveries))
 
 
 @contextmanager
 def small_disk(mount_point: Path) -> Iterator[bool]:
-    """Mounts a tmpfs. Yields whether this user may."""
+    """Mount a small tmpfs. Yield False if this user is not allowed to."""
     mount = ["mount", "-t", "tmpfs", "-o", f"size={_DISK_MB}m", "tmpfs", mount_point]
     mounted = subprocess.run(mount, capture_output=True, check=False).returncode == 0
     try:
@@ -127,8 +129,8 @@ def disk_filled(mount_point: Path) -> Iterator[None]:
 
 
 @contextmanager
-def file_size_limited(server: Server) -> Iterator[None]:
-    """Fails the server's writes to files as a full disk does, and needs no privilege."""
+def file_size_limited(server: ServerProcess) -> Iterator[None]:
+    """Make the server's writes to files fail, as a full disk would. This needs no privilege."""
     usual = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, usual[1]))
     try:
@@ -147,31 +149,32 @@ def postgres_stopped(postgres: Postgres) -> Iterator[None]:
 
 
 def reload_repeatedly(folder: Path, audit: str, reloads: int) -> Reloads:
-    """Every reload brings a model that the server has not seen."""
+    """Reload a server under load with a new model each time, and require that no call fails."""
     served = folder / "models"
     served.mkdir()
     first, *later = models = [loan_model(1000 + 50 * step) for step in range(reloads + 1)]
     first.save(served / "loans.loe")
-    ledger = Ledger()
+    history = CallHistory()
     with (
         loe_serve(served, audit, folder) as server,
         Client(server.address) as client,
-        ledger.under_load(server.address),
+        history.under_load(server.address),
     ):
-        ledger.wait_for_answers(3 * CALLERS)
+        history.wait_for_answers(3 * CALLERS)
         for model in later:
             model.save(served / "loans.loe")
             server.process.send_signal(signal.SIGHUP)
             wait_until(lambda new=model: client.get_model().digest == new.digest, "a reload")
-            ledger.wait_for_answers(3 * CALLERS)
-    require(not ledger.errors, f"calls failed: {ledger.errors}")
-    check_answers(ledger.answers, models)
-    answering = len({answer.model_digest for answer in ledger.answers.values()})
+            history.wait_for_answers(3 * CALLERS)
+    require(not history.errors, f"calls failed: {history.errors}")
+    check_answers(history.answers, models)
+    answering = len({answer.model_digest for answer in history.answers.values()})
     require(answering == len(models), f"{answering} of {len(models)} models answered")
-    return Reloads(len(ledger.answers), len(ledger.errors), answering, ledger.check_log(audit))
+    return Reloads(len(history.answers), len(history.errors), answering, history.check_log(audit))
 
 
 def check_answers(answers: dict[int, Answer], models: list[Model]) -> None:
+    """Require each answer to be what the model named by its digest decides."""
     by_digest = {model.digest: model for model in models}
     for number, answer in answers.items():
         require(answer.model_digest in by_digest, f"request {number} names an unknown model")

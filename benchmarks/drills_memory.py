@@ -1,13 +1,13 @@
-"""Resident memory over many unary calls. Needs h2load."""
+"""The drill that watches a server's resident memory over many unary calls. It needs h2load."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.drills_server import applicant, loe_serve, require, saved_model
 from benchmarks.serving_load import Endpoint, Exchange, drive
+from loe_serve import Client
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.verification import Verification
-from loe_serve.client.client import Client
 from loe_serve.v1.decision_pb2 import DecideRequest
 
 CALLERS = 20
@@ -23,7 +23,7 @@ class Memory:
 
 
 def watch_memory(folder: Path, audit: str, intervals: int, calls_each: int) -> Memory:
-    """Each caller makes `calls_each` calls an interval. The first interval warms the server."""
+    """Read the memory after each interval, in which every caller makes `calls_each` calls."""
     with loe_serve(saved_model(folder), audit, folder) as server:
         endpoint = Endpoint(
             server.process.pid, server.address, "/loe_serve.v1.DecisionService/Decide"
@@ -45,6 +45,7 @@ def watch_memory(folder: Path, audit: str, intervals: int, calls_each: int) -> M
 
 
 def check_flat(resident_mb: dict[int, float]) -> None:
+    """Require that memory stays level after the first interval, which warms the server up."""
     _, warm, *later = resident_mb.values()
     require(max(later) - warm <= ALLOWED_GROWTH_MB, f"memory grew: {resident_mb}")
 

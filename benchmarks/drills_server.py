@@ -1,4 +1,4 @@
-"""What the drills strike: two small models, and a real `loe serve` process on loopback."""
+"""What the drills run against: small models, and a real `loe serve` process on loopback."""
 
 import re
 import select
@@ -37,7 +37,7 @@ def wait_until(condition: Callable[[], object], what: str) -> None:
 
 
 def loan_model(income_cut: int = 3000) -> Model:
-    """Models with different cuts share no rule, so a rule's ID gives its model away."""
+    """Make three rules. Each cut gives other rule IDs, so a rule's ID identifies its model."""
     low, high = clause("income", at_most=income_cut), clause("income", above=income_cut)
     return rule_set(
         [{"name": "income", "kind": "number"}, {"name": "debt", "kind": "number"}],
@@ -52,7 +52,9 @@ def applicant(number: int) -> dict[str, int]:
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerProcess:
+    """A running `loe serve`, with its health and its memory."""
+
     process: subprocess.Popen[str]
     address: str
 
@@ -74,8 +76,8 @@ class Server:
 
 
 @contextmanager
-def loe_serve(models: Path, audit: str, folder: Path) -> Iterator[Server]:
-    """A server that is killed on leaving. Its standard error goes to a file in `folder`."""
+def loe_serve(models: Path, audit: str, folder: Path) -> Iterator[ServerProcess]:
+    """Start a server, and kill it on leaving. Its standard error goes to a file in `folder`."""
     command = [sys.executable, "-m", "loe_serve", "serve", models, "--audit", audit, "--port", "0"]
     errors = folder / "server.log"
     with (
@@ -87,7 +89,7 @@ def loe_serve(models: Path, audit: str, folder: Path) -> Iterator[Server]:
             line = process.stdout.readline() if spoke else ""
             address = line.strip().partition("listening on ")[2]
             require(address, f"the server did not start:\n{errors.read_text()}")
-            yield Server(process, address)
+            yield ServerProcess(process, address)
         finally:
             process.kill()
 

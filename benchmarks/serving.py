@@ -1,4 +1,4 @@
-"""loe-serve, MLServer and an empty grpcio handler under the same load, in one run.
+"""Measures loe-serve, MLServer and an empty grpcio handler under the same load, in one run.
 
 docs/benchmarks-serving.md gives the set-up and the method.
 """
@@ -62,8 +62,8 @@ def main() -> None:
         for name, audit in logs.items():
             _check_log(audit, unary + (further if name == OURS else 0))
     _report(results)
-    print(f"- Ready in {servers[OURS].ready_seconds:.2f} s (target: 1).")
-    print(f"- {memory:.0f} MB resident at the end (target: 120).")
+    print(f"- Ready in {servers[OURS].ready_seconds:.2f} s.")
+    print(f"- {memory:.0f} MB resident at the end.")
     print(f"- {len(learner.rules_)} rules, {CALLERS} callers, {len(rows)} different rows.")
     print(f"- {3 * unary + further:,} decisions left as many records, which verify and replay.")
 
@@ -91,12 +91,13 @@ def _options() -> argparse.Namespace:
 
 
 def _measure(
-    servers: dict[str, serving_servers.Server], rounds: int, calls: int, folder: Path
+    servers: dict[str, serving_servers.Workload], rounds: int, calls: int, folder: Path
 ) -> dict[str, Measurement]:
+    """Warm each server up, and then load each in turn, with new rows in every round."""
     for server in servers.values():
         drive(server.endpoint, server.exchanges[:CALLERS], WARM_UP_CALLS, folder)
     results: dict[str, Measurement] = defaultdict(Measurement)
-    # Taking turns spreads the machine's drift over all of the servers.
+    # The machine's speed drifts, and taking turns spreads that evenly over the servers.
     for turn in range(rounds):
         print(f"round {turn + 1} of {rounds}", file=sys.stderr)
         own = slice(turn * CALLERS, (turn + 1) * CALLERS)
@@ -114,6 +115,7 @@ def _measure(
 
 
 def _check_log(audit: Path, calls: int) -> None:
+    """Exit unless the log verifies, replays, and holds one decision for each call."""
     with open_store(audit) as store:
         replay = Replay(store.records(), (archive := Archive(store)).outcome, archive.payload)
         if problems := [*Verification(store), *replay]:
@@ -123,20 +125,21 @@ def _check_log(audit: Path, calls: int) -> None:
 
 
 def _report(results: dict[str, Measurement]) -> None:
+    """Print the table and the ratios that docs/benchmarks-serving.md shows."""
     print("| Server | Calls/s | CPU µs a call | p50 ms | p99 ms |\n|---|--:|--:|--:|--:|")
     for name, result in results.items():
-        # Messages of a stream overlap, so one has no latency of its own here.
+        # A stream is timed as a whole, so its messages have no latencies to show.
         times = ["" if name == STREAM else f"{result.latency_ms(p):.1f}" for p in (50, 99)]
         print(f"| {name} | {result.rate:,.0f} | {result.cpu_us:,.0f} | {' | '.join(times)} |")
     ours, theirs = results[OURS], results[MLSERVER]
     batch = results[OUR_BATCH].latency_ms(50) / results[THEIR_BATCH].latency_ms(50)
     cost, streaming = ours.cpu_us / results[EMPTY].cpu_us, results[STREAM].rate / theirs.rate
     plain, reasons, workers = (results[own].rate / theirs.rate for own in (OURS, REASONS, WORKERS))
-    print(f"\n- Unary calls: {plain:.2f} times MLServer's rate (target: 1.5).")
-    print(f"- With reasons: {reasons:.2f} times (target: 1.5), and {workers:.2f} with two workers.")
-    print(f"- CPU a call: {cost:.2f} times the empty handler's (target: 3).")
-    print(f"- Stream: {streaming:.2f} times MLServer's unary rate (target: 4).")
-    print(f"- Batch: {batch:.1f} times MLServer's time (target: 3).")
+    print(f"\n- Unary calls: {plain:.2f} times MLServer's rate.")
+    print(f"- With reasons: {reasons:.2f} times, and {workers:.2f} with two workers.")
+    print(f"- CPU a call: {cost:.2f} times the empty handler's.")
+    print(f"- Stream: {streaming:.2f} times MLServer's unary rate.")
+    print(f"- Batch: {batch:.1f} times MLServer's time.")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,14 @@
-"""The floor: a threaded grpcio server, the cheapest kind, whose handler does nothing."""
+"""A grpcio server whose handler does nothing, to show the least that a call can cost in Python.
+
+It uses threads, because that is grpcio's cheapest kind of server.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
-from loe_serve.service.grpc.server import OPTIONS, tune_process
+from loe_serve.service.grpc.server import server_options
+from loe_serve.service.processes.tuning import tune_process
 
 
 def answer_nothing(request: bytes, context: grpc.ServicerContext) -> bytes:
@@ -13,7 +17,7 @@ def answer_nothing(request: bytes, context: grpc.ServicerContext) -> bytes:
 
 if __name__ == "__main__":
     tune_process()
-    server = grpc.server(ThreadPoolExecutor(32), options=OPTIONS)
+    server = grpc.server(ThreadPoolExecutor(32), options=server_options())
     methods: dict[str, "grpc.RpcMethodHandler[bytes, bytes]"] = {
         "Call": grpc.unary_unary_rpc_method_handler(answer_nothing)
     }

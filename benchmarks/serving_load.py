@@ -15,6 +15,8 @@ _GRPC_PREFIX = struct.Struct(">BI")
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A gRPC method, with the address and the process of its server."""
+
     process_id: int
     address: str
     method: str
@@ -22,13 +24,17 @@ class Endpoint:
 
 @dataclass(frozen=True)
 class Exchange:
+    """A request, and what h2load can check of its answer."""
+
     request: bytes
     answer_bytes: int
-    """The length of the right answer, which the caller has seen and checked."""
+    """The length of the right answer, whose content was checked before the load began."""
 
 
 @dataclass
 class Measurement:
+    """The elapsed time of some calls, the server's CPU time, and each call's latency."""
+
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     latencies_us: list[int] = field(default_factory=list)
@@ -51,7 +57,7 @@ class Measurement:
 
 
 def drive(endpoint: Endpoint, exchanges: list[Exchange], calls: int, folder: Path) -> Measurement:
-    """One caller for each exchange makes `calls` calls in turn, on its own connection."""
+    """Start a caller for each exchange, which repeats it `calls` times on its own connection."""
     bodies = [
         (_GRPC_PREFIX.pack(0, len(own.request)) + own.request, _GRPC_PREFIX.size + own.answer_bytes)
         for own in exchanges
@@ -62,7 +68,7 @@ def drive(endpoint: Endpoint, exchanges: list[Exchange], calls: int, folder: Pat
 def _drive(
     endpoint: Endpoint, exchanges: list[tuple[bytes, int]], calls: int, folder: Path
 ) -> Measurement:
-    """An exchange here is a call's whole body, and the length of the whole answer."""
+    """Run an h2load for each pair of a framed request body and the length of its answer."""
     logs = [folder / f"caller{index}.log" for index in range(len(exchanges))]
     cpu_before = _cpu_seconds(endpoint.process_id)
     callers = [
@@ -89,7 +95,7 @@ def _drive(
 def stream(
     endpoint: Endpoint, exchanges: list[Exchange], repeats: int, folder: Path
 ) -> Measurement:
-    """One stream carries the exchanges `repeats` times. Each message is given the mean time."""
+    """Send the exchanges `repeats` times on one stream. Each latency is the mean for a message."""
     requests = [exchange.request for exchange in exchanges]
     body = b"".join(_GRPC_PREFIX.pack(0, len(own)) + own for own in requests) * repeats
     received = sum(_GRPC_PREFIX.size + exchange.answer_bytes for exchange in exchanges) * repeats

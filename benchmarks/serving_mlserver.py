@@ -1,7 +1,8 @@
 """Runs in MLServer's own environment: fits a 12-leaf tree, and writes each row's request.
 
-Usage: serving_mlserver.py FOLDER. The folder holds table.npz, with x, y, the rows to send one by
-one, and a batch, whose request comes last.
+Usage: serving_mlserver.py FOLDER. It reads FOLDER/table.npz, which holds the training data (`x` and
+`y`), the `rows` to send one by one, and a `batch`. It writes the requests and their right answers
+to exchanges.json, with the batch last.
 """
 
 import json

@@ -25,20 +25,23 @@ _START_SECONDS = 90
 
 
 @dataclass(frozen=True)
-class Server:
+class Workload:
+    """A method of a running server, and the checked exchanges to load it with."""
+
     endpoint: Endpoint
     exchanges: list[Exchange]
-    batch: "Server | None" = None
-    """The same process, with one exchange of many rows."""
-    stream: "Server | None" = None
-    """The same process, with each row's exchange as a message of a stream."""
+    batch: "Workload | None" = None
+    """The same server's batch method, with one exchange of many rows."""
+    stream: "Workload | None" = None
+    """The same server's stream method, with an exchange for each message."""
     ready_seconds: float = 0.0
 
 
 @contextmanager
 def loe_serve(
     model_file: Path, audit: Path, rows: pd.DataFrame, batch: pd.DataFrame, workers: int
-) -> Iterator[Server]:
+) -> Iterator[Workload]:
+    """Run `loe serve`, and check its answers to the rows and the batch against the model."""
     command = [sys.executable, "-m", "loe_serve", "serve", model_file, "--port", "0"]
     command += ["--workers", str(workers), "--log-level", "warning"]
     model, started = load(model_file), time.monotonic()
@@ -73,14 +76,15 @@ def loe_serve(
             for own, response in zip(requests, responses, strict=True)
         ]
         yield replace(
-            _server(endpoint, requests, answers),
-            batch=_server(in_batch, [many.SerializeToString()], results),
-            stream=Server(replace(endpoint, method=f"{endpoint.method}Stream"), messages),
+            _workload(endpoint, requests, answers),
+            batch=_workload(in_batch, [many.SerializeToString()], results),
+            stream=Workload(replace(endpoint, method=f"{endpoint.method}Stream"), messages),
             ready_seconds=ready_seconds,
         )
 
 
 def _check(model: Model, rows: pd.DataFrame, responses: list[pb.DecideResponse]) -> None:
+    """Exit unless each answer has the model's prediction and action, and reasons where due."""
     actions = model.predict_action(rows) if model.policy else ["UNSPECIFIED"] * len(rows)
     expected = zip(model.predict(rows), actions, strict=True)
     for response, (label, action) in zip(responses, expected, strict=True):
@@ -90,11 +94,12 @@ def _check(model: Model, rows: pd.DataFrame, responses: list[pb.DecideResponse])
 
 
 @contextmanager
-def empty_handler(rows: pd.DataFrame) -> Iterator[Server]:
+def empty_handler(rows: pd.DataFrame) -> Iterator[Workload]:
+    """Run the empty handler, to be sent the same requests as loe-serve."""
     with _process([sys.executable, _HERE / "serving_empty.py"], stdout=subprocess.PIPE) as process:
         endpoint = _announced(process, "/Empty/Call")
         requests = _decide_requests(rows)
-        yield _server(endpoint, requests, _call_each(endpoint, requests))
+        yield _workload(endpoint, requests, _call_each(endpoint, requests))
 
 
 @contextmanager
@@ -105,7 +110,8 @@ def mlserver(
     y: pd.Series,
     rows: pd.DataFrame,
     batch: pd.DataFrame,
-) -> Iterator[Server]:
+) -> Iterator[Workload]:
+    """Run MLServer with a tree fitted to `x` and `y`, and check its answers against that tree."""
     folder.mkdir()
     np.savez(
         folder / "table.npz",
@@ -143,8 +149,8 @@ def mlserver(
         for answer, item in zip(answers, prepared, strict=True):
             if not answer.endswith(bytes.fromhex(item["label"])):
                 raise SystemExit(f"MLServer gave a wrong answer: {answer!r}")
-        in_batch = _server(endpoint, requests[-1:], answers[-1:])
-        yield replace(_server(endpoint, requests[:-1], answers[:-1]), batch=in_batch)
+        in_batch = _workload(endpoint, requests[-1:], answers[-1:])
+        yield replace(_workload(endpoint, requests[:-1], answers[:-1]), batch=in_batch)
 
 
 @contextmanager
@@ -161,6 +167,7 @@ def _process(command: list[Any], **options: Any) -> Iterator[subprocess.Popen[st
 
 
 def _announced(process: subprocess.Popen[str], method: str) -> Endpoint:
+    """Wait for a server to print the address that it listens on."""
     assert process.stdout
     _, ready, address = process.stdout.readline().strip().partition("listening on ")
     if not ready:
@@ -183,8 +190,8 @@ def _call_each(endpoint: Endpoint, requests: list[bytes]) -> list[bytes]:
         return [call(request, timeout=_START_SECONDS, wait_for_ready=True) for request in requests]
 
 
-def _server(endpoint: Endpoint, requests: list[bytes], answers: list[bytes]) -> Server:
-    return Server(endpoint, list(map(Exchange, requests, map(len, answers))))
+def _workload(endpoint: Endpoint, requests: list[bytes], answers: list[bytes]) -> Workload:
+    return Workload(endpoint, list(map(Exchange, requests, map(len, answers))))
 
 
 def _free_ports(count: int) -> list[int]:

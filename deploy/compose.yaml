@@ -1,4 +1,4 @@
-# One server and its PostgreSQL log. docs/deployment.md makes .env, models/ and secrets/.
+# One server and its PostgreSQL log. docs/deployment.md shows how to create .env, models/ and secrets/.
 name: loe-serve
 
 services:
@@ -34,7 +34,7 @@ services:
     read_only: true
     tmpfs: [/tmp, /var/run/postgresql]
     healthcheck:
-      # Over TCP, because the image's first, temporary server listens only on its socket.
+      # Check over TCP, because the image's first, temporary server listens only on its socket.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=loe]
       interval: 2s
       retries: 30

@@ -1,4 +1,4 @@
-# docs/deployment.md makes the ConfigMap and the Secrets that this names.
+# docs/deployment.md shows how to create the ConfigMap and the Secrets that this file names.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -14,7 +14,7 @@ spec:
       labels: {app.kubernetes.io/name: loe-serve}
     spec:
       automountServiceAccountToken: false
-      # Otherwise the Service below puts LOE_SERVE_* variables among the settings.
+      # Service links would add LOE_SERVE_* variables, which share the settings' LOE_ prefix.
       enableServiceLinks: false
       # Covers the preStop sleep and the server's drain.
       terminationGracePeriodSeconds: 30
@@ -56,7 +56,7 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 2
-          # Liveness ignores the audit store, which a restart would not mend.
+          # Liveness ignores the audit store, because restarting the pod would not repair it.
           livenessProbe:
             grpc: {port: 50052, service: liveness}
             periodSeconds: 10

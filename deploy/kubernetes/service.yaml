@@ -1,4 +1,5 @@
-# Headless: a cluster IP balances connections, and gRPC sends every call down one.
+# The Service is headless. A cluster IP balances connections, and a gRPC client uses only one, so
+# all of its calls would reach the same pod.
 # Callers dial dns:///loe-serve:50051 with the round_robin policy.
 apiVersion: v1
 kind: Service

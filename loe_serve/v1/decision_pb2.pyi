@@ -34,7 +34,8 @@ class _MatchEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     MATCH_PARTIAL: _Match.ValueType  # 2
     """No rule held in full. The one with the largest share of true clauses fired."""
 
-class Match(_Match, metaclass=_MatchEnumTypeWrapper): ...
+class Match(_Match, metaclass=_MatchEnumTypeWrapper):
+    """How well the fired rule matched."""
 
 MATCH_UNSPECIFIED: Match.ValueType  # 0
 """A league answered."""
@@ -52,28 +53,28 @@ class _ReasonBasisEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
     REASON_BASIS_UNSPECIFIED: _ReasonBasis.ValueType  # 0
     REASON_BASIS_FIXES: _ReasonBasis.ValueType  # 1
-    """The features of every minimal fix."""
+    """The reasons are the features of every minimal fix."""
     REASON_BASIS_NO_FIX: _ReasonBasis.ValueType  # 2
-    """There is no fix, so they are the fired rule's features or, if that rule would have approved,
-    the missing, invalid or unseen values that prevented it.
+    """There is no fix, so the reasons are the fired rule's features. If that rule would have
+    approved, they are the missing, invalid or unseen values that prevented it.
     """
     REASON_BASIS_CUT_SHORT: _ReasonBasis.ValueType  # 3
-    """The search reached its bound, so they are chosen as if there were no fix."""
+    """The search stopped at its limit, so the reasons are chosen as if there were no fix."""
 
 class ReasonBasis(_ReasonBasis, metaclass=_ReasonBasisEnumTypeWrapper):
-    """Where the reasons come from, beside any knock-outs. A fix is a set of features whose change would
-    give APPROVE.
+    """How the reasons other than knock-outs were found. A fix is a set of features whose change would
+    give APPROVE. It is minimal if no smaller part of it is a fix.
     """
 
 REASON_BASIS_UNSPECIFIED: ReasonBasis.ValueType  # 0
 REASON_BASIS_FIXES: ReasonBasis.ValueType  # 1
-"""The features of every minimal fix."""
+"""The reasons are the features of every minimal fix."""
 REASON_BASIS_NO_FIX: ReasonBasis.ValueType  # 2
-"""There is no fix, so they are the fired rule's features or, if that rule would have approved,
-the missing, invalid or unseen values that prevented it.
+"""There is no fix, so the reasons are the fired rule's features. If that rule would have
+approved, they are the missing, invalid or unseen values that prevented it.
 """
 REASON_BASIS_CUT_SHORT: ReasonBasis.ValueType  # 3
-"""The search reached its bound, so they are chosen as if there were no fix."""
+"""The search stopped at its limit, so the reasons are chosen as if there were no fix."""
 global___ReasonBasis = ReasonBasis
 
 @typing.final
@@ -87,15 +88,15 @@ class DecideRequest(google.protobuf.message.Message):
     model: builtins.str
     """A model's name or whole digest. It may be empty when one model is served."""
     request_id: builtins.str
-    """The caller's name for this request. It stays in the log for good, so it must hold nothing personal.
+    """The caller's ID for this request. It stays in the log for good, so it must hold nothing personal.
     A retry with the same ID, subject and inputs gets the first decision and adds no record.
-    A refused request claims no ID. Each authenticated caller has IDs of its own.
+    A refused request does not use up its ID. Two authenticated callers may use the same ID.
     """
     subject_ref: builtins.str
     """The lender's key for the applicant. It is stored with the personal payload."""
     @property
     def features(self) -> google.protobuf.struct_pb2.Struct:
-        """Values by feature name. Null is missing. Names outside the model's contract are ignored and
+        """Values by feature name. Null is missing. Names that the model does not know are ignored and
         not stored.
         """
 
@@ -154,16 +155,16 @@ class DecideResponse(google.protobuf.message.Message):
     prediction: builtins.str
     """The class label as text. Empty for a regression."""
     value: builtins.float
-    """A regression's prediction; of several outputs, the first."""
+    """A regression's prediction. If it has several outputs, this is the first."""
     match: global___Match.ValueType
     action: loe_serve.v1.model_pb2.Action.ValueType
-    """The rest is set only by a model with a lending policy."""
+    """This field and the following three are set only by a model with a lending policy."""
     more_reasons: builtins.bool
     """Whether there are further reasons. The audit record has them all."""
     reason_basis: global___ReasonBasis.ValueType
     @property
     def probabilities(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
-        """By class label."""
+        """The probability of each class, by its label."""
 
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
@@ -171,7 +172,7 @@ class DecideResponse(google.protobuf.message.Message):
 
     @property
     def rule(self) -> global___RuleSummary:
-        """Absent when a league answered."""
+        """The rule that fired. It is absent when a league answered."""
 
     @property
     def trace(self) -> global___Trace: ...
@@ -238,7 +239,7 @@ class FindRecourseRequest(google.protobuf.message.Message):
     model: builtins.str
     """As in DecideRequest."""
     max_options: builtins.int
-    """3 if it is 0."""
+    """The most options to return. 0 means 3, and no more than 100 are returned."""
     @property
     def features(self) -> google.protobuf.struct_pb2.Struct: ...
     def __init__(
@@ -267,11 +268,11 @@ class FindRecourseResponse(google.protobuf.message.Message):
     action: loe_serve.v1.model_pb2.Action.ValueType
     """The action for the features as they are."""
     cut_short: builtins.bool
-    """The search reached its bound, so an empty list proves nothing."""
+    """The search stopped at its limit, so options may exist even if the list is empty."""
     @property
     def options(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RecourseOption]:
-        """The fewest changes first, then the nearest. Each was run through the policy and approved.
-        None is a valid answer.
+        """Options with fewer changes come first, and then those with smaller changes. Each was run
+        through the policy and approved. The list may be empty.
         """
 
     def __init__(
@@ -297,7 +298,7 @@ class RecourseOption(google.protobuf.message.Message):
     """The rule that would then fire."""
     @property
     def changes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Change]:
-        """To be made together."""
+        """The changes, all of which must be made."""
 
     def __init__(
         self,
@@ -353,7 +354,7 @@ class RuleSummary(google.protobuf.message.Message):
     squared_error: builtins.float
     coverage: builtins.float
     bad_rate: builtins.float
-    """Of its decided training rows, if the model names a bad class."""
+    """The bad rate of the training rows that this rule decided, if the model names a bad class."""
     def __init__(
         self,
         *,
@@ -459,16 +460,18 @@ class LeagueTrace(google.protobuf.message.Message):
     BASELINE_FIELD_NUMBER: builtins.int
     CONTRIBUTIONS_FIELD_NUMBER: builtins.int
     expert: builtins.int
-    """Its position, from 0."""
+    """The position of the expert that answered, from 0."""
     routing_agrees: builtins.bool
     """Whether that path ends at this expert."""
     @property
     def distances(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """To each expert's anchor. The nearest answers."""
+        """The distance to each expert's anchor. The nearest expert answers."""
 
     @property
     def routing_path(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClauseTrace]:
-        """The conditions met in the surrogate, which imitates the assignment and does not decide it."""
+        """The conditions met in the surrogate, a tree that approximates the choice of expert. The
+        distances make that choice, not this path.
+        """
 
     @property
     def expert_path(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClauseTrace]:
@@ -482,7 +485,7 @@ class LeagueTrace(google.protobuf.message.Message):
 
     @property
     def contributions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Contribution]:
-        """Largest first."""
+        """What each feature adds to the baseline, the largest first."""
 
     def __init__(
         self,
@@ -764,7 +767,7 @@ class GetModelResponse(google.protobuf.message.Message):
     digest: builtins.str
     @property
     def features(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[loe_serve.v1.model_pb2.Feature]:
-        """The contract, without training profiles."""
+        """Every feature that a request may hold, without its training profile."""
 
     @property
     def required_features(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:

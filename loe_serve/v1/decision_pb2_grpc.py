@@ -26,14 +26,16 @@ if _version_not_supported:
 
 
 class DecisionServiceStub(object):
-    """Statuses:
+    """Decides applicants with the served models, and records each decision in the audit log.
+
+    A call that gets no answer has one of these statuses:
     UNAUTHENTICATED     the server takes only known callers, and this is not one
     INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
     request is malformed, or it names no model and several are served
     NOT_FOUND           no such model is served
     ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
     RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-    UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
+    UNAVAILABLE         the record may not have been stored; retry with the same request_id
     INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".
@@ -73,27 +75,31 @@ class DecisionServiceStub(object):
 
 
 class DecisionServiceServicer(object):
-    """Statuses:
+    """Decides applicants with the served models, and records each decision in the audit log.
+
+    A call that gets no answer has one of these statuses:
     UNAUTHENTICATED     the server takes only known callers, and this is not one
     INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
     request is malformed, or it names no model and several are served
     NOT_FOUND           no such model is served
     ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
     RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-    UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
+    UNAVAILABLE         the record may not have been stored; retry with the same request_id
     INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".
     """
 
     def Decide(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Decides one applicant.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DecideBatch(self, request, context):
-        """Each row is decided or refused on its own, and has its own audit record.
+        """Decides many applicants. Each row is decided or refused on its own, and has its own audit
+        record.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -109,15 +115,16 @@ class DecisionServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def FindRecourse(self, request, context):
-        """What an applicant could change to be approved. It is not a decision, and leaves no audit record.
-        FAILED_PRECONDITION if the model has no policy.
+        """Finds what an applicant could change to be approved. It is not a decision, and leaves no audit
+        record. The status is FAILED_PRECONDITION if the model has no lending policy.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetModel(self, request, context):
-        """Missing associated documentation comment in .proto file."""
+        """Describes a served model. It leaves no audit record.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -159,14 +166,16 @@ def add_DecisionServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class DecisionService(object):
-    """Statuses:
+    """Decides applicants with the served models, and records each decision in the audit log.
+
+    A call that gets no answer has one of these statuses:
     UNAUTHENTICATED     the server takes only known callers, and this is not one
     INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
     request is malformed, or it names no model and several are served
     NOT_FOUND           no such model is served
     ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
     RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-    UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
+    UNAVAILABLE         the record may not have been stored; retry with the same request_id
     INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".

@@ -18,14 +18,16 @@ class _ServicerContext(grpc.ServicerContext, grpc.aio.ServicerContext):  # type:
     ...
 
 class DecisionServiceStub:
-    """Statuses:
+    """Decides applicants with the served models, and records each decision in the audit log.
+
+    A call that gets no answer has one of these statuses:
       UNAUTHENTICATED     the server takes only known callers, and this is not one
       INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
                           request is malformed, or it names no model and several are served
       NOT_FOUND           no such model is served
       ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
       RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-      UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
+      UNAVAILABLE         the record may not have been stored; retry with the same request_id
       INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".
@@ -36,12 +38,15 @@ class DecisionServiceStub:
         loe_serve.v1.decision_pb2.DecideRequest,
         loe_serve.v1.decision_pb2.DecideResponse,
     ]
+    """Decides one applicant."""
 
     DecideBatch: grpc.UnaryUnaryMultiCallable[
         loe_serve.v1.decision_pb2.DecideBatchRequest,
         loe_serve.v1.decision_pb2.DecideBatchResponse,
     ]
-    """Each row is decided or refused on its own, and has its own audit record."""
+    """Decides many applicants. Each row is decided or refused on its own, and has its own audit
+    record.
+    """
 
     DecideStream: grpc.StreamStreamMultiCallable[
         loe_serve.v1.decision_pb2.DecideStreamRequest,
@@ -56,24 +61,27 @@ class DecisionServiceStub:
         loe_serve.v1.decision_pb2.FindRecourseRequest,
         loe_serve.v1.decision_pb2.FindRecourseResponse,
     ]
-    """What an applicant could change to be approved. It is not a decision, and leaves no audit record.
-    FAILED_PRECONDITION if the model has no policy.
+    """Finds what an applicant could change to be approved. It is not a decision, and leaves no audit
+    record. The status is FAILED_PRECONDITION if the model has no lending policy.
     """
 
     GetModel: grpc.UnaryUnaryMultiCallable[
         loe_serve.v1.decision_pb2.GetModelRequest,
         loe_serve.v1.decision_pb2.GetModelResponse,
     ]
+    """Describes a served model. It leaves no audit record."""
 
 class DecisionServiceAsyncStub:
-    """Statuses:
+    """Decides applicants with the served models, and records each decision in the audit log.
+
+    A call that gets no answer has one of these statuses:
       UNAUTHENTICATED     the server takes only known callers, and this is not one
       INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
                           request is malformed, or it names no model and several are served
       NOT_FOUND           no such model is served
       ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
       RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-      UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
+      UNAVAILABLE         the record may not have been stored; retry with the same request_id
       INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".
@@ -83,12 +91,15 @@ class DecisionServiceAsyncStub:
         loe_serve.v1.decision_pb2.DecideRequest,
         loe_serve.v1.decision_pb2.DecideResponse,
     ]
+    """Decides one applicant."""
 
     DecideBatch: grpc.aio.UnaryUnaryMultiCallable[
         loe_serve.v1.decision_pb2.DecideBatchRequest,
         loe_serve.v1.decision_pb2.DecideBatchResponse,
     ]
-    """Each row is decided or refused on its own, and has its own audit record."""
+    """Decides many applicants. Each row is decided or refused on its own, and has its own audit
+    record.
+    """
 
     DecideStream: grpc.aio.StreamStreamMultiCallable[
         loe_serve.v1.decision_pb2.DecideStreamRequest,
@@ -103,24 +114,27 @@ class DecisionServiceAsyncStub:
         loe_serve.v1.decision_pb2.FindRecourseRequest,
         loe_serve.v1.decision_pb2.FindRecourseResponse,
     ]
-    """What an applicant could change to be approved. It is not a decision, and leaves no audit record.
-    FAILED_PRECONDITION if the model has no policy.
+    """Finds what an applicant could change to be approved. It is not a decision, and leaves no audit
+    record. The status is FAILED_PRECONDITION if the model has no lending policy.
     """
 
     GetModel: grpc.aio.UnaryUnaryMultiCallable[
         loe_serve.v1.decision_pb2.GetModelRequest,
         loe_serve.v1.decision_pb2.GetModelResponse,
     ]
+    """Describes a served model. It leaves no audit record."""
 
 class DecisionServiceServicer(metaclass=abc.ABCMeta):
-    """Statuses:
+    """Decides applicants with the served models, and records each decision in the audit log.
+
+    A call that gets no answer has one of these statuses:
       UNAUTHENTICATED     the server takes only known callers, and this is not one
       INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
                           request is malformed, or it names no model and several are served
       NOT_FOUND           no such model is served
       ALREADY_EXISTS      the request_id belongs to a decision on other inputs, subject or model
       RESOURCE_EXHAUSTED  the request or its answer is past a stated limit, or too much work is queued
-      UNAVAILABLE         the audit log could not store the record for certain; retry with the same ID
+      UNAVAILABLE         the record may not have been stored; retry with the same request_id
       INTERNAL            a fault in the server, whose log has the cause
 
     A refusal that was recorded names its record in the trailing metadata "loe-record-id".
@@ -131,7 +145,8 @@ class DecisionServiceServicer(metaclass=abc.ABCMeta):
         self,
         request: loe_serve.v1.decision_pb2.DecideRequest,
         context: _ServicerContext,
-    ) -> typing.Union[loe_serve.v1.decision_pb2.DecideResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.DecideResponse]]: ...
+    ) -> typing.Union[loe_serve.v1.decision_pb2.DecideResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.DecideResponse]]:
+        """Decides one applicant."""
 
     @abc.abstractmethod
     def DecideBatch(
@@ -139,7 +154,9 @@ class DecisionServiceServicer(metaclass=abc.ABCMeta):
         request: loe_serve.v1.decision_pb2.DecideBatchRequest,
         context: _ServicerContext,
     ) -> typing.Union[loe_serve.v1.decision_pb2.DecideBatchResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.DecideBatchResponse]]:
-        """Each row is decided or refused on its own, and has its own audit record."""
+        """Decides many applicants. Each row is decided or refused on its own, and has its own audit
+        record.
+        """
 
     @abc.abstractmethod
     def DecideStream(
@@ -158,8 +175,8 @@ class DecisionServiceServicer(metaclass=abc.ABCMeta):
         request: loe_serve.v1.decision_pb2.FindRecourseRequest,
         context: _ServicerContext,
     ) -> typing.Union[loe_serve.v1.decision_pb2.FindRecourseResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.FindRecourseResponse]]:
-        """What an applicant could change to be approved. It is not a decision, and leaves no audit record.
-        FAILED_PRECONDITION if the model has no policy.
+        """Finds what an applicant could change to be approved. It is not a decision, and leaves no audit
+        record. The status is FAILED_PRECONDITION if the model has no lending policy.
         """
 
     @abc.abstractmethod
@@ -167,6 +184,7 @@ class DecisionServiceServicer(metaclass=abc.ABCMeta):
         self,
         request: loe_serve.v1.decision_pb2.GetModelRequest,
         context: _ServicerContext,
-    ) -> typing.Union[loe_serve.v1.decision_pb2.GetModelResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.GetModelResponse]]: ...
+    ) -> typing.Union[loe_serve.v1.decision_pb2.GetModelResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.GetModelResponse]]:
+        """Describes a served model. It leaves no audit record."""
 
 def add_DecisionServiceServicer_to_server(servicer: DecisionServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -1,4 +1,4 @@
-"""Concurrent callers, what they were told, and the check of the audit log against it."""
+"""Calls a server from several threads, and checks the audit log against the answers."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,14 +19,16 @@ _PAUSE_AFTER_ERROR_SECONDS = 0.02
 
 
 class Answer(NamedTuple):
+    """The fields of a decision that the caller and the audit log must agree on."""
+
     decision_id: str
     model_digest: str
     rule_id: str
     prediction: str
 
 
-class Ledger:
-    """The callers' side of the story. A request's number gives its ID and its applicant."""
+class CallHistory:
+    """What each request was answered, by its number. The number fixes its ID and its applicant."""
 
     def __init__(self) -> None:
         self.answers: dict[int, Answer] = {}
@@ -36,6 +38,7 @@ class Ledger:
 
     @contextmanager
     def under_load(self, address: str) -> Iterator[None]:
+        """Keep sending new requests from several threads until the context is left."""
         stop = Event()
 
         def keep_calling(client: Client) -> None:
@@ -62,6 +65,7 @@ class Ledger:
         wait_until(lambda: len(self.errors) >= goal, f"{more} more errors")
 
     def retry_unanswered(self, address: str) -> list[Answer]:
+        """Send each failed request again under the same ID, and require an answer."""
         numbers = sorted(self.errors.keys() - self.answers.keys())
         with Client(address) as client:
             for number in numbers:
@@ -70,7 +74,7 @@ class Ledger:
         return [self.answers[number] for number in numbers]
 
     def check_log(self, audit: str) -> int:
-        """Requires one matching record an answer, and no other. Gives the number of records."""
+        """Require a matching record for each answer and no other, and return their number."""
         with open_store(audit) as store:
             problem = next(iter(Verification(store)), None)
             require(problem is None, f"the log does not verify: {problem}")
