@@ -1,1 +1,1 @@
-"""Lending: the policy file, reasons, recourse, and the review and editing of rules."""
+"""What a lender adds to a model: the policy file, reasons and recourse, and review and editing."""

@@ -1,4 +1,4 @@
-"""JSON that a person wrote."""
+"""Parses JSON that a person wrote by hand."""
 
 import json
 from collections import Counter
@@ -8,7 +8,10 @@ from loe_serve.errors import DataError
 
 
 def parse_json(text: str, where: str) -> Any:
-    """A repeated key is refused, because either of its values may be the one that was meant."""
+    """Parse JSON, or raise a DataError that calls the text `where`.
+
+    A repeated key is refused, because either of its values may be the one that was meant.
+    """
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         for key, count in Counter(key for key, _ in pairs).items():

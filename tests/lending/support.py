@@ -1,4 +1,4 @@
-"""Random policies over random rule sets, and a small lender's model to follow by eye."""
+"""Random rule sets with random policies, and a lender's model that is small enough to read."""
 
 from dataclasses import replace
 
@@ -59,7 +59,11 @@ def models_with_policy(draw):
 
 
 def lender(**settings):
-    """Approves only an income above 3000 with a debt of at most 40; any other rule declines."""
+    """A four-rule model, with `settings` as further keys of its policy file.
+
+    It approves an income above 3000 with a debt of at most 40 and the purpose "a" or "b". Its other
+    three rules decline.
+    """
     grid = pd.MultiIndex.from_product(
         [
             [1000.0, 2000, 3000, 3500, 6000, -9, np.nan],

@@ -1,10 +1,13 @@
 import math
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 from hypothesis import given, settings
 
 from loe_serve.lending.review.checks import check
+from loe_serve.lending.review.findings import FindingKind, SearchCutShort
+from loe_serve.lending.review.rule_set.findings import InexactReasons
 from loe_serve.model.clauses import all_hold
 from tests import strategies
 from tests.lending.support import lender, models_with_policy
@@ -16,22 +19,22 @@ ORDINARY = sorted({*strategies.BOUNDS, -1.0, math.nextafter(-1, -2), 2e7})
 @given(models_with_policy())
 def test_findings_agree_with_a_look_at_every_cell(model):
     names = [feature.name for feature in model.required]
-    axes = [[*(ORDINARY if f.is_number else ()), None, *f.listed] for f in model.required]
+    axes = [[*(ORDINARY if f.is_number else ["new"]), None, *f.listed] for f in model.required]
     columns = model.read([dict(zip(names, values, strict=True)) for values in product(*axes)])
     decisions = model.decide_table(columns)
     usual = all_hold(list(model.policy_engine.validity.values()), columns)
     usual &= ~np.any([columns.unseen(name) for name in names], axis=0)
-    found = {
-        kind: [f for f in check(model) if f.kind == kind]
-        for kind in ("gap", "unreachable", "direction")
-    }
+    findings = check(model)
+    found = {kind: [f for f in findings if f.kind is kind] for kind in FindingKind}
 
     assert bool(found["gap"]) == (decisions.partial & usual).any()
     assert all(model.decide(row).partial for finding in found["gap"] for row in finding.examples)
 
     fired = set(decisions.source[~decisions.partial])
     hidden = [rule.id for rank, rule in enumerate(model.rules) if rank not in fired]
-    assert [finding.text.split()[1] for finding in found["unreachable"]] == hidden
+    assert [finding.rule_id for finding in found["unreachable"]] == hidden
+    for finding in found["unreachable"]:
+        assert model.decide(finding.examples[0]).rule.id == finding.hidden_by
 
     rates = np.array([model.target.bad_rate(rule.decided) for rule in model.rules])
     risks = np.where(usual & ~decisions.partial, rates[decisions.source], np.nan)
@@ -41,23 +44,34 @@ def test_findings_agree_with_a_look_at_every_cell(model):
         along = along[: len(ORDINARY)] * feature.direction
         if (along < np.fmax.accumulate(along, axis=0)).any():
             breached.append(feature.name)
-    assert len(found["direction"]) == len(breached)
+    assert [finding.feature for finding in found["direction"]] == breached
     for name, finding in zip(breached, found["direction"], strict=True):
         low, high = (model.decide(row) for row in finding.examples)
         assert [n for n in names if low.row[n] != high.row[n]] == [name]
         assert (rates[high.source] - rates[low.source]) * model.by_name[name].direction < 0
+        assert finding.values == (low.row[name], high.row[name])
+        assert finding.risks == (low.risk, high.risk)
+        assert finding.rule_ids == (low.rule.id, high.rule.id)
 
 
 def test_a_sound_model_has_no_findings_once_it_has_wording():
-    assert [finding.text.split()[0] for finding in check(lender())] == [
-        "income",
-        "debt",
-        "loan_purpose",
-    ]
+    assert [finding.feature for finding in check(lender())] == ["income", "debt", "loan_purpose"]
     features = {name: {"reason": "Why"} for name in ("income", "debt", "loan_purpose")}
     assert check(lender(features=features)) == []
 
 
 def test_a_search_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr("loe_serve.lending.reasons.boxes.MAX_STEPS", 0)
-    assert "cut-short" in {finding.kind for finding in check(lender())}
+    monkeypatch.setattr("loe_serve.lending.reasons.rule_set.boxes.MAX_STEPS", 0)
+    findings = check(lender())
+    assert SearchCutShort(FindingKind.GAP) in findings
+    assert InexactReasons() in findings
+
+
+def test_a_gap_counts_the_training_rows_that_fall_in_it():
+    model = lender()
+    approving = next(rule for rule in model.rules if rule.label == 1)
+    declining = tuple(rule for rule in model.rules if rule is not approving)
+    (gap,) = (f for f in check(replace(model, rules=declining)) if f.kind is FindingKind.GAP)
+    # Of the lender's grid, 2 incomes, 2 debts, 3 ages and 2 purposes are approved.
+    assert (gap.unmatched_rows, gap.training_rows) == (24, 420)
+    assert "24 of 420" in gap.text

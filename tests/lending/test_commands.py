@@ -8,6 +8,9 @@ import pandas as pd
 import pytest
 
 from loe_serve import LoEClassifier, load
+from loe_serve.lending.policy.facts import PolicyChange
+from loe_serve.operations.diff import diff_files
+from loe_serve.tables.options import ReadOptions
 from tests.commands import loe
 from tests.lending.support import GOOD, lender
 
@@ -131,8 +134,9 @@ def test_the_json_of_show_can_be_edited_by_hand(files, edit, tmp_path):
     assert edit("--rules", tmp_path / "r.json").rules == parent.rules
     form["rules"][0] = HIGH_SCORE
     (tmp_path / "r.json").write_text(json.dumps(form))
-    changes = edit("--rules", tmp_path / "r.json").edits[0].changes
-    assert [change.split()[0] for change in changes] == ["removed", "added", "counted"]
+    model = edit("--rules", tmp_path / "r.json")
+    kept = map(parent.rule_text, parent.rules[1:])
+    assert set(map(model.rule_text, model.rules)) == {*kept, "credit_score > 800"}
 
 
 def test_an_edit_of_a_rules_text_alone_is_pointed_out(files, tmp_path):
@@ -214,16 +218,21 @@ def test_an_invalid_edit_writes_nothing(edit, arguments, message):
 def test_diff_shows_who_moves_and_their_bad_rate(files, edit, tmp_path):
     old, book = load(files[0]), pd.read_csv(files[1])
     new = edit("--approve-up-to", "0.25", "--add-rule", json.dumps(HIGH_SCORE))
-    text = loe("diff", files[0], tmp_path / "new.loe", files[1]).out
-    moved = (old.predict_action(book) == "REFER") & (new.predict_action(book) == "APPROVE")
-    rate = np.mean(book["outcome"][moved] == "default")
-    line = next(
-        line.split() for line in text.splitlines() if line.split()[:2] == ["REFER", "APPROVE"]
-    )
-    assert (line[2], line[4]) == (str(moved.sum()), f"{rate:.1%}")
+    result = diff_files(files[0], tmp_path / "new.loe", files[1], ReadOptions())
+    was, now = old.predict_action(book), new.predict_action(book)
+    assert (result.swaps.moved_rows, result.swaps.total_rows) == ((was != now).sum(), len(book))
+    for swap in result.swaps.sets:
+        outcomes = book["outcome"][(was == swap.old) & (now == swap.new)]
+        assert (swap.rows, swap.bad_rate) == (len(outcomes), np.mean(outcomes == "default"))
     (added,) = {rule.id for rule in new.rules} - {rule.id for rule in old.rules}
+    assert [rule.rule_id for rule in result.rules if rule.old is None] == [added]
+    assert result.policy == (PolicyChange("approve_up_to", "0.1", "0.25"),)
+
+    text = loe("diff", files[0], tmp_path / "new.loe", files[1]).out
     assert f"+ {added} credit_score > 800" in text
     assert "approve_up_to: 0.1 -> 0.25" in text
+    assert f"{result.swaps.moved_rows:,} of 1,200 rows move" in text
+    assert all(f"{swap.bad_rate:.1%}" in text for swap in result.swaps.sets)
 
 
 def test_diff_does_not_count_an_unknown_outcome_as_good(files, tmp_path):
@@ -232,15 +241,18 @@ def test_diff_does_not_count_an_unknown_outcome_as_good(files, tmp_path):
     assert (result.out, "the label 'charged off'" in result.err) == ("", True)
 
 
-def test_diff_tells_two_leagues_apart(loan_book, tmp_path):
+def test_leagues_can_be_compared_but_not_checked_edited_or_explained(loan_book, edit, tmp_path):
     frame, paths = loan_book[:200], [tmp_path / "a.loe", tmp_path / "b.loe"]
     for experts, path in enumerate(paths, start=1):
         league = LoEClassifier(n_experts=experts, n_rounds=1, random_state=0)
         league.fit(frame.drop(columns="outcome"), frame["outcome"]).save(path)
     assert loe("diff", *paths).out == "~ the league\n"
+    assert "only a rule set can be checked" in loe("check", paths[0], expect=1).err
+    assert "a.loe is a league" in edit(source=paths[0], expect=1)
+    assert "no lending policy" in loe("recourse", paths[0], "{}", expect=1).err
 
 
-def test_recourse_says_what_it_doubts(tmp_path):
+def test_recourse_warns_of_unseen_values_and_refuses_unclear_json(tmp_path):
     model, applicant = tmp_path / "m.loe", tmp_path / "a.json"
     lender(features={"debt": {"risk": "falls"}}).save(model)
     applicant.write_text(json.dumps(GOOD | {"debt": 45, "loan_purpose": "A"}), "utf-8-sig")

@@ -7,14 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loe_serve import Advisor, Model, RuleLoEClassifier
-from loe_serve.lending.reasons.fixes import FixFinder
+from loe_serve.lending.reasons.rule_set.fixes import FixFinder
 from loe_serve.model.policy import Policy
 from tests import strategies
 from tests.lending.support import GOOD, UNDER_AGE, lender, models_with_policy
 
 
 def destinations(model, feature, value, marks=None):
-    """Where the method lets a value move."""
+    """The values that a feature is allowed to move to from `value`."""
     if not feature.is_number:
         return [c for c in feature.categories if c != value and feature.was_seen(c)]
     minimum = model.policy.of(feature.name).minimum
@@ -28,6 +28,7 @@ def destinations(model, feature, value, marks=None):
 
 
 def brute_force_fixes(model, row, movable=None):
+    """The minimal fixes, found by deciding every combination of allowed values."""
     names = [feature.name for feature in model.required]
     options = [
         [
@@ -45,6 +46,7 @@ def brute_force_fixes(model, row, movable=None):
 
 
 def in_order(fixes):
+    """The features of some fixes, in the order that reasons should have."""
     ranked = sorted((fix.size, fix.distance, name) for fix in fixes for name in fix.changes)
     return tuple(dict.fromkeys(name for _, _, name in ranked))
 
@@ -52,7 +54,7 @@ def in_order(fixes):
 @settings(max_examples=250)
 @given(models_with_policy(), st.lists(strategies.rows, min_size=3, max_size=3))
 def test_the_search_agrees_with_brute_force(model, rows):
-    finder, advisor = FixFinder(model), Advisor(model)
+    finder, advisor = FixFinder(model, model.predictor), Advisor(model)
     changeable = {own.name for own in model.policy.features if own.changeable}
     for row, action in zip(rows, model.actions(model.read(rows)), strict=True):
         decision = model.decide(row)
@@ -64,7 +66,7 @@ def test_the_search_agrees_with_brute_force(model, rows):
         assert sorted(sorted(fix.changes) for fix in finder.find(row)) == sorted(
             map(sorted, expected)
         )
-        assert finder.features(decision.row) == in_order(finder.find(decision.row))
+        assert finder.ranked_features(decision.row) == in_order(finder.find(decision.row))
         reasons, basis = advisor.reasons(decision)
         assert reasons
         assert basis == ("fixes" if expected else "no_fix")
@@ -73,14 +75,19 @@ def test_the_search_agrees_with_brute_force(model, rows):
         assert {frozenset(o.changes) for o in options} == brute_force_fixes(model, row, changeable)
 
 
-def test_earlier_applicants_leave_no_mark_on_later_reasons(loan_model, loan_book):
+def test_cached_searches_do_not_change_later_reasons(loan_model, loan_book):
     target = replace(loan_model.target, bad_class=0)
     model = replace(loan_model, target=target, policy=Policy(0.06, 0.3))
-    used, rows = FixFinder(model), [model.decide(r).row for r in loan_book.to_dict("records")]
-    orders = [used.features(row) for row in rows]
+    used, rows = (
+        FixFinder(model, model.predictor),
+        [model.decide(r).row for r in loan_book.to_dict("records")],
+    )
+    orders = [used.ranked_features(row) for row in rows]
     assert len(set(orders)) > 10
     assert orders == [in_order(used.find(row)) for row in rows]
-    assert orders[-20:] == [FixFinder(model).features(row) for row in rows[-20:]]
+    assert orders[-20:] == [
+        FixFinder(model, model.predictor).ranked_features(row) for row in rows[-20:]
+    ]
 
 
 @given(models_with_policy())
@@ -89,13 +96,14 @@ def test_a_policy_survives_the_file(model):
 
 
 def told(model, **changes):
+    """The texts of the reasons for a good applicant with some values changed."""
     reasons = Advisor(model).reasons(model.decide(GOOD | changes)).reasons
     return [reason.text for reason in reasons]
 
 
 def test_the_fired_rule_is_not_the_only_reason_and_the_nearest_comes_first():
     model = lender()
-    assert told(model, income=3000, debt=70) == ["debt", "income"]  # one fix holds both: by name
+    assert told(model, income=3000, debt=70) == ["debt", "income"]  # one fix, so by name
     assert [c.feature for c in model.decide(GOOD | {"income": 3000, "debt": 70}).rule.clauses] == [
         "income"
     ]
@@ -147,7 +155,7 @@ def test_with_no_fix_or_a_cut_search_the_fired_rule_gives_the_reasons(monkeypatc
     backwards = lender(features={"debt": {"risk": "falls"}})
     decision = backwards.decide(GOOD | {"debt": 45})
     assert Advisor(backwards).reasons(decision) == ((("debt", "debt", ("debt",)),), "no_fix")
-    monkeypatch.setattr("loe_serve.lending.reasons.boxes.MAX_STEPS", 0)
+    monkeypatch.setattr("loe_serve.lending.reasons.rule_set.boxes.MAX_STEPS", 0)
     advisor = Advisor(lender())
     assert advisor.reasons(decision) == ((("debt", "debt", ("debt",)),), "cut_short")
     assert advisor.recourse(decision).cut_short

@@ -1,7 +1,6 @@
-"""`loe edit`."""
+"""`loe edit`: change a model's rules or policy by hand."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,10 +13,10 @@ from loe_serve.errors import DataError
 from loe_serve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from loe_serve.model.model import Model
-    from loe_serve.model.target import Target
+    from loe_serve.lending.review.edits import Change
 
 Repeated = list[str] | None
+"""The values of a flag that may be given several times."""
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
 
@@ -48,73 +47,63 @@ def edit(
     reading: ReadOptions,
 ) -> None:
     """Change rules or policy, recount and re-rank on DATA, and write a new model."""
-    from loe_serve.files import read_text
     from loe_serve.lending.policy.config import read_toml
-    from loe_serve.lending.review.amendment import Amendment
-    from loe_serve.lending.review.edits import Editor
-    from loe_serve.lending.review.rule_forms import ModelForm, RuleForm, RulesForm, parse
-    from loe_serve.lending.review.written_rules import outline
-    from loe_serve.operations.reading import read_labelled
-    from loe_serve.tables.table import Table
+    from loe_serve.lending.policy.editing import PolicyEdit
+    from loe_serve.operations.edit import edit_file
 
     check_output(out, source, data, rules, config)
-    is_json = source.suffix.lower() == ".json"
-    form = parse(ModelForm, read_text(source), str(source)) if is_json else None
-    parent = outline(form, target) if form else _rule_set(source, weight)
-    if form and not config:
-        bad_label = bad_label or form.bad_label
-    flags = {"bad_label": bad_label, "approve_up_to": approve_up_to, "decline_from": decline_from}
-    amendment = Amendment(
-        parent,
-        read_toml(config) if config else None,
-        {name: value for name, value in flags.items() if value is not None},
-        Table(data, reading).names,
+    policy_keys = read_toml(config) if config else None
+    result = edit_file(
+        source,
+        _parse_changes(rules, remove_rule, threshold, round_to, add_rule),
+        data,
+        reading,
+        policy=PolicyEdit(policy_keys, bad_label, approve_up_to, decline_from),
+        target_column=target,
+        weight_column=weight,
+        author=author,
+        note=note,
     )
-    outcome = _renamed(parent.target, target)
-    labelled = read_labelled(amendment.features, outcome, data, reading, weight)
-    editor = Editor(parent, amendment.sample(outcome, *labelled))
-    if form:
-        editor.replace_all(form.rules)
-    if rules:
-        editor.replace_all(parse(RulesForm, read_text(rules), str(rules)).rules)
-    for identifier in remove_rule or ():
-        editor.remove(identifier)
-    for entry in threshold or ():
-        pattern = rf"(?:(r[0-9a-f]{{9}}):)?(.+):({_NUMBER})=({_NUMBER})"
-        only, feature, old, new = _parts(pattern, entry, "--threshold takes FEATURE:OLD=NEW")
-        editor.move_threshold(feature, float(old), float(new), only)
-    for entry in round_to or ():
-        feature, step = _parts(rf"(.+)=({_NUMBER})", entry, "--round-to takes FEATURE=STEP")
-        if float(step) <= 0:
-            raise DataError(f"--round-to needs a step above 0, not {step}")
-        editor.round_thresholds(feature, float(step))
-    for text in add_rule or ():
-        editor.add(parse(RuleForm, text, "--add-rule"))
-    model = amendment.finish(editor, form.digest if form else parent.digest, author, note)
-    model.save(out)
-    for change in model.edits[-1].changes:
-        print(output.plain(change))
+    result.model.save(out)
+    for change in result.changes:
+        print(output.plain(change.text))
     output.note(f"wrote {out}")
 
 
-def _rule_set(path: Path, weight: str | None) -> "Model":
-    from loe_serve.model.model import load
+def _parse_changes(
+    rules: Path | None,
+    removals: Repeated,
+    thresholds: Repeated,
+    roundings: Repeated,
+    additions: Repeated,
+) -> list["Change"]:
+    """Turn the flags into changes. They apply in this order, whatever order they were given in."""
+    from loe_serve.lending.review.rule_set.changes import (
+        AddRule,
+        MoveThreshold,
+        RemoveRule,
+        RoundThresholds,
+    )
+    from loe_serve.lending.review.rule_set.forms import RuleForm, parse_form
+    from loe_serve.operations.edit import read_rules
 
-    model = load(path)
-    if not model.rules:
-        raise DataError(f"{path} is a league; only a rule set can be edited")
-    if not weight and model.target.totals.weights != model.target.totals.rows:
-        raise DataError(f"{path} was counted with sample weights; name their column with --weight")
-    return model
+    changes: list[Change] = [read_rules(rules)] if rules else []
+    changes += [RemoveRule(rule_id) for rule_id in removals or ()]
+    for entry in thresholds or ():
+        pattern = rf"(?:(r[0-9a-f]{{9}}):)?(.+):({_NUMBER})=({_NUMBER})"
+        rule_id, feature, old, new = _groups(pattern, entry, "--threshold takes FEATURE:OLD=NEW")
+        changes.append(MoveThreshold(feature, float(old), float(new), rule_id))
+    for entry in roundings or ():
+        feature, step = _groups(rf"(.+)=({_NUMBER})", entry, "--round-to takes FEATURE=STEP")
+        if float(step) <= 0:
+            raise DataError(f"--round-to needs a step above 0, not {step}")
+        changes.append(RoundThresholds(feature, float(step)))
+    changes += [AddRule(parse_form(RuleForm, text, "--add-rule")) for text in additions or ()]
+    return changes
 
 
-def _renamed(target: "Target", column: str | None) -> "Target":
-    if column and target.names[1:]:
-        raise DataError("the model has several targets; name DATA's columns with --rename")
-    return replace(target, names=(column,)) if column else target
-
-
-def _parts(pattern: str, entry: str, usage: str) -> tuple[str, ...]:
+def _groups(pattern: str, entry: str, usage: str) -> tuple[str, ...]:
+    """The pattern's groups in a flag's value, or a DataError that shows the usage."""
     if found := re.fullmatch(pattern, entry):
         return found.groups()
     raise DataError(f"{usage}, not {entry!r}")

@@ -1,4 +1,4 @@
-"""`loe check`."""
+"""`loe check`: look for flaws in a model, without any data."""
 
 import json
 from typing import Annotated
@@ -20,14 +20,15 @@ def check(
 ) -> None:
     """Look for gaps, hidden rules, breached directions and missing wording. Exits with 1 on any."""
     from loe_serve.lending.review import checks
+    from loe_serve.lending.review.findings import FindingKind
     from loe_serve.model.model import load
 
-    if unknown := set(allow or ()) - set(checks.Fault):
-        raise DataError(f"--allow takes {', '.join(checks.Fault)}; not {min(unknown)!r}")
+    if unknown := set(allow or ()) - set(FindingKind):
+        raise DataError(f"--allow takes {', '.join(FindingKind)}; not {min(unknown)!r}")
     findings = checks.check(load(model))
     blocking = [finding for finding in findings if finding.kind not in (allow or ())]
     if as_json:
-        print(json.dumps([vars(finding) for finding in findings], indent=2, ensure_ascii=False))
+        print(json.dumps([finding.to_json() for finding in findings], indent=2, ensure_ascii=False))
     else:
         for finding in findings:
             print(plain(f"{finding.kind}: {finding.text}"))

@@ -1,4 +1,4 @@
-"""`loe diff`."""
+"""`loe diff`: compare two models."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,8 +11,8 @@ from loe_serve.errors import UnseenValueWarning
 from loe_serve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from loe_serve.lending.review.comparison import Migration
-    from loe_serve.model.model import Model
+    from loe_serve.lending.review.comparison import ModelDiff
+    from loe_serve.lending.review.swaps import SwapTable
 
 
 @reads_a_table
@@ -24,46 +24,31 @@ def diff(
     reading: ReadOptions,
 ) -> None:
     """Show the rules and policy that changed, and who in DATA gets another answer."""
-    from loe_serve.lending.review.comparison import policy_changes, rule_changes
-    from loe_serve.model.model import load
+    from loe_serve.operations.diff import diff_files
 
-    before, after = load(old), load(new)
-    migration = _migration(before, after, data, reading) if data else None
-    changes = [*rule_changes(before, after), *policy_changes(before, after)]
-    is_same = before.digest == after.digest
-    for line in changes or [
-        "The models are the same." if is_same else "No rule or policy differs."
-    ]:
+    result = diff_files(old, new, data, reading)
+    for line in _change_lines(result):
         print(plain(line))
-    if migration:
-        _print(migration)
+    if result.swaps:
+        _print_swaps(result.swaps)
 
 
-def _migration(before: "Model", after: "Model", data: Path, reading: ReadOptions) -> "Migration":
-    from loe_serve.lending.review.comparison import Migration
-    from loe_serve.operations.reading import feature_chunks, outcome_features
+def _change_lines(result: "ModelDiff") -> list[str]:
+    """A line for each difference, or one line that says there is none."""
+    lines = ["~ the league"] if result.league_changed else []
+    lines += [rule.text for rule in result.rules]
+    lines += [setting.text for setting in result.policy]
+    if lines:
+        return lines
+    return ["The models are the same." if result.same_digest else "No rule or policy differs."]
 
-    migration = Migration(before, after)
-    outcome = outcome_features(migration.judge) if migration.judge else []
-    optional = [feature.name for feature in outcome]
-    # Each model reads the file for itself: they may differ in a column's kind or categories.
-    readers = (
-        feature_chunks([*model.required, *outcome], data, reading, optional=optional)
-        for model in (before, after)
-    )
-    for tables in zip(*readers, strict=True):
-        migration.add(*tables)
-    for name, rows in migration.unseen.items():
+
+def _print_swaps(swaps: "SwapTable") -> None:
+    for name, rows in swaps.unseen_rows.items():
         warn(str(UnseenValueWarning.of(name, rows)))
-    return migration
-
-
-def _print(migration: "Migration") -> None:
-    counts = migration.rows
-    total, result = counts.total(), table("From", "To", "Rows", "Share", "Bad rate")
-    for move in sorted(counts, key=lambda move: (move[0] == move[1], move)):
-        rows, rate = counts[move], migration.bad_rate(move)
-        shown = "-" if rate is None else f"{rate:.1%}"
-        result.add_row(*map(plain, move), f"{rows:,}", f"{rows / total:.1%}", shown)
-    moved = sum(rows for (was, now), rows in counts.items() if was != now)
-    console().print(f"\n{moved:,} of {total:,} rows move", result)
+    total, shown = swaps.total_rows, table("From", "To", "Rows", "Share", "Bad rate")
+    for swap in swaps.sets:
+        share = f"{swap.rows / total:.1%}"
+        bad_rate = "-" if swap.bad_rate is None else f"{swap.bad_rate:.1%}"
+        shown.add_row(plain(swap.old), plain(swap.new), f"{swap.rows:,}", share, bad_rate)
+    console().print(f"\n{swaps.moved_rows:,} of {total:,} rows move", shown)

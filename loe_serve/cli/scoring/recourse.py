@@ -1,4 +1,4 @@
-"""`loe recourse`."""
+"""`loe recourse`: explain one applicant's action, and show what would be approved."""
 
 import json
 from typing import Annotated, Any
@@ -10,7 +10,7 @@ from loe_serve.cli.output import plain, warn
 from loe_serve.errors import DataError
 from loe_serve.files import read_text
 
-_BASES = {
+_BASIS_NOTES = {
     "no_fix": "No change would be approved, so the reasons do not come from the search.",
     "cut_short": "The search reached its bound, so the reasons do not come from it.",
 }
@@ -27,8 +27,9 @@ def recourse(
     from loe_serve.model.model import load
 
     loaded = load(model)
-    advisor, decision = Advisor(loaded), loaded.decide(_applicant(applicant))
-    (reasons, basis), found = advisor.reasons(decision), advisor.recourse(decision, max_options)
+    advisor, decision = Advisor(loaded), loaded.decide(_read_applicant(applicant))
+    reasons, basis = advisor.reasons(decision)
+    found = advisor.recourse(decision, max_options)
     for name in decision.unseen:
         warn(loaded.by_name[name].unseen_warning(decision.row[name]))
     if as_json:
@@ -44,11 +45,12 @@ def recourse(
     print(decision.action)
     for number, reason in enumerate(reasons, start=1):
         print(plain(f"Reason {number}: {reason.text} [{reason.code}]"))
-    if basis in _BASES:
-        print(_BASES[basis])
+    if basis in _BASIS_NOTES:
+        print(_BASIS_NOTES[basis])
     for option in found.options:
         changes = (
-            f"{n} from {_shown(decision.row[n])} to {_shown(v)}" for n, v in option.changes.items()
+            f"{name} from {_value_text(decision.row[name])} to {_value_text(value)}"
+            for name, value in option.changes.items()
         )
         print(plain(f"Approved with {' and '.join(changes)}"))
     if reasons and not found.options:
@@ -56,7 +58,8 @@ def recourse(
         print(f"No recourse by the features that the policy marks changeable: {why}")
 
 
-def _applicant(given: str) -> dict[str, Any]:
+def _read_applicant(given: str) -> dict[str, Any]:
+    """Read the APPLICANT argument, which is either JSON or the name of a JSON file."""
     from loe_serve.lending.json_input import parse_json
 
     is_inline = given.lstrip().startswith(("{", "["))
@@ -66,7 +69,7 @@ def _applicant(given: str) -> dict[str, Any]:
     return features
 
 
-def _shown(value: float | str | None) -> str:
+def _value_text(value: float | str | None) -> str:
     from loe_serve.model.values import text_form
 
     return "missing" if value is None else str(text_form(value))

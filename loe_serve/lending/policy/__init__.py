@@ -1,1 +1,1 @@
-"""The policy file: reading it, applying it to a model, and writing one to start from."""
+"""Reads the policy file, applies it to a model, edits a model's policy, and writes a starter."""

@@ -1,4 +1,4 @@
-"""Puts a policy file's content into a model."""
+"""Applies a policy file to a model's target and features, and stores its policy in the model."""
 
 import warnings
 from collections.abc import Collection, Iterable
@@ -16,7 +16,11 @@ from loe_serve.model.target import LabelType, Target
 def check_columns(
     config: PolicyConfig, names: Collection[str], left_out: Collection[str] = ()
 ) -> None:
-    """A misspelt name would leave a prohibited column in, so every other name must be a column."""
+    """Refuse a policy that names an unknown feature, or whose knock-out tests a prohibited one.
+
+    A misspelt name must not be ignored, because that could leave a prohibited column in the model.
+    `names` are the features. The policy may also describe the columns in `left_out`.
+    """
     tested = [condition.feature for rule in config.knock_outs for condition in rule.when]
     for name in (*(name for name in config.features if name not in left_out), *tested):
         if name not in names:
@@ -26,11 +30,12 @@ def check_columns(
 
 
 def declared_target(target: Target, config: PolicyConfig) -> Target:
+    """Mark the policy's bad label in the target. It must be one of the target's classes."""
     if config.bad_label is None:
         if target.classes and any(own.risk for own in config.features.values()):
             raise DataError("a direction of risk needs the bad label (bad_label or --bad-label)")
         return target
-    # A file's `TRUE` and `1.0` are the labels `true` and `1`.
+    # A data file's `TRUE` and `1.0` are stored as `true` and `1`, so accept either spelling.
     label = config.bad_label
     if label not in target.classes and target.label_type is not LabelType.TEXT:
         label = label.lower().removesuffix(".0")
@@ -41,6 +46,7 @@ def declared_target(target: Target, config: PolicyConfig) -> Target:
 
 
 def declared_feature(feature: Feature, config: PolicyConfig) -> Feature:
+    """Give a feature the policy's direction of risk. Refuse numeric settings on a category."""
     own = config.features.get(feature.name)
     if own is None:
         return feature
@@ -52,7 +58,7 @@ def declared_feature(feature: Feature, config: PolicyConfig) -> Feature:
 
 
 def with_categories(feature: Feature, names: Iterable[str]) -> Feature:
-    """The feature with further categories, which training never saw."""
+    """Add categories to a feature. Each new one is counted as having no training rows."""
     rows = dict.fromkeys(names, 0) | dict(
         zip(feature.categories, feature.profile.listed_rows, strict=True)
     )
@@ -64,21 +70,25 @@ def with_categories(feature: Feature, names: Iterable[str]) -> Feature:
 
 
 def with_policy(model: Model, config: PolicyConfig, columns: Columns) -> Model:
-    """`columns` are those that the rules were counted on."""
+    """Store the policy in a model. `columns` holds the rows that the model was counted on."""
     features = dict(model.by_name)
     for condition in (condition for rule in config.knock_outs for condition in rule.when):
         feature = features[condition.feature]
-        # Applicants who were always knocked out have no loans, so their category may be new.
+        # Applicants who were always knocked out never got a loan, so the training data may lack
+        # their category.
         if not feature.is_number and (new := set(condition.one_of) - set(feature.categories)):
             for name in sorted(new):
-                _question(name, feature)
+                _check_new_category(name, feature)
             features[feature.name] = with_categories(feature, new)
-    bound = replace(model, features=tuple(features.values()), policy=config.to_policy(features))
-    return with_marks(bound, columns)
+    model = replace(model, features=tuple(features.values()), policy=config.to_policy(features))
+    return with_marks(model, columns)
 
 
-def _question(category: str, feature: Feature) -> None:
-    """A knock-out on a misspelt category would never hold."""
+def _check_new_category(category: str, feature: Feature) -> None:
+    """Warn of a knock-out's category that the data lacks, or refuse it if it is plainly a mistake.
+
+    A knock-out on a misspelt category would never hold, and nobody would notice.
+    """
     listing = f"a knock-out lists {category!r} for {feature.name!r}"
     if not category.strip():
         raise DataError(f"{listing}, but empty text is missing, which is referred")
@@ -89,10 +99,14 @@ def _question(category: str, feature: Feature) -> None:
 
 
 def with_marks(model: Model, columns: Columns) -> Model:
-    """Notes the values next to each threshold: a fix may ask only for a value that was seen."""
+    """Store in each feature's profile the training values on either side of each threshold.
+
+    Recourse asks only for values that training saw, and these are the nearest that cross a
+    threshold. A model with no policy has no recourse, and is returned as it is.
+    """
     if model.policy is None:
         return model
-    clauses = [clause for rule in model.rules for clause in rule.clauses]
+    clauses = [clause for group in model.predictor.conditions for clause in group]
     clauses += [clause for rule in model.policy.knock_outs for clause in rule.clauses]
     clauses += [own.valid for own in model.policy.features if own.valid]
     features = []

@@ -1,4 +1,4 @@
-"""The policy file: TOML as a lender writes it, checked by pydantic."""
+"""Reads and validates the policy file, which is TOML. docs/lending.md describes each key."""
 
 import math
 import os
@@ -27,17 +27,21 @@ from loe_serve.model.values import number_text, text_form
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Rate = Annotated[Number, Field(ge=0, le=1)]
 Label = Annotated[str, BeforeValidator(text_form)]
-Doubt = Literal["refer", "decline", "follow"]
+OverrideChoice = Literal["refer", "decline", "follow"]
+"""What to do with a partial match or an unseen value. "follow" leaves it to the cut-offs."""
 
-_DOUBTS = {"refer": Action.REFER, "decline": Action.DECLINE, "follow": None}
+_OVERRIDE_ACTIONS = {"refer": Action.REFER, "decline": Action.DECLINE, "follow": None}
 _DIRECTIONS = {"rises": 1, "falls": -1, None: 0}
 
 
 class _Section(BaseModel):
+    """A table of the policy file. An unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-def _coded(given: Any) -> Any:
+def _wording_by_code(given: Any) -> Any:
+    """Accept special values as a table of each code's wording, or as a list with no wording."""
     if isinstance(given, Mapping):
         return given
     if isinstance(given, list | tuple) and all(isinstance(code, Real | str) for code in given):
@@ -46,7 +50,9 @@ def _coded(given: Any) -> Any:
 
 
 class FeatureConfig(_Section):
-    special_values: Annotated[dict[FiniteFloat, str], BeforeValidator(_coded)] = {}
+    """One `[features.NAME]` table."""
+
+    special_values: Annotated[dict[FiniteFloat, str], BeforeValidator(_wording_by_code)] = {}
     min: Number | None = None
     max: Number | None = None
     risk: Literal["rises", "falls"] | None = None
@@ -68,10 +74,13 @@ class FeatureConfig(_Section):
 
     @property
     def direction(self) -> int:
+        """1 if risk rises with the value, -1 if it falls, and 0 if neither is declared."""
         return _DIRECTIONS[self.risk]
 
 
 class Condition(_Section):
+    """One entry in a knock-out's `when`: a test of one feature."""
+
     feature: str
     above: Number | None = None
     at_least: Number | None = None
@@ -88,16 +97,20 @@ class Condition(_Section):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """As `low < value <= high`."""
+        """The condition's range as `low < value <= high`, which is the only form a clause has.
 
-        def bound(own: float | None, stepped: float | None) -> list[float]:
-            just_under = None if stepped is None else math.nextafter(stepped, -math.inf)
-            return [value for value in (own, just_under) if value is not None]
+        `at_least` and `below` fit that form by using the float just under their value.
+        """
 
-        low = max(bound(self.above, self.at_least), default=-math.inf)
-        return low, min(bound(self.at_most, self.below), default=math.inf)
+        def candidates(exact: float | None, to_lower: float | None) -> list[float]:
+            just_under = None if to_lower is None else math.nextafter(to_lower, -math.inf)
+            return [value for value in (exact, just_under) if value is not None]
+
+        low = max(candidates(self.above, self.at_least), default=-math.inf)
+        return low, min(candidates(self.at_most, self.below), default=math.inf)
 
     def clause(self, feature: Feature) -> Clause:
+        """Convert the condition to a clause. Refuse one that does not suit the feature's type."""
         has_range = self.bounds != (-math.inf, math.inf)
         span = Range.between(*self.bounds) if has_range else None
         if not feature.is_number:
@@ -114,11 +127,14 @@ class Condition(_Section):
 
 
 class KnockOutConfig(_Section):
+    """One `[[knock_outs]]` table: conditions that decline an applicant if they all hold."""
+
     when: Annotated[list[Condition], Field(min_length=1)]
     reason_code: Label = ""
     reason: Annotated[str, Field(min_length=1)]
 
     def clauses(self, features: Mapping[str, Feature]) -> tuple[Clause, ...]:
+        """Convert the conditions to clauses. Refuse conditions that exclude each other."""
         clauses = tuple(condition.clause(features[condition.feature]) for condition in self.when)
         for clause in merge(clauses):
             if clause.is_empty:
@@ -130,13 +146,16 @@ class KnockOutConfig(_Section):
 
 
 class PolicyConfig(_Section):
-    """Without cut-offs it gives no actions, and only prepares the features for training."""
+    """A whole policy file.
+
+    One without cut-offs gives no actions, and only prepares the features for training.
+    """
 
     bad_label: Label | None = None
     approve_up_to: Rate | None = None
     decline_from: Rate | None = None
-    on_partial_match: Doubt = "refer"
-    on_unseen_value: Doubt = "refer"
+    on_partial_match: OverrideChoice = "refer"
+    on_unseen_value: OverrideChoice = "refer"
     max_reasons: Annotated[int, Field(strict=True, ge=1, le=1000)] = 4
     knock_outs: list[KnockOutConfig] = []
     features: dict[str, FeatureConfig] = {}
@@ -154,9 +173,11 @@ class PolicyConfig(_Section):
 
     @property
     def prohibited(self) -> tuple[str, ...]:
+        """The names of the prohibited columns, sorted."""
         return tuple(sorted(name for name, own in self.features.items() if own.prohibited))
 
     def to_policy(self, features: Mapping[str, Feature]) -> Policy | None:
+        """Build the policy that a model with these features stores, or None without cut-offs."""
         if self.approve_up_to is None or self.decline_from is None:
             return None
         knock_outs = (
@@ -184,8 +205,8 @@ class PolicyConfig(_Section):
         return Policy(
             self.approve_up_to,
             self.decline_from,
-            _DOUBTS[self.on_partial_match],
-            _DOUBTS[self.on_unseen_value],
+            _OVERRIDE_ACTIONS[self.on_partial_match],
+            _OVERRIDE_ACTIONS[self.on_unseen_value],
             self.max_reasons,
             tuple(knock_outs),
             tuple(own for own in own_policies if own != FeaturePolicy(own.name)),
@@ -197,6 +218,7 @@ PolicySource = PolicyConfig | Mapping[str, Any] | str | os.PathLike[str]
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Read a policy file's keys without validating them."""
     try:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
@@ -204,7 +226,7 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def read_config(source: PolicySource) -> PolicyConfig:
-    """A policy from the path of its file, or from the same keys as a mapping."""
+    """Read and validate a policy, given the path of its file or the same keys as a mapping."""
     form = read_toml(source) if isinstance(source, str | os.PathLike) else source
     try:
         return PolicyConfig.model_validate(form)
@@ -213,7 +235,7 @@ def read_config(source: PolicySource) -> PolicyConfig:
 
 
 def fault_text(error: ValidationError) -> str:
-    """The first few faults on one line, each with the path of its key."""
+    """Write pydantic's first three errors on one line, each with the path of its key."""
     faults = []
     for fault in error.errors()[:3]:
         text = "no such key" if fault["type"] == "extra_forbidden" else fault["msg"]

@@ -1,4 +1,6 @@
-"""A model's policy as named lines of text, in the words of the policy file."""
+"""Lists a model's policy as named settings, and compares the settings of two models."""
+
+from dataclasses import dataclass
 
 from loe_serve.model.clauses import conjunction_text
 from loe_serve.model.model import Model
@@ -6,7 +8,35 @@ from loe_serve.model.policy import FeaturePolicy
 from loe_serve.model.values import text_form
 
 
+@dataclass(frozen=True)
+class PolicyChange:
+    """A setting that differs between two models. A model that lacks the setting has None."""
+
+    setting: str
+    """Its name in `policy_facts`."""
+    old: str | None
+    new: str | None
+
+    @property
+    def text(self) -> str:
+        return f"{self.setting}: {self.old or 'none'} -> {self.new or 'none'}"
+
+
+def policy_changes(old: Model, new: Model) -> tuple[PolicyChange, ...]:
+    """List the settings that differ between two models."""
+    before, after = policy_facts(old), policy_facts(new)
+    return tuple(
+        PolicyChange(name, before.get(name), after.get(name))
+        for name in before | after
+        if before.get(name) != after.get(name)
+    )
+
+
 def policy_facts(model: Model) -> dict[str, str]:
+    """Give each setting that has a value, as text.
+
+    Settings are named as in the policy file, such as "approve_up_to" or "income: min".
+    """
     facts: dict[str, object] = {}
     if model.target.bad_class is not None:
         facts["bad_label"] = model.target.classes[model.target.bad_class]

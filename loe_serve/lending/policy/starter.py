@@ -1,4 +1,4 @@
-"""A commented policy file to start from, written from a look at the data."""
+"""Writes the commented policy file that `loe init` gives a lender to start from."""
 
 import json
 from collections import Counter
@@ -47,7 +47,11 @@ max_reasons = 4
 
 
 def starter(columns: Mapping[str, Column], target: Column, notes: Sequence[str]) -> str:
-    """`notes` are the reader's remarks, such as the ID columns that it left out."""
+    """Write a policy file's text, with the bad label, cut-offs and special codes guessed.
+
+    The bad label is one that sounds bad, or else the rarest. The cut-offs lie on either side of the
+    overall bad rate. `notes` become comments, and say such things as which columns were left out.
+    """
     counts = Counter(text_form(label) or "" for label in target.tolist())
     rarest = min(sorted(counts), key=counts.__getitem__)
     bad = next((label for label in counts if label.lower() in _BAD_WORDS), rarest)
@@ -72,7 +76,11 @@ def starter(columns: Mapping[str, Column], target: Column, notes: Sequence[str])
 
 
 def likely_codes(column: Floats) -> list[float]:
-    """Repeated whole numbers that stand apart: a few negatives, or nines far above the rest."""
+    """Guess which values of a column are special codes rather than quantities.
+
+    A code must occur more than once. It is either a number such as 999 that lies far above the
+    other values, or a negative whole number in a column with at most three distinct negatives.
+    """
     distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     usual = distinct[(distinct >= 0) & ~np.isin(distinct, list(_NINES))]
     negatives = distinct[distinct < 0]
@@ -85,6 +93,7 @@ def likely_codes(column: Floats) -> list[float]:
 
 
 def _number_lines(column: Floats) -> Iterator[str]:
+    """Yield the lines that describe a numeric column and suggest its special codes."""
     codes = likely_codes(column)
     ordinary = column[~np.isnan(column) & ~np.isin(column, codes)]
     low, high = number_text(ordinary.min()), number_text(ordinary.max())
@@ -97,6 +106,7 @@ def _number_lines(column: Floats) -> Iterator[str]:
 
 
 def _category_lines(column: Column) -> Iterator[str]:
+    """Yield the comment that describes a column of categories."""
     counts = Counter(column.tolist())
     missing = counts.pop(None, 0)
     common = ", ".join(_quoted(name) for name, _ in counts.most_common(4))
@@ -104,5 +114,6 @@ def _category_lines(column: Column) -> Iterator[str]:
 
 
 def _quoted(text: str) -> str:
-    # JSON's escapes are TOML's too, but TOML also forbids a bare DEL.
+    """Write text as a TOML string."""
+    # TOML accepts JSON's escapes, but also needs the DEL character escaped.
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

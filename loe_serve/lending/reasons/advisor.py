@@ -1,156 +1,133 @@
-"""The reasons for an action, and what would change it."""
+"""Gives the reasons for a lending decision, and the changes that would turn it into an approval."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from enum import StrEnum
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import Protocol, assert_never
 
-from loe_serve.errors import DataError, ModelError
-from loe_serve.lending.reasons.boxes import CutShortError
-from loe_serve.lending.reasons.fixes import FixFinder
+from loe_serve.errors import DataError
+from loe_serve.lending.reasons.results import Reason, ReasonBasis, Reasons, Recourse, RecourseOption
+from loe_serve.lending.reasons.rule_set.search import RuleSetSearch
+from loe_serve.lending.reasons.wording import ReasonWording
 from loe_serve.model.decisions import Decision
-from loe_serve.model.features import Feature
+from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
-from loe_serve.model.policy import Action, KnockOut
-from loe_serve.model.values import Value, number_text
+from loe_serve.model.policy import Action
+from loe_serve.model.rule_set.predictor import RuleSetPredictor
+
+__all__ = [
+    "DEFAULT_OPTIONS",
+    "Advisor",
+    "Reason",
+    "ReasonBasis",
+    "Reasons",
+    "Recourse",
+    "RecourseOption",
+]
 
 DEFAULT_OPTIONS = 3
-_MOST_KEPT_WORDINGS = 4_096
+_NO_REASONS = Reasons((), None)
 
 
-class Reason(NamedTuple):
-    code: str
-    text: str
-    features: tuple[str, ...]
+class ReasonSearch(Protocol):
+    """What each kind of model must work out about a decision that is not an approval."""
 
+    def reason_features(self, decision: Decision) -> tuple[tuple[str, ...], ReasonBasis]:
+        """The features that prevent approval, the most important first, and how they were found."""
 
-class ReasonBasis(StrEnum):
-    FIXES = "fixes"
-    NO_FIX = "no_fix"
-    CUT_SHORT = "cut_short"
-
-
-class Reasons(NamedTuple):
-    """All reasons, the most important first. An approval has none, and no basis."""
-
-    reasons: tuple[Reason, ...]
-    basis: ReasonBasis | None
-
-
-_NONE = Reasons((), None)
-
-
-@dataclass(frozen=True)
-class RecourseOption:
-    changes: dict[str, Value]
-    rule_id: str
-
-
-@dataclass(frozen=True)
-class Recourse:
-    options: tuple[RecourseOption, ...] = ()
-    cut_short: bool = False
+    def recourse(
+        self, decision: Decision, changeable: Collection[str], max_options: int
+    ) -> Recourse:
+        """The best sets of changes to the changeable features that the policy would approve."""
 
 
 class Advisor:
-    """Explains the decisions of one model that has a lending policy. Make it once and keep it."""
+    """Explains the decisions of one model that has a lending policy.
+
+    Making an advisor works out which applicants the policy approves. That costs far more than
+    explaining one decision, so make one for each model and keep it.
+
+    Parameters
+    ----------
+    model : Model
+        The result of `load`, or the `model_` of a fitted estimator.
+
+    Raises
+    ------
+    DataError
+        If `model` is not a Model, or has no lending policy.
+
+    Examples
+    --------
+    >>> advisor = Advisor(model)
+    >>> decision = model.decide({"income": 1000, "debt": 70})
+    >>> [reason.text for reason in advisor.reasons(decision).reasons]
+    ['debt', 'income']
+    >>> advisor.recourse(decision).options[0].changes
+    {'income': 3500.0, 'debt': 40.0}
+    """
 
     def __init__(self, model: Model) -> None:
         if not isinstance(model, Model):
             raise DataError("Advisor takes a Model: the result of load(), or an estimator's model_")
-        self._model, self._gate = model, model.policy_engine
-        self._finder = FixFinder(model)
-        self._policies = {f.name: self._gate.policy.of(f.name) for f in model.required}
-        self._plain = {name: own.reason or _spaced(name) for name, own in self._policies.items()}
-        self._listed = {feature.name: self._listed_wording(feature) for feature in model.required}
-        self._kept_wording = lru_cache(_MOST_KEPT_WORDINGS)(self._worded)
+        self._search = _search_for(model)
+        self._wording = ReasonWording(model)
+        self._changeable = {
+            own.name for own in model.policy_engine.policy.features if own.changeable
+        }
 
     def reasons(self, decision: Decision) -> Reasons:
-        """Knock-outs, then the features of every minimal fix. `decision` is from `Model.decide`."""
+        """Give the reasons why an applicant was declined or referred.
+
+        The knock-outs that hold come first. Then come the features of every minimal *fix*, which
+        is a set of features whose change would be approved. Features of smaller fixes come first,
+        and among fixes of one size, those that need the shortest move.
+
+        Parameters
+        ----------
+        decision : Decision
+            The result of `decide` on this advisor's model.
+
+        Returns
+        -------
+        Reasons
+            A pair. `reasons` holds every reason, whatever the policy's `max_reasons`, each with a
+            `code`, a `text` and its `features`. `basis` is "fixes", "no_fix" or "cut_short". An
+            approval has no reasons, and its basis is None.
+        """
         if decision.action is Action.APPROVE:
-            return _NONE
-        row, gate = decision.row, self._gate
-        try:
-            names = self._finder.features(row)
-            basis = ReasonBasis.FIXES if names else ReasonBasis.NO_FIX
-        except CutShortError:
-            names, basis = (), ReasonBasis.CUT_SHORT
-        names = names or self._without_search(decision)
-        listed = self._listed
-        texts = [listed[name].get(row[name]) for name in names]
-        if decision.invalid or decision.unseen:
-            texts = [text or _doubt(n, decision) for n, text in zip(names, texts, strict=True)]
-        knock_outs = gate.knocked_out(row, decision.invalid) if gate.policy.knock_outs else ()
-        return self._kept_wording(tuple(knock_outs), names, tuple(texts), basis)
+            return _NO_REASONS
+        names, basis = self._search.reason_features(decision)
+        return self._wording.reasons(decision, names, basis)
 
     def recourse(self, decision: Decision, max_options: int = DEFAULT_OPTIONS) -> Recourse:
-        """The fewest and nearest changes to changeable features that would be approved."""
+        """Find the smallest changes that would get an applicant approved.
+
+        Only features that the policy marks `changeable` may change, and only to values that
+        training saw. Each option is run through the policy before it is returned.
+
+        Parameters
+        ----------
+        decision : Decision
+            The result of `decide` on this advisor's model.
+        max_options : int, default 3
+            The most alternatives to return.
+
+        Returns
+        -------
+        Recourse
+            `options` holds the alternatives, with the fewest changes first and then the shortest
+            move. Each has the new values in `changes`, and the `rule_id` that would fire. There may
+            be none. `cut_short` says whether the search stopped at one of its limits.
+        """
         if decision.action is Action.APPROVE:
             return Recourse()
-        changeable = {name for name, own in self._policies.items() if own.changeable}
-        try:
-            fixes = self._finder.find(decision.row, changeable)
-        except CutShortError:
-            return Recourse(cut_short=True)
-        fixes.sort(key=lambda fix: (fix.size, fix.distance, sorted(fix.changes)))
-        return Recourse(tuple(self._checked(decision, fix.changes) for fix in fixes[:max_options]))
-
-    def _checked(self, decision: Decision, changes: dict[str, Value]) -> RecourseOption:
-        after = self._model.decide_row(decision.row | changes)
-        if after.action is not Action.APPROVE or after.rule is None:
-            raise ModelError("a change that the search found was not approved by the policy")
-        return RecourseOption(changes, after.rule.id)
-
-    def _without_search(self, decision: Decision) -> tuple[str, ...]:
-        """The fired rule's features, unless it approves: then they did not stand in the way."""
-        assert decision.rule
-        policy = self._gate.policy
-        is_doubted = decision.partial and policy.on_partial_match
-        if is_doubted or policy.action_at(decision.risk) is not Action.APPROVE:
-            return tuple(clause.feature for clause in decision.rule.clauses)
-        blank = [name for name in policy.tested if decision.row[name] is None]
-        unseen = decision.unseen if policy.on_unseen_value else ()
-        return tuple(sorted({*decision.invalid, *blank, *unseen}))
-
-    def _listed_wording(self, feature: Feature) -> dict[Value, str]:
-        """Wording such as "income is too low" would be untrue of a value that is not a quantity."""
-        own, plain = self._policies[feature.name], _spaced(feature.name)
-        meanings = {item.code: item.text for item in own.meanings}
-        texts: dict[Value, str] = {None: own.reason_if_missing or f"{plain} is missing"}
-        for code in feature.special_values:
-            texts[code] = meanings.get(code) or f"{plain} has the code {number_text(code)}"
-        return texts
-
-    def _worded(
-        self,
-        knock_outs: Iterable[KnockOut],
-        names: Iterable[str],
-        texts: Iterable[str | None],
-        basis: ReasonBasis,
-    ) -> Reasons:
-        """A text of None stands for the feature's usual wording."""
-        reasons: dict[tuple[str, str], tuple[str, ...]] = {}
-        explained: set[str] = set()
-        for rule in knock_outs:
-            tested = [clause.feature for clause in rule.clauses]
-            key = rule.reason_code, rule.reason
-            reasons[key] = tuple(dict.fromkeys((*reasons.get(key, ()), *tested)))
-            explained.update(tested)
-        for name, text in zip(names, texts, strict=True):
-            if name not in explained:
-                key = self._policies[name].reason_code or name, text or self._plain[name]
-                reasons[key] = (*reasons.get(key, ()), name)
-        return Reasons(tuple([Reason(*key, features) for key, features in reasons.items()]), basis)
+        return self._search.recourse(decision, self._changeable, max_options)
 
 
-def _doubt(name: str, decision: Decision) -> str | None:
-    if name in decision.invalid:
-        return f"{_spaced(name)} is outside its valid range"
-    if name in decision.unseen:
-        return f"{_spaced(name)} has a value that the model does not know"
-    return None
-
-
-def _spaced(name: str) -> str:
-    return name.replace("_", " ")
+def _search_for(model: Model) -> ReasonSearch:
+    match model.predictor:
+        case RuleSetPredictor() as predictor:
+            return RuleSetSearch(model, predictor)
+        case LeaguePredictor():
+            raise DataError("the model has no lending policy")
+        case _:
+            assert_never(model.predictor)

@@ -1,1 +1,5 @@
-"""Reviewing a model: checking it, editing it, and comparing it with another."""
+"""Checks a model, edits it, and compares it with another.
+
+The entry points are `checks.check`, `edits.edit_model` and `comparison.compare_models`. Each works
+in memory and returns typed results. The code that is particular to rule sets is in `rule_set/`.
+"""

@@ -1,132 +1,156 @@
-"""Changes to a rule set by hand. The result is a new model that names its parent."""
+"""Edits a model in memory. The result is a new model that records its parent and what changed."""
 
-import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from decimal import ROUND_HALF_UP, Decimal
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias, assert_never
 
 from loe_serve.errors import DataError
-from loe_serve.lending.review.rule_forms import RuleForm
-from loe_serve.model.clauses import Clause, Origin, Range, conjunction_text
+from loe_serve.lending.policy.editing import PolicyEdit, PolicyEditor
+from loe_serve.lending.policy.facts import PolicyChange, policy_changes
+from loe_serve.lending.review.rule_set.changes import AppliedRuleChange, RuleChange
+from loe_serve.lending.review.rule_set.editing import edit_rule_set
+from loe_serve.model.columns import Column
+from loe_serve.model.history import Edit
 from loe_serve.model.model import Model
-from loe_serve.model.rule_set.counting import RuleDraft, count_rules
-from loe_serve.model.rule_set.rules import Basis, Rule, rule_id
-from loe_serve.model.sample import Sample
-from loe_serve.model.values import number_text
+from loe_serve.model.predictor import ModelKind
+from loe_serve.model.recounting import recounted
+from loe_serve.model.sample import Sample, fingerprint
+from loe_serve.model.target import Target
+from loe_serve.model.values import Floats
 
 
-class Editor:
-    """Rules are named by the IDs that they had before the edit."""
+@dataclass(frozen=True)
+class Recounted:
+    """An edit counted the model again on some rows. Every edit ends with this."""
 
-    def __init__(self, parent: Model, sample: Sample) -> None:
-        self.changes: list[str] = []
-        self.sample = sample
-        self._drafts = {
-            rule.id: RuleDraft(
-                rule.clauses,
-                rule.label,
-                rule.expert,
-                rule.output if rule.basis is Basis.EXPERT_LEAF else None,
-            )
-            for rule in parent.rules
-        }
-        self._shown = {rule.id: parent.rule_text(rule) for rule in parent.rules}
+    rows: int
 
-    def remove(self, identifier: str) -> None:
-        self._require(identifier)
-        self.changes.append(f"removed {identifier}: {self._text(self._drafts.pop(identifier))}")
-
-    def add(self, form: RuleForm) -> None:
-        self._add(self._draft(form))
-
-    def replace_all(self, forms: Iterable[RuleForm]) -> None:
-        """A rule that is there already stays as it is, with its provenance."""
-        wanted = {self._id(draft): draft for draft in map(self._draft, forms)}
-        for identifier in [own for own in self._drafts if own not in wanted]:
-            self.remove(identifier)
-        for identifier in [own for own in wanted if own not in self._drafts]:
-            self._add(wanted[identifier])
-
-    def move_threshold(self, feature: str, old: float, new: float, only: str | None) -> None:
-        """In every rule that has it, so that neighbouring ranges still meet, or in `only` one."""
-        if only:
-            self._require(only)
-        if not self._map_thresholds(feature, lambda own: new if own == old else own, only):
-            where = f"rule {only} has no" if only else "no rule has the"
-            raise DataError(f"{where} threshold {number_text(old)} on {feature!r} to change")
-
-    def round_thresholds(self, feature: str, step: float) -> None:
-        if not any(
-            c.feature == feature and c.thresholds for d in self._drafts.values() for c in d.clauses
-        ):
-            raise DataError(f"no rule has a threshold on {feature!r} to round")
-        unit = Decimal(repr(step))
-        self._map_thresholds(
-            feature,
-            lambda own: (
-                float((Decimal(repr(own)) / unit).to_integral_value(ROUND_HALF_UP) * unit) + 0.0
-            ),
-            None,
-        )
-
-    def counted(self) -> tuple[Rule, ...]:
-        """The rules, counted and ranked anew. Two that have become the same are one."""
-        if not self._drafts:
-            raise DataError("the edit leaves no rule")
-        distinct = {self._id(draft): draft for draft in self._drafts.values()}
-        return count_rules(list(distinct.values()), self.sample)
-
-    def _add(self, draft: RuleDraft) -> None:
-        identifier = self._id(draft)
-        if identifier in self._drafts:
-            raise DataError(f"the model already has the rule {self._text(draft)}")
-        self._drafts[identifier] = draft
-        self.changes.append(f"added {identifier}: {self._text(draft)}")
-
-    def _map_thresholds(
-        self, feature: str, change: Callable[[float], float], only: str | None
-    ) -> bool:
-        count = len(self.changes)
-        for identifier, draft in self._drafts.items():
-            clauses = tuple(
-                _moved(clause, change) if clause.feature == feature else clause
-                for clause in draft.clauses
-            )
-            if only in (None, identifier) and clauses != draft.clauses:
-                if any(c.range and c.range.low >= c.range.high for c in clauses):
-                    raise DataError(
-                        f"the edit leaves rule {identifier} an empty range of {feature!r}"
-                    )
-                self._drafts[identifier] = after = replace(draft, clauses=clauses, leaf=None)
-                self.changes.append(
-                    f"changed {identifier} to {self._id(after)}: {self._text(after)}"
-                )
-        return len(self.changes) > count
-
-    def _draft(self, form: RuleForm) -> RuleDraft:
-        draft = form.draft(self.sample.columns.features, self.sample.target)
-        if form.text and form.text != self._shown.get(self._id(draft), form.text):
-            text = f"only clauses are read, so the text {form.text!r} changes nothing"
-            warnings.warn(text, stacklevel=2)
-        return draft
-
-    def _require(self, identifier: str) -> None:
-        if identifier not in self._drafts:
-            raise DataError(f"there is no rule {identifier}; `loe show` lists the IDs")
-
-    def _id(self, draft: RuleDraft) -> str:
-        return rule_id(draft.clauses, draft.label, self.sample.target)
-
-    def _text(self, draft: RuleDraft) -> str:
-        text = conjunction_text(draft.clauses, self.sample.columns.features)
-        return (
-            text if draft.label is None else f"{text} -> {self.sample.target.classes[draft.label]}"
-        )
+    @property
+    def text(self) -> str:
+        return f"counted on {self.rows:,} rows"
 
 
-def _moved(clause: Clause, change: Callable[[float], float]) -> Clause:
-    if clause.range is None:
-        return clause
-    bounds = (clause.range.above, clause.range.at_most)
-    span = Range(*(None if bound is None else change(bound) for bound in bounds))
-    return clause if span == clause.range else replace(clause, range=span, origin=Origin.EDITED)
+Change: TypeAlias = RuleChange
+"""A change that an edit can be asked to make to a model's predictor."""
+
+AppliedChange: TypeAlias = AppliedRuleChange | PolicyChange | Recounted
+"""One thing that an edit did. Its `text` is stored in the new model's history."""
+
+_PredictorEdit: TypeAlias = Callable[
+    [Model, Sequence[Change], Sample], tuple[Model, Sequence[AppliedChange]]
+]
+
+
+@dataclass(frozen=True)
+class EditResult:
+    """An edited model, and what the edit did."""
+
+    model: Model
+    changes: tuple[AppliedChange, ...]
+
+
+def edit_model(
+    parent: Model,
+    changes: Sequence[Change],
+    table: Mapping[str, Column],
+    weights: Floats,
+    *,
+    policy: PolicyEdit | None = None,
+    author: str = "",
+    note: str = "",
+) -> EditResult:
+    """Change a model, and count it again on labelled rows.
+
+    Parameters
+    ----------
+    parent : Model
+        The model to start from. It stays as it is.
+    changes : sequence of Change
+        The changes to make, in order. With none, the model is only counted again.
+    table : mapping of str to ndarray
+        A column for each feature and for the outcome, as `operations.reading.read_labelled` gives
+        them. Numbers are floats, with NaN for missing. Categories and labels are text, with None
+        for missing. Every row must have an outcome.
+    weights : ndarray of shape (rows,)
+        The rows' sample weights, all above 0.
+    policy : PolicyEdit, optional
+        Changes to the lending policy. By default it is kept.
+    author, note : str
+        Who made the edit and why, for the model's history.
+
+    Returns
+    -------
+    EditResult
+        The new `model`, and the `changes` that were made.
+
+    Raises
+    ------
+    DataError
+        If the model is a league, a column is absent, or a change cannot be made.
+    ModelError
+        If a rule matches no row, or the rows contradict its label.
+    """
+    editor = ModelEditor(parent, policy or PolicyEdit(), table.keys())
+    return editor.apply(
+        changes,
+        table,
+        weights,
+        parent.target,
+        parent_digest=parent.digest,
+        author=author,
+        note=note,
+    )
+
+
+class ModelEditor:
+    """`edit_model` in two steps, for a caller that has yet to read the rows.
+
+    Making one checks the model's kind and the new policy, and works out which `features` the rows
+    must have. `data_columns` names the columns of the data, and `name` is what errors call the
+    model.
+    """
+
+    def __init__(
+        self,
+        parent: Model,
+        policy: PolicyEdit,
+        data_columns: Collection[str],
+        name: str = "the model",
+    ) -> None:
+        self._parent = parent
+        self._edit_predictor = _predictor_edit_for(parent, name)
+        self._policy = PolicyEditor(parent, policy, data_columns)
+        self.features = self._policy.features
+
+    def apply(
+        self,
+        changes: Sequence[Change],
+        table: Mapping[str, Column],
+        weights: Floats,
+        target: Target,
+        *,
+        parent_digest: str,
+        author: str,
+        note: str,
+    ) -> EditResult:
+        """Make the edit. `target` is the parent's, under the names that the table uses."""
+        for name in (*(feature.name for feature in self.features), *target.names):
+            if name not in table:
+                raise DataError(f"the rows have no column {name!r}")
+        sample = recounted(self.features, self._policy.declared_target(target), table, weights)
+        model, to_predictor = self._edit_predictor(self._parent, changes, sample)
+        model = self._policy.apply(model, sample.columns)
+        applied = (*to_predictor, *policy_changes(self._parent, model), Recounted(len(sample)))
+        texts = tuple(change.text for change in applied)
+        record = Edit(parent_digest, author, note, texts, fingerprint(sample))
+        return EditResult(replace(model, edits=(*self._parent.edits, record)), applied)
+
+
+def _predictor_edit_for(model: Model, name: str) -> _PredictorEdit:
+    match model.kind:
+        case ModelKind.RULE_SET:
+            return edit_rule_set
+        case ModelKind.LEAGUE:
+            raise DataError(f"{name} is a league; only a rule set can be edited")
+        case _:
+            assert_never(model.kind)

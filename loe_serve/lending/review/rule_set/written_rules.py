@@ -1,18 +1,22 @@
-"""The start of a model for rules that a lender brings, before any is counted."""
+"""Starts a model from rules that a lender wrote, so that an edit can add and count them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 
 from loe_serve.errors import DataError
-from loe_serve.lending.review.rule_forms import ModelForm
+from loe_serve.lending.review.rule_set.forms import ModelForm
+from loe_serve.model.columns import Column
 from loe_serve.model.model import Model
 from loe_serve.model.predictor import ModelKind
 from loe_serve.model.target import LabelType, Tally, Target
 
 
-def outline(form: ModelForm, target_column: str | None) -> Model:
-    """It has the features and the target's name, but no classes, rules or counts."""
+def empty_rule_set(form: ModelForm, target_column: str | None) -> Model:
+    """Make a model with the form's features and target name, but no classes, rules or counts.
+
+    It is not a valid model, and serves only as the parent of an edit.
+    """
     if form.policy or set(form.class_weights) - {1.0}:
         raise DataError(
             "this JSON has a policy or class weights, which only its model keeps whole; "
@@ -28,12 +32,14 @@ def outline(form: ModelForm, target_column: str | None) -> Model:
     return Model(tuple(feature.feature() for feature in form.features), target, ModelKind.RULE_SET)
 
 
-def with_classes(target: Target, labels: Iterable[str]) -> Target:
-    """An outline's target with the labels of the data, in the type that training would give."""
-    classes, kind = sorted(set(labels)), LabelType.TEXT
+def with_classes(target: Target, table: Mapping[str, Column]) -> Target:
+    """Give an empty rule set's target the table's labels, typed as training would type them."""
+    if target.label_type is LabelType.UNSPECIFIED:  # a regression has no labels
+        return target
+    classes, label_type = sorted(set(table[target.names[0]])), LabelType.TEXT
     if set(classes) <= {"false", "true"}:
-        kind = LabelType.BOOLEAN
+        label_type = LabelType.BOOLEAN
     elif all(re.fullmatch(r"0|-?[1-9]\d*", label) for label in classes):
-        kind, classes = LabelType.INTEGER, sorted(classes, key=int)
+        label_type, classes = LabelType.INTEGER, sorted(classes, key=int)
     weights = (1.0,) * len(classes)
-    return replace(target, classes=tuple(classes), label_type=kind, class_weights=weights)
+    return replace(target, classes=tuple(classes), label_type=label_type, class_weights=weights)

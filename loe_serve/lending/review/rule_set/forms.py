@@ -1,4 +1,7 @@
-"""Rules as people write them: the JSON of `loe show --json`, of which only these keys are read."""
+"""Reads rules that a person wrote, in the JSON form that `loe show --json` prints.
+
+Only the keys declared here are read. Others, such as a rule's counts, are worked out from the data.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,12 +22,16 @@ Form = TypeVar("Form", bound=BaseModel)
 
 
 class RangeForm(BaseModel):
+    """The range `above < value <= at_most`. Either bound may be left out."""
+
     model_config = ConfigDict(extra="forbid")
     above: Number | None = None
     at_most: Number | None = None
 
 
 class ClauseForm(BaseModel):
+    """A test of one feature. It lists the range and the values for which it holds."""
+
     model_config = ConfigDict(extra="forbid")
     feature: str
     range: RangeForm | None = None
@@ -32,6 +39,7 @@ class ClauseForm(BaseModel):
     missing: bool = False
 
     def clause(self, features: Mapping[str, Feature]) -> Clause:
+        """Convert the form to a clause. Refuse one that does not suit the model's feature."""
         if self.feature not in features:
             raise DataError(f"a rule tests {self.feature!r}, which is not among the features")
         feature = features[self.feature]
@@ -55,12 +63,15 @@ class ClauseForm(BaseModel):
 
 
 class RuleForm(BaseModel):
+    """A rule: clauses that must all hold and, unless the model is a regression, a label."""
+
     clauses: Annotated[list[ClauseForm], Field(min_length=1)]
     label: Label | None = None
     text: str = ""
-    """Read only to notice an edit that was made here, and not in the clauses."""
+    """It has no effect. It is read to warn a person who edited it instead of the clauses."""
 
     def draft(self, features: Mapping[str, Feature], target: Target) -> RuleDraft:
+        """Convert the form to an uncounted rule. Clauses on one feature are merged into one."""
         clauses = merge(form.clause(features) for form in self.clauses)
         if empty := [clause.feature for clause in clauses if clause.is_empty]:
             raise DataError(f"a rule's clauses on {empty[0]!r} never all hold")
@@ -73,6 +84,8 @@ class RuleForm(BaseModel):
 
 
 class FeatureForm(BaseModel):
+    """A feature of written rules that have no model yet."""
+
     name: str
     kind: Kind
     special_values: list[Number] = []
@@ -80,7 +93,10 @@ class FeatureForm(BaseModel):
     direction: Literal[-1, 0, 1] = 0
 
     def feature(self) -> Feature:
-        if self.categories if self.kind is Kind.NUMBER else self.special_values or self.direction:
+        """Convert the form to a feature that has no training rows yet."""
+        is_number = self.kind is Kind.NUMBER
+        misplaced = self.categories if is_number else (self.special_values or self.direction)
+        if misplaced:
             raise DataError(
                 f"{self.name!r} is a {self.kind}: only a category has categories, "
                 "and only a number has special_values or a direction"
@@ -91,10 +107,14 @@ class FeatureForm(BaseModel):
 
 
 class RulesForm(BaseModel):
+    """A file of rules that replace those of an existing model."""
+
     rules: Annotated[list[RuleForm], Field(min_length=1)]
 
 
 class ModelForm(RulesForm):
+    """A file of rules and features from which a new model is built."""
+
     features: Annotated[list[FeatureForm], Field(min_length=1)]
     digest: str = ""
     bad_label: Label | None = None
@@ -103,8 +123,9 @@ class ModelForm(RulesForm):
     policy: dict[str, Any] | None = None
 
 
-def parse(kind: type[Form], text: str, where: str) -> Form:
+def parse_form(form_type: type[Form], text: str, where: str) -> Form:
+    """Parse JSON as one of these forms, or raise a DataError that calls the text `where`."""
     try:
-        return kind.model_validate(parse_json(text, where))
+        return form_type.model_validate(parse_json(text, where))
     except ValidationError as error:
         raise DataError(f"{where}: {fault_text(error)}") from None

@@ -1,0 +1,93 @@
+"""What the `Advisor` returns."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from loe_serve.model.values import Value
+
+
+class Reason(NamedTuple):
+    """One reason why an applicant was not approved.
+
+    Attributes
+    ----------
+    code : str
+        The policy's `reason_code`. By default it is the feature's name, or "knock-out-N".
+    text : str
+        What the applicant is told.
+    features : tuple of str
+        The features behind the reason. Features with the same code and text share one reason.
+    """
+
+    code: str
+    text: str
+    features: tuple[str, ...]
+
+
+class ReasonBasis(StrEnum):
+    """Where the reasons that follow the knock-outs came from.
+
+    Attributes
+    ----------
+    FIXES
+        They are the features of the minimal sets of changes that would be approved.
+    NO_FIX
+        No allowed change would be approved. They are the fired rule's features or, if that rule
+        approves, the missing, invalid or unseen values that overrode it.
+    CUT_SHORT
+        The search reached one of its limits. They are chosen as for `NO_FIX`.
+    """
+
+    FIXES = "fixes"
+    NO_FIX = "no_fix"
+    CUT_SHORT = "cut_short"
+
+
+class Reasons(NamedTuple):
+    """All the reasons for one decision.
+
+    Attributes
+    ----------
+    reasons : tuple of Reason
+        The reasons, the most important first. An approval has none.
+    basis : ReasonBasis or None
+        Where they came from. It is None for an approval.
+    """
+
+    reasons: tuple[Reason, ...]
+    basis: ReasonBasis | None
+
+
+@dataclass(frozen=True)
+class RecourseOption:
+    """One set of changes that would get an applicant approved.
+
+    Attributes
+    ----------
+    changes : dict
+        The new value of each feature that must change.
+    rule_id : str
+        The rule that would then fire.
+    """
+
+    changes: dict[str, Value]
+    rule_id: str
+
+
+@dataclass(frozen=True)
+class Recourse:
+    """The ways in which an applicant could be approved.
+
+    Attributes
+    ----------
+    options : tuple of RecourseOption
+        The alternatives, with the fewest changes first and then the shortest distance. There are
+        none if the applicant is already approved, or if no allowed change would be.
+    cut_short : bool
+        Whether the search reached one of its limits. It then gives no options, though some may
+        exist.
+    """
+
+    options: tuple[RecourseOption, ...] = ()
+    cut_short: bool = False

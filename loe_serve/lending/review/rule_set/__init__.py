@@ -1,0 +1,1 @@
+"""Checking, editing and comparing: the parts that are particular to rule sets."""

@@ -1,0 +1,92 @@
+"""Edits a model file, or builds a model from written rules, and counts it on a data file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from loe_serve.errors import DataError
+from loe_serve.files import read_text
+from loe_serve.lending.policy.editing import PolicyEdit
+from loe_serve.lending.review.edits import Change, EditResult, ModelEditor
+from loe_serve.lending.review.rule_set.changes import ReplaceRules
+from loe_serve.lending.review.rule_set.forms import ModelForm, RulesForm, parse_form
+from loe_serve.lending.review.rule_set.written_rules import empty_rule_set, with_classes
+from loe_serve.model.model import load
+from loe_serve.model.target import Target
+from loe_serve.operations.reading import read_labelled
+from loe_serve.tables.options import ReadOptions
+from loe_serve.tables.table import Table
+
+
+def edit_file(
+    source: Path,
+    changes: Sequence[Change],
+    data: Path,
+    reading: ReadOptions,
+    *,
+    policy: PolicyEdit | None = None,
+    target_column: str | None = None,
+    weight_column: str | None = None,
+    author: str = "",
+    note: str = "",
+) -> EditResult:
+    """Do what `edit_model` does, with the model and the rows read from files. Nothing is written.
+
+    Parameters
+    ----------
+    source : Path
+        A model file, or a ``.json`` file of features and rules that have no model yet.
+    changes : sequence of Change
+        The changes to make, in order.
+    data : Path
+        The labelled rows to count on. Rows with no outcome are left out, with a warning.
+    reading : ReadOptions
+        How to read `data`.
+    policy : PolicyEdit, optional
+        Changes to the lending policy. By default it is kept.
+    target_column : str, optional
+        The outcome's column, if it is not the one that `source` names.
+    weight_column : str, optional
+        The column of sample weights. A model that was counted with weights needs one.
+    author, note : str
+        Who made the edit and why, for the model's history.
+
+    Returns
+    -------
+    EditResult
+        The new `model`, and the `changes` that were made.
+    """
+    policy = policy or PolicyEdit()
+    written = None
+    if source.suffix.lower() == ".json":
+        written = parse_form(ModelForm, read_text(source), str(source))
+        parent, parent_digest = empty_rule_set(written, target_column), written.digest
+        changes = [ReplaceRules(tuple(written.rules)), *changes]
+        if policy.replacement is None:
+            policy = replace(policy, bad_label=policy.bad_label or written.bad_label)
+    else:
+        parent = load(source)
+        parent_digest = parent.digest
+    editor = ModelEditor(parent, policy, Table(data, reading).names, name=str(source))
+    if not weight_column and parent.target.totals.weights != parent.target.totals.rows:
+        raise DataError(
+            f"{source} was counted with sample weights; name their column with --weight"
+        )
+    target = _renamed(parent.target, target_column)
+    table, weights = read_labelled(editor.features, target, data, reading, weight_column)
+    if written:
+        target = with_classes(target, table)
+    return editor.apply(
+        changes, table, weights, target, parent_digest=parent_digest, author=author, note=note
+    )
+
+
+def read_rules(path: Path) -> ReplaceRules:
+    """Read the change that replaces all rules by those in an edited `loe show --json`."""
+    return ReplaceRules(tuple(parse_form(RulesForm, read_text(path), str(path)).rules))
+
+
+def _renamed(target: Target, column: str | None) -> Target:
+    if column and target.names[1:]:
+        raise DataError("the model has several targets; name DATA's columns with --rename")
+    return replace(target, names=(column,)) if column else target
