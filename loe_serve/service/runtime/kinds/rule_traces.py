@@ -40,23 +40,27 @@ class RuleTracer:
     def fill(self, trace: Trace, decision: Decision) -> None:
         """Trace the rule that fired, each rule above it, and the lower rules that also held."""
         index, truth, row, masks = decision.source, decision.truth, decision.row, self._masks
-        parts = [self._fired(index, truth & masks[index])]
-        parts += [self._passed_over(better, truth & masks[better]) for better in range(index)]
-        pieces = [part.trace for part in parts]
+        fired, names = self._fired(index, truth & masks[index])
+        pieces = [fired]
+        for better in range(index):
+            passed_over, failed_names = self._passed_over(better, truth & masks[better])
+            pieces.append(passed_over)
+            names += failed_names
         for lower in range(index + 1, len(masks)):
             if truth & masks[lower] == masks[lower]:
                 pieces.append(self._also_matched[lower])
         trace.MergeFromString(b"".join(pieces))
 
         # Slicing is quicker than iterating over a repeated field, which ends with an exception.
-        groups = [trace.clauses[:], *[rule.failed[:] for rule in trace.passed_over[:]]]
-        for part, clauses in zip(parts, groups, strict=True):
-            for name, clause in zip(part.features, clauses, strict=True):
-                value = row[name]
-                if isinstance(value, float):
-                    clause.observed.number_value = value
-                elif value is not None:
-                    clause.observed.string_value = value
+        clauses = trace.clauses[:]
+        for rule in trace.passed_over[:]:
+            clauses += rule.failed[:]
+        for name, clause in zip(names, clauses, strict=True):
+            value = row[name]
+            if isinstance(value, float):
+                clause.observed.number_value = value
+            elif value is not None:
+                clause.observed.string_value = value
 
     def _build_fired(self, index: int, truth: int) -> _Part:
         clauses = self._clause_traces(index, truth)
