@@ -31,13 +31,13 @@ class ReasonWording:
 
     def reasons(self, decision: Decision, names: tuple[str, ...], basis: ReasonBasis) -> Reasons:
         """Word the knock-outs that hold, and then the named features in their order."""
-        row, special_texts = decision.row, self._special_texts
-        texts = [special_texts[name].get(row[name]) for name in names]
-        if decision.invalid or decision.unseen:
-            texts = [
-                text or _invalid_or_unseen_text(name, decision)
-                for name, text in zip(names, texts, strict=True)
-            ]
+        row, texts = decision.row, []
+        has_invalid_or_unseen = decision.invalid or decision.unseen
+        for name in names:
+            text = self._special_texts[name].get(row[name])
+            if has_invalid_or_unseen and not text:
+                text = _invalid_or_unseen_text(name, decision)
+            texts.append(text)
         knock_outs = self._engine.knocked_out(row, decision.invalid) if self._has_knock_outs else ()
         return self._cached_assemble(tuple(knock_outs), names, tuple(texts), basis)
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 from math import inf
-from operator import getitem, itemgetter
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 from loe_serve.lending.reasons.rule_set.approval import approved_boxes
@@ -62,6 +62,7 @@ class FixFinder:
             boxes, self._all_boxes = [], None
         self._names = list(space.axes)
         self._moves = [FeatureMoves(axis, boxes, space.valid) for axis in space.axes.values()]
+        self._moves_by_name = dict(zip(self._names, self._moves, strict=True))
         cache_size = min(_MAX_CACHED_SEARCHES, _MAX_CACHED_ROUTES // (len(boxes) + 1))
         self._cached_rank_by_size = lru_cache(cache_size)(self._rank_by_size)
         self._cached_fix = lru_cache(cache_size)(self._fix)
@@ -76,7 +77,7 @@ class FixFinder:
 
         If `changeable` is given, only those features may change. May raise CutShortError.
         """
-        moves = [table[row[name]] for name, table in zip(self._names, self._moves, strict=True)]
+        moves = [table[row[name]] for name, table in self._moves_by_name.items()]
         missed = [
             own.missed
             if changeable is None or name in changeable
@@ -98,9 +99,12 @@ class FixFinder:
         the fixes whose distance can affect the order, and the service calls it for every decline.
         May raise CutShortError.
         """
-        moves = map(getitem, self._moves, map(row.__getitem__, self._names))
-        missed, distances, _ = zip(*moves, strict=True)
-        leading, to_measure = self._cached_rank_by_size(missed)
+        missed, distances = [], []
+        for name, table in self._moves_by_name.items():
+            own_missed, own_distances, _ = table[row[name]]
+            missed.append(own_missed)
+            distances.append(own_distances)
+        leading, to_measure = self._cached_rank_by_size(tuple(missed))
         if not to_measure:
             return leading
         ranked = []
