@@ -3,13 +3,21 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from loe_serve import RuleLoEClassifier
 from loe_serve.cli.demo.loan_book import NO_DELINQUENCY, synthetic_loan_book
 from tests.postgres import running_postgres
 
-settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
+# Shrinking a failure can take minutes, so the failing example is reported as it was found.
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    phases=[Phase.explicit, Phase.generate],
+)
 settings.load_profile("quick")
 
 ROOT = Path(__file__).parent.parent

@@ -1,39 +1,17 @@
 """The arguments that several commands share, and the check of an `--out` file."""
 
-import inspect
 import os
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from loe_serve.cli.table_command import reading_flags
 from loe_serve.errors import DataError
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
 DataFile = Annotated[Path, typer.Argument(metavar="DATA", help="CSV, TSV, Parquet or xlsx.")]
-
-
-def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading flags, and pass them as `reading`. `TableCommand` replaces it."""
-    flags = [
-        flag.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for flag in inspect.signature(reading_flags).parameters.values()
-    ]
-
-    @wraps(command)
-    def with_reading(**arguments: Any) -> None:
-        reading = reading_flags(**{flag.name: arguments.pop(flag.name) for flag in flags})
-        command(**arguments, reading=reading)
-
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-    with_reading.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
-    with_reading.__annotations__ = {p.name: p.annotation for p in (*own, *flags)}
-    return with_reading
 
 
 def check_output(out: Path, *inputs: Path | None) -> None:

@@ -12,7 +12,7 @@ from rich.table import Table
 _PIPE_WIDTH = 1000
 
 
-def plain(text: str) -> str:
+def escaped(text: str) -> str:
     """Escape the unprintable characters in users' text, so that a terminal cannot act on them."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
@@ -39,7 +39,7 @@ def table(*headers: str) -> Table:
 
 def note(text: str) -> None:
     """Print one line on stderr."""
-    print(plain(text), file=sys.stderr)
+    print(escaped(text), file=sys.stderr)
 
 
 def warn(text: str) -> None:

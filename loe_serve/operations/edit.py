@@ -15,7 +15,7 @@ from loe_serve.model.model import load
 from loe_serve.model.target import Target
 from loe_serve.operations.reading import read_labelled
 from loe_serve.tables.options import ReadOptions
-from loe_serve.tables.table import Table
+from loe_serve.tables.table import TableFile
 
 
 def edit_file(
@@ -67,7 +67,7 @@ def edit_file(
     else:
         parent = load(source)
         parent_digest = parent.digest
-    editor = ModelEditor(parent, policy, Table(data, reading).names, name=str(source))
+    editor = ModelEditor(parent, policy, TableFile(data, reading).names, name=str(source))
     if not weight_column and parent.target.totals.weights != parent.target.totals.rows:
         raise DataError(
             f"{source} was counted with sample weights; name their column with --weight"

@@ -7,7 +7,7 @@ from pathlib import Path
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.starter import likely_codes, starter
 from loe_serve.tables.options import ReadOptions
-from loe_serve.tables.table import Table
+from loe_serve.tables.table import TableFile
 from loe_serve.tables.training import read_training_table
 
 # A column with more distinct values than this is not a loan's outcome.
@@ -29,7 +29,7 @@ class PolicyDraft:
 
 def draft_policy(data: Path, reading: ReadOptions, target: str | None = None) -> PolicyDraft:
     """Draft a policy for the loans in `data`. The default `target` is the last named column."""
-    target = target or next(name for name in reversed(Table(data, reading).names) if name)
+    target = target or next(name for name in reversed(TableFile(data, reading).names) if name)
     table = read_training_table(data, reading, target=target)
     if not 2 <= len(set(table.target.tolist())) <= _MOST_LABELS:
         raise DataError(f"{target!r} does not look like a loan's outcome; name that with --target")

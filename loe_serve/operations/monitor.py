@@ -46,9 +46,9 @@ def _outcome_source(file: OutcomeFile) -> OutcomeSource:
     """Prepare to read the outcomes. A file without IDs is refused now, before the log is read."""
     # The table readers are slow to import, and monitoring without outcomes does not need them.
     from loe_serve.tables.scoring import read_chunks
-    from loe_serve.tables.table import Table
+    from loe_serve.tables.table import TableFile
 
-    table = Table(file.path, file.reading)
+    table = TableFile(file.path, file.reading)
     id_position = table.position(_ID_COLUMN, "loe monitor")
 
     def read(column: str, labels: Sequence[str]) -> OutcomeRows:

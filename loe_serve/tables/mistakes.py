@@ -32,7 +32,7 @@ def doubtful_label(column: RawColumn, labels: np.ndarray) -> str | None:
     return (
         f"column {column.name!r}: the label {label!r} {doubt} (the first is row "
         f"{column.rows[(labels == label).argmax()]}), and becomes a class of its own; "
-        f"if it is a slip, mend it or declare it with --missing {label!r}"
+        f"if it is a mistake, correct it or declare it with --missing {label!r}"
     )
 
 

@@ -10,7 +10,7 @@ from loe_serve.errors import DataError
 from loe_serve.tables.categories import CategoryMatcher, missing_spellings
 from loe_serve.tables.numeric import NumberParser
 from loe_serve.tables.options import ReadOptions
-from loe_serve.tables.table import Table
+from loe_serve.tables.table import TableFile
 
 
 def read_chunks(
@@ -30,7 +30,7 @@ def read_chunks(
 
     This call raises any fault in the header. A fault in a row is raised when its chunk is reached.
     """
-    table = Table(path, options)
+    table = TableFile(path, options)
     positions = {
         name: table.position(
             name, "the model" if name in numbers or name in categories else "--carry"

@@ -15,7 +15,7 @@ from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import Block, RawColumn, RawFile, is_blank
 
 
-class Table:
+class TableFile:
     """An open file, whose rows can be read once.
 
     `names` holds the column names after `--rename`, with an empty string for an unnamed column.

@@ -16,7 +16,7 @@ from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import Block, RawColumn, is_blank, matches
 from loe_serve.tables.screening import reason_to_leave_out
 from loe_serve.tables.spelling import category_text
-from loe_serve.tables.table import Table
+from loe_serve.tables.table import TableFile
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def read_training_table(
     Rows with no target are left out. So are columns with no name, and columns that are empty or
     look like IDs or dates unless `keep` names them.
     """
-    table = Table(path, options)
+    table = TableFile(path, options)
     target_at = table.position(target, "--target")
     weight_at = None if weight is None else table.position(weight, "--weight")
     if weight_at == target_at:
@@ -88,7 +88,7 @@ class _ColumnReader:
     """Holds the rows that have a target, and converts their columns one at a time."""
 
     def __init__(
-        self, table: Table, options: ReadOptions, target_at: int, features: list[int]
+        self, table: TableFile, options: ReadOptions, target_at: int, features: list[int]
     ) -> None:
         self.warnings: list[str] = []
         self._table = table

@@ -26,7 +26,7 @@ _CSV_COLUMNS = (
 )
 
 
-class ExportFormat(StrEnum):
+class RecordFormat(StrEnum):
     """The values of --format."""
 
     JSONL = "jsonl"
@@ -36,8 +36,8 @@ class ExportFormat(StrEnum):
 def export(
     audit: options.Location,
     form: Annotated[
-        ExportFormat, typer.Option("--format", help="JSON Lines or CSV.")
-    ] = ExportFormat.JSONL,
+        RecordFormat, typer.Option("--format", help="JSON Lines or CSV.")
+    ] = RecordFormat.JSONL,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write here, not to stdout.")
     ] = None,
@@ -66,11 +66,11 @@ def export(
     note(f"Wrote {counted(count, 'record')} to {out}")
 
 
-def _write(records: Iterable["Record"], form: ExportFormat, stream: TextIO) -> int:
+def _write(records: Iterable["Record"], form: RecordFormat, stream: TextIO) -> int:
     """Write the records one at a time, and return their number."""
     from loe_serve.tables.writing import CsvWriter
 
-    table = CsvWriter(stream, _CSV_COLUMNS) if form is ExportFormat.CSV else None
+    table = CsvWriter(stream, _CSV_COLUMNS) if form is RecordFormat.CSV else None
     count = 0
     for record in records:
         fields = record.to_json()

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 import typer
 
-from loe_serve.cli.output import counted, plain
+from loe_serve.cli.output import counted, escaped
 
 
 def print_lines(lines: Iterable[str]) -> int:
     """Print each line as soon as it is produced, and return the number of lines."""
     count = 0
     for line in lines:
-        print(plain(line))
+        print(escaped(line))
         count += 1
     return count
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from loe_serve.cli.audit import options
-from loe_serve.cli.output import note, plain, warn
+from loe_serve.cli.output import escaped, note, warn
 
 
 def list_records(
@@ -31,7 +31,7 @@ def list_records(
             print(RECORD_HEADINGS)
         record = None
         for record in store.records(only):
-            print(json.dumps(record.to_json()) if as_json else plain(record_line(record)))
+            print(json.dumps(record.to_json()) if as_json else escaped(record_line(record)))
     if record is None:
         note("no record matches")
 
@@ -57,7 +57,7 @@ def show(
         print(json.dumps(derived | record.to_json(), indent=2))
     else:
         for line in record_lines(record) + (["", *answer_lines(answer)] if answer else []):
-            print(plain(line))
+            print(escaped(line))
     if explained.error:
         warn(f"no trace: {explained.error}")
         raise typer.Exit(1)

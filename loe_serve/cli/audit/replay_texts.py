@@ -14,7 +14,7 @@ from loe_serve.audit.replay import (
 )
 from loe_serve.cli.audit.output import conclude, print_lines
 from loe_serve.cli.audit.texts import action_text, outcome_text
-from loe_serve.cli.output import counted, plain
+from loe_serve.cli.output import counted, escaped
 from loe_serve.v1.audit_pb2 import RecordPayload
 from loe_serve.v1.decision_pb2 import ReasonBasis
 
@@ -31,9 +31,9 @@ def print_comparison(comparison: ModelComparison) -> None:
     changed, compared = comparison.changes.total(), counted(comparison.compared, "decision")
     print(f"{changed:,} of {compared} would change; {_skipped(comparison)}")
     for (was, now), count in comparison.changes.most_common():
-        print(plain(f"  {count:,}  {_group_text(was)} -> {_group_text(now)}"))
+        print(escaped(f"  {count:,}  {_group_text(was)} -> {_group_text(now)}"))
     for cause, count in comparison.undecided.most_common():
-        print(plain(f"{counted(count, 'more decision')} could not be compared ({cause})"))
+        print(escaped(f"{counted(count, 'more decision')} could not be compared ({cause})"))
 
 
 def _replay_text(difference: ReplayDifference) -> str:

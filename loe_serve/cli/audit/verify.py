@@ -8,7 +8,7 @@ import typer
 
 from loe_serve.cli.audit import options
 from loe_serve.cli.audit.output import conclude, print_lines
-from loe_serve.cli.output import counted, plain
+from loe_serve.cli.output import counted, escaped
 from loe_serve.errors import AuditError
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def keygen(
     from loe_serve.audit.checkpoints import write_key_pair
 
     write_key_pair(key, public_key)
-    print(plain(f"Wrote {key} and {public_key}. Keep {key} away from whoever can write the log."))
+    print(escaped(f"Wrote {key} and {public_key}. Keep {key} away from whoever can write the log."))
 
 
 def checkpoint(
@@ -68,7 +68,7 @@ def checkpoint(
     signed = read_checkpoint(previous, signer.public_key()).ends if previous else {}
     chain_ends = _verify(audit, signed)
     write_checkpoint(out, chain_ends, signer)
-    print(plain(f"Signed {counted(len(chain_ends), 'chain')} into {out}"))
+    print(escaped(f"Signed {counted(len(chain_ends), 'chain')} into {out}"))
 
 
 def _verify(audit: str, signed: Mapping[str, "ChainEnd"]) -> dict[str, "ChainEnd"]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from loe_serve.cli.output import plain
+from loe_serve.cli.output import escaped
 from loe_serve.errors import LoeError
 
 _STEADY = {
@@ -60,7 +60,9 @@ def demo(
     book = synthetic_loan_book()
     book.to_csv(data, index=False, float_format="%g")
     bad_rate = (book["outcome"] == "default").mean()
-    print(plain(f"Wrote {data}: {len(book):,} synthetic loans, of which {bad_rate:.0%} defaulted."))
+    print(
+        escaped(f"Wrote {data}: {len(book):,} synthetic loans, of which {bad_rate:.0%} defaulted.")
+    )
     (policy := folder / "policy.toml").write_text(_POLICY)
     _run("train", data, "--target", "outcome", "--config", str(policy), "--out", model)
     with _running_server(model, audit) as address, Client(address) as client:
@@ -73,7 +75,7 @@ def demo(
     _run("audit", "verify", "--audit", audit)
     print("\nThe server has stopped and the files stay. Try:")
     for arguments in (("predict", model, data), ("serve", model, "--audit", audit)):
-        print(plain(f"  {shlex.join([_program_name(), *arguments])}"))
+        print(escaped(f"  {shlex.join([_program_name(), *arguments])}"))
 
 
 def _program_name() -> str:
@@ -83,7 +85,7 @@ def _program_name() -> str:
 
 def _announce(*arguments: str) -> list[str]:
     """Print a `loe` command as a user would type it, and return the arguments that run it."""
-    print(f"\n$ {plain(shlex.join(['loe', *arguments]))}", flush=True)
+    print(f"\n$ {escaped(shlex.join(['loe', *arguments]))}", flush=True)
     return [sys.executable, "-m", "loe_serve", *arguments]
 
 

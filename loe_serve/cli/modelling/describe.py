@@ -5,7 +5,7 @@ from typing import assert_never
 
 from loe_serve.cli.modelling.describe_league import print_experts
 from loe_serve.cli.modelling.describe_rules import print_rules
-from loe_serve.cli.output import console, counted, plain
+from loe_serve.cli.output import console, counted, escaped
 from loe_serve.model.clauses import conjunction_text
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
@@ -28,16 +28,18 @@ def print_model(model: Model) -> None:
         case _:
             assert_never(model.predictor)
     for line in _closing_lines(model):
-        out.print(plain(line))
+        out.print(escaped(line))
 
 
 def _heading(model: Model, subject: str) -> str:
     """Say what the model predicts, from how many rows of each class, and give its digest."""
     target = model.target
-    text = f"{subject} for {plain(', '.join(target.names))}, from {target.totals.total_rows:,} rows"
+    text = (
+        f"{subject} for {escaped(', '.join(target.names))}, from {target.totals.total_rows:,} rows"
+    )
     if 0 < len(target.classes) <= _MOST_LISTED_CLASSES:
         counts = zip(target.classes, target.totals.rows, strict=True)
-        text += " (" + ", ".join(f"{plain(label)}: {rows:,}" for label, rows in counts) + ")"
+        text += " (" + ", ".join(f"{escaped(label)}: {rows:,}" for label, rows in counts) + ")"
     return f"{text}\ndigest {model.digest}\n"
 
 

@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 
 from loe_serve.cli.modelling.prediction_text import prediction_text
-from loe_serve.cli.output import plain, table
+from loe_serve.cli.output import escaped, table
 from loe_serve.model.clauses import conjunction_text
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.rules import Basis, Rule
@@ -52,7 +52,7 @@ def _conditions_text(model: Model, rule: Rule) -> str:
     """One clause on each line. Among several, a clause that holds an "or" is put in brackets."""
     lines = []
     for clause in rule.clauses:
-        line = plain(conjunction_text([clause], model.by_name))
+        line = escaped(conjunction_text([clause], model.by_name))
         has_alternatives = len(clause.parts(model.by_name[clause.feature])) > 1
         lines.append(f"({line})" if has_alternatives and len(rule.clauses) > 1 else line)
     return "\nand ".join(lines)

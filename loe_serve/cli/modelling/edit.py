@@ -8,9 +8,9 @@ import typer
 
 from loe_serve.cli import output
 from loe_serve.cli.modelling.policy_flags import ApproveUpTo, BadLabel, ConfigFile, DeclineFrom
-from loe_serve.cli.options import DataFile, check_output, reads_a_table
+from loe_serve.cli.options import DataFile, check_output
+from loe_serve.cli.table_command import read_options
 from loe_serve.errors import DataError
-from loe_serve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from loe_serve.lending.review.edits import Change
@@ -21,7 +21,6 @@ Repeated = list[str] | None
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
 
 
-@reads_a_table
 def edit(
     source: Annotated[Path, typer.Argument(metavar="MODEL", help="A model, or rules as .json.")],
     data: DataFile,
@@ -44,7 +43,7 @@ def edit(
     decline_from: DeclineFrom = None,
     target: Annotated[str | None, typer.Option(help="The outcome's column, if renamed.")] = None,
     weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
-    reading: ReadOptions,
+    context: typer.Context,
 ) -> None:
     """Change rules or policy, recount and re-rank on DATA, and write a new model."""
     from loe_serve.lending.policy.config import read_toml
@@ -57,7 +56,7 @@ def edit(
         source,
         _parse_changes(rules, remove_rule, threshold, round_to, add_rule),
         data,
-        reading,
+        read_options(context),
         policy=PolicyEdit(policy_keys, bad_label, approve_up_to, decline_from),
         target_column=target,
         weight_column=weight,
@@ -66,7 +65,7 @@ def edit(
     )
     result.model.save(out)
     for change in result.changes:
-        print(output.plain(change.text))
+        print(output.escaped(change.text))
     output.note(f"wrote {out}")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from loe_serve.cli.options import ModelFile
-from loe_serve.cli.output import plain
+from loe_serve.cli.output import escaped
 from loe_serve.errors import DataError
 
 
@@ -31,9 +31,9 @@ def check(
         print(json.dumps([finding.to_json() for finding in findings], indent=2, ensure_ascii=False))
     else:
         for finding in findings:
-            print(plain(f"{finding.kind}: {finding.text}"))
+            print(escaped(f"{finding.kind}: {finding.text}"))
             for example in finding.examples:
-                print(plain(f"  for example {json.dumps(example, ensure_ascii=False)}"))
+                print(escaped(f"  for example {json.dumps(example, ensure_ascii=False)}"))
         print(f"{'FAILED' if blocking else 'OK'}: {len(findings)} found, {len(blocking)} blocking")
     if blocking:
         raise typer.Exit(1)

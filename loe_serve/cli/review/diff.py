@@ -5,30 +5,28 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loe_serve.cli.options import reads_a_table
-from loe_serve.cli.output import console, plain, table, warn
+from loe_serve.cli.output import console, escaped, table, warn
+from loe_serve.cli.table_command import read_options
 from loe_serve.errors import UnseenValueWarning
-from loe_serve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from loe_serve.lending.review.comparison import ModelDiff
     from loe_serve.lending.review.swaps import SwapTable
 
 
-@reads_a_table
 def diff(
     old: Annotated[Path, typer.Argument(metavar="A", help="The earlier model.")],
     new: Annotated[Path, typer.Argument(metavar="B", help="The later model.")],
     data: Annotated[Path | None, typer.Argument(metavar="[DATA]", help="Applicants.")] = None,
     *,
-    reading: ReadOptions,
+    context: typer.Context,
 ) -> None:
     """Show the rules and policy that changed, and who in DATA gets another answer."""
     from loe_serve.operations.diff import diff_files
 
-    result = diff_files(old, new, data, reading)
+    result = diff_files(old, new, data, read_options(context))
     for line in _change_lines(result):
-        print(plain(line))
+        print(escaped(line))
     if result.swaps:
         _print_swaps(result.swaps)
 
@@ -50,5 +48,5 @@ def _print_swaps(swaps: "SwapTable") -> None:
     for swap in swaps.sets:
         share = f"{swap.rows / total:.1%}"
         bad_rate = "-" if swap.bad_rate is None else f"{swap.bad_rate:.1%}"
-        shown.add_row(plain(swap.old), plain(swap.new), f"{swap.rows:,}", share, bad_rate)
+        shown.add_row(escaped(swap.old), escaped(swap.new), f"{swap.rows:,}", share, bad_rate)
     console().print(f"\n{swaps.moved_rows:,} of {total:,} rows move", shown)

@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loe_serve.cli.options import DataFile, ModelFile, reads_a_table
-from loe_serve.cli.output import console, note, plain, table
-from loe_serve.tables.options import ReadOptions
+from loe_serve.cli.options import DataFile, ModelFile
+from loe_serve.cli.output import console, escaped, note, table
+from loe_serve.cli.table_command import read_options
 
 if TYPE_CHECKING:
     from loe_serve.operations.interpret import FileInterpretation
 
 
-@reads_a_table
 def interpret(
     model: ModelFile,
     data: DataFile,
@@ -28,7 +27,7 @@ def interpret(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="The seed of all sampling.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON.")] = False,
-    reading: ReadOptions,
+    context: typer.Context,
 ) -> None:
     """Rank a model's features by several explainers, and combine their lists."""
     from loe_serve.model.model import load
@@ -37,7 +36,7 @@ def interpret(
     result = interpret_file(
         load(model),
         data,
-        reading,
+        read_options(context),
         explainers=explainer,
         row_number=row,
         runs=runs,
@@ -74,7 +73,7 @@ def _print_tables(result: "FileInterpretation") -> None:
     places = table("Feature", "Points", *lists)
     for name, points in found.points.items():
         ranks = (str(names.index(name) + 1) for names in lists.values())
-        places.add_row(plain(name), str(points), *ranks)
+        places.add_row(escaped(name), str(points), *ranks)
     screen = console()
     screen.print(places)
     screen.print(f"\nDisagreement: {found.disagreement:.2f} (0 is none, 0.5 is chance)")

@@ -5,13 +5,12 @@ from typing import Annotated
 
 import typer
 
-from loe_serve.cli.options import DataFile, ModelFile, check_output, reads_a_table
+from loe_serve.cli.options import DataFile, ModelFile, check_output
 from loe_serve.cli.output import note
+from loe_serve.cli.table_command import read_options
 from loe_serve.errors import DataError
-from loe_serve.tables.options import ReadOptions
 
 
-@reads_a_table
 def report(
     model: ModelFile,
     data: DataFile,
@@ -21,7 +20,7 @@ def report(
     ),
     group: Annotated[str | None, typer.Option(help="A column, not an input, to split by.")] = None,
     weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
-    reading: ReadOptions,
+    context: typer.Context,
 ) -> None:
     """Evaluate a model on labelled rows, as one HTML page and the same figures as JSON."""
     from loe_serve.model.model import load
@@ -33,6 +32,6 @@ def report(
     json_out = out.with_suffix(".json")
     for path in (out, json_out):
         check_output(path, model, data)
-    evaluation = evaluate_file(load(model), data, reading, group=group, weight=weight)
+    evaluation = evaluate_file(load(model), data, read_options(context), group=group, weight=weight)
     write_report(evaluation, out, json_out)
     note(f"wrote {out} and {json_out}")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from loe_serve.cli.options import ModelFile
-from loe_serve.cli.output import plain, warn
+from loe_serve.cli.output import escaped, warn
 from loe_serve.errors import DataError
 from loe_serve.files import read_text
 
@@ -44,7 +44,7 @@ def recourse(
         return
     print(decision.action)
     for number, reason in enumerate(reasons, start=1):
-        print(plain(f"Reason {number}: {reason.text} [{reason.code}]"))
+        print(escaped(f"Reason {number}: {reason.text} [{reason.code}]"))
     if basis in _BASIS_NOTES:
         print(_BASIS_NOTES[basis])
     for option in found.options:
@@ -52,7 +52,7 @@ def recourse(
             f"{name} from {_value_text(decision.row[name])} to {_value_text(value)}"
             for name, value in option.changes.items()
         )
-        print(plain(f"Approved with {' and '.join(changes)}"))
+        print(escaped(f"Approved with {' and '.join(changes)}"))
     if reasons and not found.options:
         why = "the search reached its bound" if found.cut_short else "none would be approved"
         print(f"No recourse by the features that the policy marks changeable: {why}")

@@ -6,15 +6,13 @@ from typing import Annotated
 import typer
 
 from loe_serve.cli.audit import options
-from loe_serve.cli.options import reads_a_table
 from loe_serve.cli.output import warn
+from loe_serve.cli.table_command import read_options
 from loe_serve.errors import DataError
 from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
 from loe_serve.monitoring.rates import Period
-from loe_serve.tables.options import ReadOptions
 
 
-@reads_a_table
 def monitor(
     audit: options.Location,
     model: options.ModelName = None,
@@ -66,7 +64,7 @@ def monitor(
     ] = MonitoringLimits.min_outcomes,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     *,
-    reading: ReadOptions,
+    context: typer.Context,
 ) -> None:
     """Compare logged decisions, and their outcomes, with training. Exits with 1 on a breach."""
     from loe_serve.cli.serving.monitor_text import print_json, print_tables
@@ -84,7 +82,7 @@ def monitor(
     only = options.record_filter(model=model, since=since, until=until)
     if not outcomes and (target, bad_label, mean_margin) != (None, None, None):
         raise DataError("--target, --bad-label and --mean-margin need --outcomes")
-    file = OutcomeFile(outcomes, reading, target, bad_label) if outcomes else None
+    file = OutcomeFile(outcomes, read_options(context), target, bad_label) if outcomes else None
     report = monitor_decisions(audit, only, period, limits, file)
     if report.outcomes and not report.outcomes.used:
         warn(f"{outcomes} has no outcome for any of these decisions")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import assert_never
 
-from loe_serve.cli.output import console, counted, plain, table
+from loe_serve.cli.output import console, counted, escaped, table
 from loe_serve.monitoring.breaches import Breach, OutcomeBreach, RateBreach, StabilityBreach
 from loe_serve.monitoring.limits import CheckStatus
 from loe_serve.monitoring.performance import OutcomeChecks, SegmentCheck
@@ -33,14 +33,14 @@ def print_tables(report: MonitoringReport) -> None:
         )
     print(_verdict(report))
     for line in _breach_lines(report):
-        print(plain(f"  {line}"))
+        print(escaped(f"  {line}"))
 
 
 def _print_model(model: MonitoredModel) -> None:
     heading = f"{_title(model)}: {counted(model.decisions, 'decision')}"
     if model.without_inputs:
         heading += f", of which {model.without_inputs:,} no longer have inputs"
-    print(plain(heading), end="\n\n")
+    print(escaped(heading), end="\n\n")
     _print_table(
         ["Stability", "PSI", "Status", "Moved most (training -> live)"],
         map(_stability_row, (model.mix, *model.features)),
@@ -61,7 +61,7 @@ def _print_outcomes(checks: OutcomeChecks) -> None:
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     grid = table(*headings)
     for row in rows:
-        grid.add_row(*map(plain, row))
+        grid.add_row(*map(escaped, row))
     console().print(grid)
     print()
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
-from loe_serve.cli.output import plain
+from loe_serve.cli.output import escaped
 from loe_serve.service.runtime import limits
 
 
@@ -101,4 +101,4 @@ def serve(
 
 
 def _announce(line: str) -> None:
-    print(plain(line), flush=True)
+    print(escaped(line), flush=True)
