@@ -1,1 +1,1 @@
-"""Learning: the league, its surrogates, the rules and the scikit-learn estimators."""
+"""Training: the scikit-learn estimators, and the learning of leagues and rule sets."""

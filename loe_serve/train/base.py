@@ -1,4 +1,4 @@
-"""What the four estimators share: scikit-learn's conventions over one stored Model."""
+"""What all estimators share: scikit-learn's conventions, wrapped around one `Model`."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from loe_serve.errors import DataError
-from loe_serve.lending.policy import applying as binding
+from loe_serve.lending.policy.applying import check_columns, declared_target
 from loe_serve.lending.policy.config import read_config
 from loe_serve.model.columns import as_column, column_names
 from loe_serve.model.history import Setting, Training
@@ -30,13 +30,18 @@ from loe_serve.train.column_order import in_table_order, learning_order
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Share = Annotated[float, Field(ge=0, le=1)]
-# Sums of squared errors must stay within float64.
+# With larger targets, a sum of squared errors could overflow float64.
 _LARGEST_TARGET = 1e100
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(BaseEstimator):  # type: ignore[misc]
-    """Parameters are dataclass fields, and `fit` checks each against its annotation."""
+    """The base of all estimators: it checks the parameters, reads the data and keeps the model.
+
+    Parameters are dataclass fields, and `fit` checks each against its annotation. A concrete
+    estimator takes `_build_sample` from `Classifier` or `Regressor`, and `_learn` from the base
+    class of its kind of model.
+    """
 
     special_values: Sequence[float] | Mapping[str, Sequence[float]] | None = None
     categorical: Sequence[str] | None = None
@@ -45,7 +50,29 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learns from a DataFrame, whose column names the model keeps, or from a 2-D array."""
+        """Train a model, and keep it in `model_`.
+
+        Parameters
+        ----------
+        X : DataFrame, mapping of columns, or 2-D array of shape (rows, features)
+            The training rows. Text, boolean and `category` columns are categories. None, NaN and
+            empty text are missing. The model keeps the column names, and calls an array's columns
+            x0, x1 and so on. The order of named columns does not change what is learned.
+        y : array-like of shape (rows,) or, for a regressor, (rows, targets)
+            The labels or values to predict. None of them may be missing.
+        sample_weight : array-like of shape (rows,), optional
+            A weight of 0 or more for each row. Rows of weight 0 are left out.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Raises
+        ------
+        DataError
+            If a parameter or the data cannot be used. The message names the cause.
+        """
         self._check_parameters()
         sample = self._read_sample(X, y, sample_weight)
         if self.n_jobs == 0:
@@ -61,7 +88,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model file that `load` and `loe serve` read."""
+        """Write the fitted model to a file that `load` and `loe serve` can read.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. By convention its name ends in ``.loe``.
+
+        Raises
+        ------
+        ModelError
+            If the model is a league with an expert that is neither a tree nor linear.
+        """
         check_is_fitted(self)
         self.model_.save(path)
 
@@ -74,21 +112,24 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _learn(self, sample: Sample, seed: int, training: Training) -> Model:
+        """Train this kind of model on a checked sample."""
         raise NotImplementedError
 
-    def _sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
+    def _build_sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
+        """Check the target, and combine it with the table's features into a sample."""
         raise NotImplementedError
 
     def _check_parameters(self) -> None:
-        for name, adapter in _adapters(type(self)).items():  # type: ignore[arg-type]
+        for name, validator in _validators(type(self)).items():  # type: ignore[arg-type]
             value = getattr(self, name)
             try:
-                adapter.validate_python(_plain(value), strict=True)
+                validator.validate_python(_as_python(value), strict=True)
             except ValidationError as error:
                 wanted = "; or ".join(dict.fromkeys(e["msg"].lower() for e in error.errors()))
                 raise DataError(f"{name}={value!r} is not valid: {wanted}") from None
 
     def _read_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+        """Read the arguments of `fit` into a sample, and remember the policy and the columns."""
         if y is None:
             raise DataError("fit requires y to be passed, but the target y is None")
         if isinstance(X, Mapping) and not issparse(X):
@@ -99,18 +140,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         else:
             table = {f"x{i}": column for i, column in enumerate(self._matrix(X, reset=True).T)}
         self._config = config = read_config({} if self.policy is None else self.policy)
-        binding.check_columns(config, table)
+        check_columns(config, table)
         self._columns = list(table)
-        self._labels = list(getattr(X, "columns", ()))
+        self._column_labels = list(getattr(X, "columns", ()))
         if len(config.prohibited) == len(table):
             raise DataError("the policy prohibits every column")
-        sample = self._sample(table, y, sample_weight)
-        return replace(sample, target=binding.declared_target(sample.target, config))
+        sample = self._build_sample(table, y, sample_weight)
+        return replace(sample, target=declared_target(sample.target, config))
 
-    def _features(
+    def _weighted_rows(
         self, table: dict[str, Any], y: NDArray[Any], sample_weight: Any
     ) -> tuple[Any, NDArray[Any], Floats]:
-        """The columns, targets and weights of the rows that have any weight."""
+        """The typed columns, targets and weights of the rows whose weight is above 0."""
         rows = len(next(iter(table.values())))
         if len(y) != rows:
             raise DataError(f"X has {rows} rows but y has {len(y)}")
@@ -122,38 +163,65 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         columns = dataset.read_features(arrays, self.special_values, categorical, self._config)
         return columns, y[kept], weights[kept]
 
-    def _table(self, X: Any) -> Any:
-        """A table to predict from. Columns go by name if it and the training table had names."""
+    def _prediction_table(self, X: Any) -> Any:
+        """Return `X` with the column names that the model knows."""
         check_is_fitted(self)
         if column_names(X) and hasattr(self, "feature_names_in_"):
             return X
         labels = list(getattr(X, "columns", ()))
-        if labels != self._labels and set(labels) == set(self._labels):  # numbered, and reordered
-            X = X[self._labels]
+        if labels != self._column_labels and set(labels) == set(self._column_labels):
+            X = X[self._column_labels]  # the training table's numbered columns, in another order
         return dict(zip(self._columns, self._matrix(X, reset=False).T, strict=True))
 
     def _matrix(self, X: Any, *, reset: bool) -> NDArray[Any]:
+        """Check an unnamed table. With `reset`, remember its width; otherwise it must match."""
         if isinstance(X, list) and np.asarray(X).dtype.kind == "U":
-            X = np.array(X, dtype=object)  # keeps the numbers in mixed rows as numbers
+            X = np.array(X, dtype=object)  # or else numbers beside text would become text
         matrix = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
         return np.asarray(matrix)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """The part of an estimator that reads and predicts labels."""
+
     class_weight: Mapping[Any, float] | Literal["balanced"] | None = None
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Labels (rows,), in the type that they were given in."""
-        table = self._table(X)
+        """Predict a label for each row.
+
+        Parameters
+        ----------
+        X : DataFrame, mapping of columns, or 2-D array
+            The rows. If both this table and the training table have column names, columns are
+            found by name. Otherwise they must be in the training order.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            The labels, in the type that they were trained with.
+        """
+        table = self._prediction_table(X)
         return self.model_.predict(table).astype(self.classes_.dtype, copy=False)
 
     def predict_proba(self, X: Any) -> Floats:
-        """Probabilities (rows, classes), in the order of `classes_`."""
-        table = self._table(X)
+        """Give the probability of each class for each row.
+
+        Parameters
+        ----------
+        X : DataFrame, mapping of columns, or 2-D array
+            The rows. If both this table and the training table have column names, columns are
+            found by name. Otherwise they must be in the training order.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            The columns are in the order of `classes_`.
+        """
+        table = self._prediction_table(X)
         return self.model_.predict_proba(table)
 
-    def _sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
+    def _build_sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
         name = _target_names(y, 1)[0]
         y = column_or_1d(y, warn=True)
         if blanks := int((pd.isna(y) | (y == "" if y.dtype.kind in "OU" else False)).sum()):
@@ -164,17 +232,32 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                 raise DataError(f"the target {name!r} mixes text with other labels")
         positions, distinct = pd.factorize(y, sort=True)
         self.classes_ = np.asarray(distinct, dtype=y.dtype)
+        # Only floats can be a continuous target. For other types one label is enough to check.
         check_classification_targets(self.classes_[: 1 if y.dtype.kind in "OUib" else None])
-        columns, positions, weights = self._features(table, positions, sample_weight)
+        columns, positions, weights = self._weighted_rows(table, positions, sample_weight)
         return dataset.class_sample(
             columns, self.classes_, positions, weights, name, self.class_weight
         )
 
 
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
+    """The part of an estimator that reads and predicts one numeric target or several."""
+
     def predict(self, X: Any) -> Floats:
-        """Values (rows,), or (rows, outputs) for several targets."""
-        table = self._table(X)
+        """Predict the target for each row.
+
+        Parameters
+        ----------
+        X : DataFrame, mapping of columns, or 2-D array
+            The rows. If both this table and the training table have column names, columns are
+            found by name. Otherwise they must be in the training order.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, targets)
+            The predicted values.
+        """
+        table = self._prediction_table(X)
         return self.model_.predict(table)
 
     def __sklearn_tags__(self) -> Any:
@@ -182,16 +265,17 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         return tags
 
-    def _sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
+    def _build_sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
         values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         values = values.reshape(len(values), -1)
         if np.abs(values).max() > _LARGEST_TARGET:
             raise DataError(f"the target has values beyond {_LARGEST_TARGET:g}; use a larger unit")
-        columns, values, weights = self._features(table, values, sample_weight)
+        columns, values, weights = self._weighted_rows(table, values, sample_weight)
         return dataset.numeric_sample(columns, values, weights, _target_names(y, values.shape[1]))
 
 
 def _target_names(y: Any, outputs: int) -> list[str]:
+    """The names of the target's columns, or default names if it has none."""
     names = list(getattr(y, "columns", [getattr(y, "name", None)]))
     if len(names) == outputs and all(isinstance(name, str) and name for name in names):
         return names
@@ -199,34 +283,40 @@ def _target_names(y: Any, outputs: int) -> list[str]:
 
 
 @cache
-def _adapters(estimator: Any) -> dict[str, TypeAdapter[Any]]:
+def _validators(estimator: Any) -> dict[str, TypeAdapter[Any]]:
+    """A validator for each parameter of an estimator class, made from its annotation."""
     config = ConfigDict(arbitrary_types_allowed=True)
     hints = get_type_hints(estimator, include_extras=True)
     return {f.name: TypeAdapter(hints[f.name], config=config) for f in fields(estimator)}
 
 
-def _plain(value: Any) -> Any:
+def _as_python(value: Any) -> Any:
+    """Convert a numpy or pandas value to Python's own numbers and lists."""
     return value.tolist() if isinstance(value, np.generic | np.ndarray | pd.Index) else value
 
 
 def _settings(parameters: Mapping[str, Any]) -> tuple[Setting, ...]:
+    """The parameters in the form in which a model records them."""
     return tuple(
-        Setting(name, json.dumps(value)) for name, value in sorted(_json(parameters).items())
+        Setting(name, json.dumps(value)) for name, value in sorted(_as_json(parameters).items())
     )
 
 
-def _json(value: Any) -> Any:
-    """A setting as plain data that is the same on every run: no addresses, and no `n_jobs`."""
-    value = _plain(value)
+def _as_json(value: Any) -> Any:
+    """Convert a parameter to JSON data that is the same on every run.
+
+    It is part of the model's digest, so it holds neither memory addresses nor `n_jobs`.
+    """
+    value = _as_python(value)
     if isinstance(value, Mapping):
         items = sorted((str(key), item) for key, item in value.items())
-        return {key: _json(item) for key, item in items if key != "n_jobs"}
+        return {key: _as_json(item) for key, item in items if key != "n_jobs"}
     if isinstance(value, list | tuple):
-        return [_json(item) for item in value]
+        return [_as_json(item) for item in value]
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, BaseEstimator):
-        return {type(value).__name__: _json(value.get_params(deep=False))}
+        return {type(value).__name__: _as_json(value.get_params(deep=False))}
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json", exclude_defaults=True)
     return getattr(value, "__qualname__", type(value).__name__)

@@ -1,4 +1,4 @@
-"""Training takes the columns by name, so that their order in a table changes no answer."""
+"""Makes training independent of the order of a table's columns, by sorting them by name."""
 
 import re
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from loe_serve.model.model import Model
 
 
 def learning_order(names: Iterable[str]) -> list[str]:
-    """Digits sort as numbers, which keeps an array's columns x2 and x10 in their order."""
+    """Sort column names for training. Digits compare as numbers, so x2 comes before x10."""
 
     def key(name: str) -> tuple[str, str]:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
@@ -17,7 +17,10 @@ def learning_order(names: Iterable[str]) -> list[str]:
 
 
 def in_table_order(model: Model, columns: Iterable[str]) -> Model:
-    """Puts the contract back in the table's order, by which an array's columns are known."""
+    """Put a trained model's features back in the order of the user's table.
+
+    An array has no column names, so the model finds its columns by this order.
+    """
     features = tuple(model.by_name[name] for name in columns if name in model.by_name)
     league = model.league
     if league:

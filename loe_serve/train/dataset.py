@@ -1,4 +1,4 @@
-"""From a user's table to a Sample: the feature contract, the target and the weights."""
+"""Turns a user's table into a Sample: typed features, a target and weights."""
 
 import re
 import warnings
@@ -26,15 +26,16 @@ SpecialValues = Sequence[float] | Mapping[str, Sequence[float]] | None
 ClassWeight = Mapping[Any, float] | str | None
 
 _NUMBER = re.compile(r"\s*[-+]?[$€£]?[\d.,]*\d([eE][-+]?\d+)?\s*%?\s*")
-# With this many numbers in a column of text, the words in it are strays and not fellow categories.
+# A text column with more distinct numbers than this is probably a number that was read as text.
 _MANY_NUMBERS = 10
 
 
 class _CellTypeError(DataError, TypeError):
-    """scikit-learn's callers expect a TypeError here."""
+    """A cell of an unusable type. It is also a TypeError, which scikit-learn's checks require."""
 
 
 def check_names(names: Collection[str], known: Collection[str], setting: str) -> None:
+    """Raise a DataError if a setting names something that is not among the `known` features."""
     if unknown := [name for name in names if name not in known]:
         raise DataError(f"{setting} names {unknown[0]!r}, which is not a feature")
 
@@ -45,7 +46,7 @@ def read_features(
     categorical: Collection[str],
     config: PolicyConfig,
 ) -> Columns:
-    """Infers each column's kind, and profiles it. Prohibited columns go no further than here."""
+    """Type and profile each column of a training table, leaving out those that are prohibited."""
     if len(table) > MAX_COLUMNS:
         raise DataError(f"the table has {len(table):,} features; the limit is {MAX_COLUMNS:,}")
     check_names(categorical, table, "categorical")
@@ -74,6 +75,7 @@ def read_features(
 
 
 def _infer(name: str, column: Column, codes: Sequence[float], is_category: bool) -> Feature:
+    """Decide whether a column holds numbers or categories, and return its feature."""
     if not np.isfinite(np.asarray(codes, dtype=float)).all():
         raise DataError(f"special values must be finite numbers, got {list(codes)}")
     number = Feature(name, Kind.NUMBER, tuple(sorted({float(code) for code in codes})))
@@ -88,7 +90,7 @@ def _infer(name: str, column: Column, codes: Sequence[float], is_category: bool)
             raise _CellTypeError(
                 f"column {name!r}: each argument must be a string or a number, not {kind.__name__}"
             )
-    # Python's True equals 1, so only a column without booleans can be thinned by hashing.
+    # Look only at the distinct values, unless there are booleans: `unique` would merge True with 1.
     cells = column if bool in types else pd.unique(column)
     present = [value for value in cells if not is_missing(value)]
     words = [value for value in present if isinstance(value, str | bool | np.bool_ | pd.Interval)]
@@ -106,6 +108,7 @@ def _infer(name: str, column: Column, codes: Sequence[float], is_category: bool)
 
 
 def _refuse_stray_words(name: str, present: list[Any], words: list[Any]) -> None:
+    """Refuse numbers mixed with words such as "n/a", and warn of numbers stored as text."""
     strays = [word for word in words if not _NUMBER.fullmatch(str(word))]
     numbers = len(present) - len(strays)
     mixed_types = len(words) < len(present)
@@ -123,6 +126,7 @@ def _refuse_stray_words(name: str, present: list[Any], words: list[Any]) -> None
 
 
 def read_weights(sample_weight: Any, rows: int) -> Floats:
+    """Check `sample_weight` and return it as an array. None gives every row the weight 1."""
     if sample_weight is None:
         return np.ones(rows)
     weights = np.asarray(sample_weight, dtype=np.float64)
@@ -143,7 +147,7 @@ def class_sample(
     name: str,
     class_weight: ClassWeight,
 ) -> Sample:
-    """`y` holds positions in `labels`."""
+    """Build a classifier's sample. `y` holds each row's class as a position in `labels`."""
     if len(labels) > MAX_CATEGORIES:
         raise DataError(f"{name!r} has {len(labels):,} classes; the limit is {MAX_CATEGORIES:,}")
     totals = tally(y, weights, len(labels))
@@ -162,7 +166,7 @@ def class_sample(
 
 
 def numeric_sample(columns: Columns, y: Floats, weights: Floats, names: Sequence[str]) -> Sample:
-    """`y` is (rows, outputs)."""
+    """Build a regression's sample. `y` has the shape (rows, targets)."""
     return Sample(columns, y, weights, Target(tuple(names), tally(y, weights, 0)))
 
 
@@ -177,6 +181,7 @@ def _label_type(label: object) -> LabelType:
 def _class_weights(
     class_weight: ClassWeight, classes: Sequence[str], totals: Floats
 ) -> tuple[float, ...]:
+    """The weight of each class, given the setting and each class's total sample weight."""
     if class_weight == "balanced":
         even = totals.sum() / np.count_nonzero(totals)
         return tuple(float(even / total) if total else 1.0 for total in totals)

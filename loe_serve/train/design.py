@@ -1,4 +1,4 @@
-"""The matrices that learners see, and the way back from their columns to the user's features."""
+"""The numeric matrices that learners are fitted on, and the way back to the user's features."""
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -15,7 +15,12 @@ from loe_serve.train.thresholds import shortest_threshold
 
 
 class Design:
-    """One sample as the stored encoding, and as rank codes for trees. Both have a column a term."""
+    """A sample as two matrices of shape (rows, terms): `encoded` and `rank_codes`.
+
+    A *term* is one column of the encoding: a number's value, or an indicator of one category, one
+    special code or missing. `encoded` is what distances and linear experts read, in training as in
+    service. `rank_codes` is for fitting trees.
+    """
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
@@ -27,7 +32,10 @@ class Design:
 
     @cached_property
     def scales(self) -> Floats:
-        """1 / standard deviation of each term, or 0 if it is constant. Special codes stay out."""
+        """1 / standard deviation of each term, or 0 if the term is constant.
+
+        A number's deviation is that of its ordinary values, without missing ones and special codes.
+        """
         scales = np.zeros(len(self.terms))
         for index, term in enumerate(self.terms):
             values, weights = self.encoded[:, index], self.sample.weights
@@ -35,7 +43,7 @@ class Design:
                 ordinary = self._ordinary(term.feature)
                 values, weights = values[ordinary], weights[ordinary]
             if len(values) and values.min() < values.max():
-                size = np.abs(values).max()  # squares of huge or tiny values leave float64
+                size = np.abs(values).max()  # dividing by it keeps the squares within float64
                 spread = values / size - np.average(values / size, weights=weights)
                 deviation = size * np.sqrt(np.average(spread**2, weights=weights))
                 scales[index] = 1 / deviation if deviation > np.finfo(float).tiny else 0
@@ -43,9 +51,10 @@ class Design:
 
     @cached_property
     def rank_codes(self) -> NDArray[np.float32]:
-        """scikit-learn's trees round to float32, which keeps ranks apart but not values.
+        """The encoding, with each number replaced by its rank among the feature's distinct values.
 
-        A number's missing and special values are NaN here, and have their own indicators.
+        scikit-learn's trees round their input to float32, which can merge two close values but not
+        their ranks. A number's missing and special values are NaN here, and have indicators.
         """
         codes = np.empty(self.encoded.shape, dtype=np.float32)
         for index, term in enumerate(self.terms):
@@ -57,28 +66,30 @@ class Design:
         return codes
 
     def distinct(self, name: str) -> Floats:
+        """The distinct ordinary values of a number, sorted. A rank code is an index into them."""
         if name not in self._distinct:
             self._distinct[name] = np.unique(self.sample.columns[name][self._ordinary(name)])
         return self._distinct[name]
 
     def terms_of(self, names: Collection[str] | None) -> Indices:
-        """The positions of these features' terms; None means all."""
+        """The positions of the terms of these features, or of all terms if `names` is None."""
         return np.flatnonzero([names is None or term.feature in names for term in self.terms])
 
     def by_feature(self, term_values: Floats, terms: Indices) -> Floats:
-        """Importances of some terms as shares by feature; all zero if there are none."""
+        """Sum the importances of some terms by feature, as shares of their total."""
         sums = np.bincount(self.term_features[terms], term_values, len(self.sample.features))
         return sums / (sums.sum() or 1.0)
 
     def left_clause(self, term_index: int, rank: float, missing_left: bool) -> Clause:
-        """The clause for a tree's test `rank code <= rank`."""
+        """The clause that holds for the rows that a tree sends left by `rank code <= rank`."""
         term = self.terms[term_index]
         feature = self.sample.columns.features[term.feature]
         if term.indicator:
             return term.indicator.complement(feature)
         distinct = self.distinct(term.feature)
         span = Range()
-        if rank < len(distinct) - 1:  # an infinite one parts the numbers from all else
+        # A tree uses an infinite threshold to split all numbers from NaN. The range is then open.
+        if rank < len(distinct) - 1:
             span = Range(None, shortest_threshold(distinct[int(rank)], distinct[int(rank) + 1]))
         if not missing_left:
             return Clause(term.feature, span)
@@ -91,6 +102,7 @@ class Design:
 
 
 def _terms(feature: Feature, sample: Sample) -> Sequence[Term]:
+    """A feature's terms: a number's value, and an indicator for each other value seen."""
     name, seen = feature.name, all_seen(feature)
     indicators = [
         *(Clause(name, codes=(code,)) for code in seen.codes),

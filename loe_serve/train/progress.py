@@ -1,4 +1,4 @@
-"""Lets a caller watch long work, with no argument passed down through the estimators."""
+"""Reports the progress of long work, without passing a callback through the estimators."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ _listener: ContextVar[Listener] = ContextVar("listener", default=lambda *_: None
 
 @contextmanager
 def reporting(listener: Listener) -> Iterator[None]:
-    """Calls `listener(stage, done, total)` as the work in the block advances."""
+    """Call `listener(stage, done, total)` whenever work inside the `with` block advances."""
     token = _listener.set(listener)
     try:
         yield
@@ -22,6 +22,7 @@ def reporting(listener: Listener) -> Iterator[None]:
 
 
 def track(items: Iterable[T], stage: str, total: int) -> Iterator[T]:
+    """Yield the items, and tell the current listener each time that one is done."""
     report = _listener.get()
     report(stage, 0, total)
     for done, item in enumerate(items, start=1):

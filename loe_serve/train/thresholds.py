@@ -1,13 +1,14 @@
-"""Thresholds that read well and split the training rows exactly as the learner did."""
+"""Chooses thresholds that are easy to read and split the training rows as the learner did."""
 
 from decimal import ROUND_CEILING, Decimal, localcontext
 from itertools import count
 
 
 def shortest_threshold(low: float, high: float) -> float:
-    """The shortest decimal t with low <= t < high: the nearest to the midpoint, then the lower.
+    """The shortest decimal t with low <= t < high.
 
-    Shortest means the fewest decimal places, and among whole numbers the fewest significant digits.
+    Shortest means the fewest decimal places and, among whole numbers, the fewest significant
+    digits. Of several that are equally short, the nearest to the midpoint wins, and then the lower.
     """
     with localcontext(prec=800):  # exact for the difference of any two float64 values
         start, stop = Decimal(repr(float(low))), Decimal(repr(float(high)))
@@ -17,6 +18,6 @@ def shortest_threshold(low: float, high: float) -> float:
             unit = Decimal(1).scaleb(exponent)
             above = (middle / unit).to_integral_value(ROUND_CEILING) * unit
             inside = [t for t in (above - unit, above) if low <= float(t) < high]
-            if inside:
+            if inside:  # adding 0.0 turns -0.0 into 0.0
                 return float(min(inside, key=lambda t: abs(t - middle))) + 0.0
     raise AssertionError("the search ends at `low` at the latest")

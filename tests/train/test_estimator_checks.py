@@ -1,4 +1,5 @@
 import ast
+import doctest
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,10 @@ import loe_serve
 from loe_serve import LoEClassifier, LoERegressor, RuleLoEClassifier, RuleLoERegressor
 
 
-def expected_failures(_):
+def expected_failures(estimator):
+    # On this check's data, the rule regressor happens to give the same answers either way.
+    if isinstance(estimator, RuleLoERegressor):
+        return {}
     why = "anchors are drawn from the rows, so a repeated row is not a heavier one"
     return {"check_sample_weight_equivalence_on_dense_data": why}
 
@@ -24,6 +28,14 @@ def expected_failures(_):
 def test_scikit_learn_conventions(estimator, check, monkeypatch):
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # without it, one check skips itself
     check(estimator)
+
+
+@pytest.mark.parametrize("kind", [LoEClassifier, LoERegressor, RuleLoEClassifier, RuleLoERegressor])
+def test_the_example_in_the_docstring_is_right(kind):
+    example = doctest.DocTestParser().get_doctest(kind.__doc__, {}, kind.__name__, None, None)
+    result = doctest.DocTestRunner().run(example)
+    assert result.attempted
+    assert not result.failed
 
 
 def test_no_private_scikit_learn_name_is_imported():

@@ -14,7 +14,7 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 from loe_serve import DataError, LoEClassifier, LoERegressor, ModelError, load
-from loe_serve.train.league.importance import Importance
+from loe_serve.train.league.importance import LeagueImportance
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +166,7 @@ def test_importances_follow_equations_15_and_17(cloud):
         tree = DecisionTreeClassifier(max_depth=2, random_state=0).fit(frame[own], y[own])
         expected += own.mean() * tree.feature_importances_
     assert league.feature_importances_ == pytest.approx(expected / expected.sum())
-    assert Importance().smoothed(np.array([1.0, 0]), np.array([0, 1.0])) == pytest.approx(
+    assert LeagueImportance().smoothed(np.array([1.0, 0]), np.array([0, 1.0])) == pytest.approx(
         [0.7, 0.3]
     )
 

@@ -1,4 +1,4 @@
-"""The paper's extraction: a surrogate's path, then an expert's."""
+"""The rules that `refine=False` gives: a surrogate's path followed by an expert's."""
 
 import numpy as np
 import pandas as pd

@@ -15,12 +15,12 @@ from loe_serve.model.rule_set.rules import Basis
 from loe_serve.train.rules.extraction import league_drafts
 from loe_serve.train.rules.refine import refinement
 from loe_serve.train.rules.refine.annealing import Schedule, Search
-from loe_serve.train.rules.refine.candidates import to_drafts
-from loe_serve.train.rules.refine.centring import centred
-from loe_serve.train.rules.refine.grid import Cells, _round_quantiles
-from loe_serve.train.rules.refine.problem import build_problem
-from loe_serve.train.rules.refine.scoring import Goal
-from loe_serve.train.rules.refine.state import Rules, no_rules
+from loe_serve.train.rules.refine.candidates import unpack_rules
+from loe_serve.train.rules.refine.centring import centre_thresholds
+from loe_serve.train.rules.refine.grid import FeatureGrid, _round_quantiles
+from loe_serve.train.rules.refine.scoring import Objective
+from loe_serve.train.rules.refine.search_data import build_search_data
+from loe_serve.train.rules.refine.state import PackedRules, empty_rules
 from tests.samples import sample_of
 
 
@@ -29,7 +29,8 @@ def data(loan_book):
     return loan_book.drop(columns="outcome"), loan_book["outcome"]
 
 
-def assert_honest(model, frame):
+def assert_guarantees_hold(model, frame):
+    """Each rule predicts from its decided rows, decides enough of them, and needs every clause."""
     columns = model.read(frame)
     for rule in model.rules:
         assert rule.basis is Basis.DECIDED
@@ -39,8 +40,8 @@ def assert_honest(model, frame):
             assert all_hold(rest, columns).sum() > rule.matched.total_rows
 
 
-def test_refined_rules_are_honest(loan_model, data):
-    assert_honest(loan_model, data[0])
+def test_refined_rules_keep_the_guarantees(loan_model, data):
+    assert_guarantees_hold(loan_model, data[0])
 
 
 def test_refinement_beats_the_published_rules_and_a_tree_on_new_rows(loan_model, data):
@@ -69,18 +70,32 @@ def test_a_planted_rule_is_found_with_its_category_set_and_code():
 
 
 @pytest.mark.parametrize(("tolerance", "threshold"), [(0.1, 27), (20, 29)])
-def test_centring_crosses_a_zone_of_doubt_only_as_far_as_is_nearly_free(tolerance, threshold):
+def test_centring_moves_a_threshold_only_as_far_as_the_tolerance_allows(tolerance, threshold):
     x = np.repeat(np.arange(60.0), 10)
     y = np.where(abs(x - 29.5) < 2, np.arange(600) % 2 == 0, x > 30)  # 28 to 31 are half and half
     sample = sample_of(pd.DataFrame({"x": x}), y)
-    cells = Cells(sample.features[0], x, ())
-    problem, _ = build_problem(sample, [cells], None, np.random.default_rng(0))
+    cells = FeatureGrid(sample.features[0], x, ())
+    search_data, _ = build_search_data(sample, [cells], None, np.random.default_rng(0))
     halves = np.array([[(0, 0, 28, 0)], [(0, 28, 60, 0)]])
-    start = Rules(halves, sizes=np.array([1, 1]), labels=np.array([0, 1]))
-    moved = centred(problem, Goal(problem.everyone, 600, 1, 1.0), start, tolerance)
-    low, high = to_drafts(moved, [], [cells], True)
+    start = PackedRules(halves, sizes=np.array([1, 1]), labels=np.array([0, 1]))
+    moved = centre_thresholds(
+        search_data, Objective(search_data.all_rows, 600, 1, 1.0), start, tolerance
+    )
+    low, high = unpack_rules(moved, [], [cells], True)
     assert low.clauses[0].thresholds == high.clauses[0].thresholds
     assert low.clauses[0].range.at_most in (threshold, 58 - threshold)
+
+
+def test_a_search_drops_repeated_starting_rules_even_with_more_slots_than_rows():
+    x = np.arange(10.0)
+    sample = sample_of(pd.DataFrame({"x": x}), x > 4)
+    grid = FeatureGrid(sample.features[0], x, ())
+    search_data, _ = build_search_data(sample, [grid], None, np.random.default_rng(0))
+    start = empty_rules(500, 1)
+    start.clauses[:], start.sizes[:] = (0, 0, 5, 0), 1
+    search = Search(search_data, Objective(search_data.all_rows, 10, 1, 1.0), start, 0)
+    (draft,) = unpack_rules(search.rules, [], [grid], True)
+    assert draft.clauses[0].range.at_most == 4
 
 
 def test_validation_keeps_noise_from_becoming_rules():
@@ -97,16 +112,21 @@ def test_validation_keeps_noise_from_becoming_rules():
 def test_the_search_ranks_and_counts_as_the_service_does(data, weighted):
     rng = np.random.default_rng(0)
     sample = sample_of(*data, weights=rng.uniform(0.1, 3, len(data[1])) if weighted else None)
-    grid = [Cells(feature, sample.columns[feature.name], ()) for feature in sample.features]
-    problem, _ = build_problem(sample, grid, None, rng)
+    grids = [FeatureGrid(feature, sample.columns[feature.name], ()) for feature in sample.features]
+    search_data, _ = build_search_data(sample, grids, None, rng)
     for seed in range(10):
-        search = Search(problem, Goal(problem.everyone, len(sample), 5, 0.0), no_rules(8, 3), seed)
-        search.anneal(no_rules(0, 3), Schedule(400, 5.0, 1.0), 0.5)
-        drafts = to_drafts(search.rules, [], grid, True)
+        search = Search(
+            search_data,
+            Objective(search_data.all_rows, len(sample), 5, 0.0),
+            empty_rules(8, 3),
+            seed,
+        )
+        search.anneal(empty_rules(0, 3), Schedule(400, 5.0, 1.0), 0.5)
+        drafts = unpack_rules(search.rules, [], grids, True)
         rules = count_rules(drafts, sample)
         assert [rule.clauses for rule in rules] == [draft.clauses for draft in drafts]
-        now = search._work.now
-        decided = now.decided[now.order][: len(rules)] * sample.weights.mean()
+        current = search._work.current
+        decided = current.decided[current.order][: len(rules)] * sample.weights.mean()
         assert decided == pytest.approx(np.array([rule.decided.weights for rule in rules]))
 
 
@@ -126,7 +146,7 @@ def test_provenance_says_which_clauses_refinement_changed(data):
 
 
 def moves_against(model, feature, direction, risk):
-    """Whether the risk ever does, between fully matched rows, over every cell of the rules."""
+    """Whether the risk ever moves against a direction between two fully matched rows."""
     axes = {}
     for name, cells in model.predictor.resolver.cells.items():
         ordinary = [
@@ -178,7 +198,7 @@ def test_refined_regression_beats_a_tree_with_as_many_leaves():
     ours = RuleLoERegressor(random_state=0).fit(frame[:2000], y[:2000])
     tree = DecisionTreeRegressor(max_leaf_nodes=len(ours.rules_)).fit(frame[:2000], y[:2000])
     assert ours.score(frame[2000:], y[2000:]) > tree.score(frame[2000:], y[2000:])
-    assert_honest(ours.model_, frame[:2000])
+    assert_guarantees_hold(ours.model_, frame[:2000])
 
 
 def test_a_large_sample_is_searched_in_part_and_counted_in_full(data, monkeypatch):
@@ -186,7 +206,7 @@ def test_a_large_sample_is_searched_in_part_and_counted_in_full(data, monkeypatc
     model = RuleLoEClassifier(random_state=0).fit(*data).model_
     full = ~model.decide_table(model.read(data[0])).partial
     assert sum(rule.decided.total_rows for rule in model.rules) == full.sum() > 2950
-    assert_honest(model, data[0])
+    assert_guarantees_hold(model, data[0])
 
 
 def test_a_feature_with_hundreds_of_categories():

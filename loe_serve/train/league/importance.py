@@ -1,4 +1,4 @@
-"""Feature importance of a league, and the projection that follows from it (equations 15 to 17)."""
+"""Measures how important each feature is to a league, and picks the features to keep."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,12 @@ from loe_serve.train.design import Design
 
 
 @dataclass(frozen=True)
-class Importance:
-    """`trees` extra trees of `depth` levels imitate the assignment on at most `rows` rows."""
+class LeagueImportance:
+    """Combines the importance of features to the experts and to the assignment of rows.
+
+    The assignment has no importances of its own. They are taken from a forest of `trees` extra
+    trees, `depth` levels deep, that is fitted to imitate it on at most `rows` rows.
+    """
 
     trees: int = 20
     depth: int | None = 6
@@ -22,18 +26,28 @@ class Importance:
     def total(
         self, design: Design, nearest: Indices, by_expert: Floats, rng: np.random.Generator
     ) -> Floats:
-        """Equations 15 and 16. `by_expert` is (experts, features)."""
+        """The importance of each feature in one round, scaled to add up to 1.
+
+            experts = sum(share of the rows in territory k * by_expert[k])     (equation 15)
+            total = alpha * experts + (1 - alpha) * assignment                 (equation 16)
+
+        `by_expert` has the shape (experts, features). The shares are by weight.
+        """
         weights = design.sample.learning_weights
         territories = np.bincount(nearest, weights, len(by_expert)) / weights.sum()
         experts = (territories[:, None] * by_expert).sum(axis=0)
-        total = self.alpha * experts + (1 - self.alpha) * self._routing(design, nearest, rng)
+        total = self.alpha * experts + (1 - self.alpha) * self._of_assignment(design, nearest, rng)
         return np.asarray(total / (total.sum() or 1.0))
 
     def smoothed(self, earlier: Floats | None, total: Floats) -> Floats:
-        """Equation 17."""
+        """The moving average over rounds: `beta * total + (1 - beta) * earlier` (equation 17).
+
+        The first round has no earlier average, and gives its own total.
+        """
         return total if earlier is None else self.beta * total + (1 - self.beta) * earlier
 
-    def _routing(self, design: Design, nearest: Indices, rng: np.random.Generator) -> Floats:
+    def _of_assignment(self, design: Design, nearest: Indices, rng: np.random.Generator) -> Floats:
+        """The feature importances of a forest that predicts each row's nearest expert."""
         rows = rng.permutation(len(nearest))[: self.rows]
         forest = ExtraTreesClassifier(
             self.trees, max_depth=self.depth, random_state=int(rng.integers(2**31))
@@ -44,5 +58,6 @@ class Importance:
 
 
 def most_important(design: Design, importances: Floats, count: int) -> frozenset[str]:
+    """The names of the `count` most important features. The earlier feature wins a tie."""
     features = design.sample.features
     return frozenset(features[i].name for i in np.argsort(-importances, kind="stable")[:count])

@@ -1,4 +1,4 @@
-"""Fits one scikit-learn estimator on part of a design, and puts the result in the model's terms."""
+"""Fits a scikit-learn estimator on some rows and terms, and converts it to a stored expert."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -25,7 +25,7 @@ _LINEAR = (LogisticRegression, Ridge, LinearRegression)
 
 @dataclass(frozen=True)
 class LearningData:
-    """What to learn: `y` and `weights` cover every row of the design."""
+    """A design, with the target and weight of each of its rows. A regression has 0 `classes`."""
 
     design: Design
     y: NDArray[Any]
@@ -34,17 +34,19 @@ class LearningData:
 
     @classmethod
     def of(cls, design: Design) -> "LearningData":
+        """The data for learning the design's own target."""
         sample = design.sample
         weights = sample.learning_weights
-        # With mean 1, a penalty such as ridge's does not depend on the weights' unit.
+        # Scale the weights to mean 1, so that their unit does not change the strength of a penalty.
         return cls(design, sample.y, weights / weights.mean(), len(sample.target.classes))
 
     def targets(self, rows: Indices) -> NDArray[Any]:
+        """The targets of some rows, with a single column flattened as scikit-learn expects."""
         y = self.y[rows]
         return y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
 
     def average(self, rows: Indices) -> tuple[float, ...]:
-        """The best constant output for these rows."""
+        """The weighted class shares, or mean targets, of some rows."""
         weights = self.weights[rows]
         if self.classes:
             shares = np.bincount(self.y[rows], weights, self.classes)
@@ -57,13 +59,14 @@ Task = LearningData
 
 @dataclass(frozen=True)
 class ForeignExpert:
-    """A fitted estimator that reads some columns of the encoding."""
+    """An expert that the model file cannot store: any other fitted scikit-learn estimator."""
 
     estimator: Any
     terms: Indices
     classes: int
 
     def __call__(self, encoded: Floats) -> Floats:
+        """Class probabilities or predicted values, of shape (rows, classes or targets)."""
         matrix = encoded[:, self.terms]
         if not self.classes:
             return np.asarray(self.estimator.predict(matrix), float).reshape(len(matrix), -1)
@@ -78,7 +81,11 @@ class ForeignExpert:
 def fit_expert(
     template: Any, data: LearningData, rows: Indices, terms: Indices, seed: int
 ) -> tuple[Expert, Floats]:
-    """An expert that has no anchor yet, and its importances by feature."""
+    """Fit a copy of `template` on some rows and terms.
+
+    Returns the expert, which has no anchor yet, and its importance for each feature. If there are
+    no terms, or all rows have the same target, the expert is a tree of one leaf.
+    """
     estimator = _seeded(template, seed)
     term_importances: Floats = np.zeros(len(terms))
     if not len(terms) or (data.y[rows] == data.y[rows[0]]).all():
@@ -96,6 +103,7 @@ def fit_expert(
 
 
 def fit_tree(estimator: Any, data: LearningData, rows: Indices, terms: Indices) -> Tree:
+    """Fit a scikit-learn tree on rank codes, and convert its splits to clauses on features."""
     design = data.design
     codes = design.rank_codes[np.ix_(rows, terms)]
     estimator.fit(codes, data.targets(rows), sample_weight=data.weights[rows])
@@ -117,7 +125,7 @@ def fit_tree(estimator: Any, data: LearningData, rows: Indices, terms: Indices) 
             fitted.threshold[index],
             bool(fitted.missing_go_to_left[index]),
         )
-        # A value that training never saw fails the clause, and should join the larger branch.
+        # A value that training never saw fails every clause, so make "no" the larger branch.
         if counts[left] > counts[right]:
             clause = clause.complement(design.sample.columns.features[clause.feature])
             left, right = right, left
@@ -126,9 +134,10 @@ def fit_tree(estimator: Any, data: LearningData, rows: Indices, terms: Indices) 
 
 
 def _fit_linear(estimator: Any, data: LearningData, rows: Indices, terms: Indices) -> Linear:
+    """Fit a linear model on standardised terms, and return it in the terms' own units."""
     encoded, weights = data.design.encoded[rows], data.weights[rows]
     centres = np.average(encoded, axis=0, weights=weights)
-    # Indicators keep their unit, so that the penalty holds a rare category back the most.
+    # Indicators are not scaled, so that the penalty shrinks rare categories the most.
     is_indicator = [term.indicator is not None for term in data.design.terms]
     scales = np.where(is_indicator, data.design.scales > 0, data.design.scales)[terms]
     standard = (encoded - centres)[:, terms] * scales
@@ -151,6 +160,7 @@ def _fit_linear(estimator: Any, data: LearningData, rows: Indices, terms: Indice
 def _fit_foreign(
     estimator: Any, data: LearningData, rows: Indices, terms: Indices
 ) -> ForeignExpert:
+    """Fit any other estimator on the unscaled encoding. A pipeline's last step gets the weights."""
     last, prefix = estimator, ""
     while hasattr(last, "steps"):
         name, last = last.steps[-1]
@@ -161,7 +171,7 @@ def _fit_foreign(
     expert, encoded = ForeignExpert(estimator, terms, data.classes), data.design.encoded
     try:
         estimator.fit(encoded[np.ix_(rows, terms)], data.targets(rows), **weighting)
-        expert(encoded[:1])  # some find out only now that they had too few rows
+        expert(encoded[:1])  # some estimators notice too few rows only when they predict
     except ValueError as error:
         raise DataError(
             f"the expert {type(last).__name__} failed on a territory of {len(rows)} rows: {error}"
@@ -170,6 +180,7 @@ def _fit_foreign(
 
 
 def _seeded(template: Any, seed: int) -> Any:
+    """A fresh copy of an estimator, in which each `random_state` that was None is `seed`."""
     estimator = clone(template)
     unseeded = [
         name

@@ -1,4 +1,4 @@
-"""Trees that imitate a league's assignment, and how well they do (sections 3.2 and 3.5.1)."""
+"""Fits and judges surrogates: trees that imitate the assignment of rows to experts."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,50 +13,68 @@ from loe_serve.model.league.league import League
 from loe_serve.model.league.trees import Node, Tree
 from loe_serve.model.values import Indices
 from loe_serve.train.design import Design
-from loe_serve.train.league.learners import Task, fit_tree
+from loe_serve.train.league.learners import LearningData, fit_tree
 
 
 @dataclass(frozen=True)
 class SurrogateQuality:
-    """With several surrogates, the two lengths are means over them."""
+    """How faithful and how complex a league's surrogates are on some rows.
+
+    With several surrogates, each of the two lengths is a mean over them.
+
+    Attributes
+    ----------
+    faithfulness : float
+        The share of rows for which the expert that the surrogates find most probable is the one
+        with the nearest anchor (section 3.2.2).
+    mean_path_length : float
+        `sum(rows in leaf * depth of leaf) / rows`, over the leaves (equation 11).
+    mean_leaf_depth : float
+        `sum(depth of leaf) / leaves` (equation 12).
+    """
 
     faithfulness: float
-    """The share of rows that the surrogates send to the expert with the nearest anchor."""
     mean_path_length: float
-    """Equation 11: conditions on the way to a leaf, averaged over the rows."""
     mean_leaf_depth: float
-    """Equation 12: the same, averaged over the leaves."""
 
 
 def fit_surrogates(
     design: Design, nearest: Indices, experts: int, terms: Indices, kind: str, depth: int, seed: int
 ) -> tuple[Tree, ...]:
+    """Fit trees that predict each row's `nearest` expert from `terms`.
+
+    The kind "single" gives one tree with a class for each expert. "one-vs-rest" gives a tree for
+    each expert, which tells its rows from all others (section 3.5.1).
+    """
     rows = np.arange(len(nearest))
     if experts == 1:
         return (Tree((Node((1.0,), len(rows)),)),)
     weights = design.sample.learning_weights
     if kind == "single":
-        tasks = [Task(design, nearest, weights, experts)]
+        by_tree = [LearningData(design, nearest, weights, experts)]
     else:
-        tasks = [Task(design, (nearest == own).astype(int), weights, 2) for own in range(experts)]
+        by_tree = [
+            LearningData(design, (nearest == own).astype(int), weights, 2) for own in range(experts)
+        ]
     return tuple(
-        fit_tree(DecisionTreeClassifier(max_depth=depth, random_state=seed), task, rows, terms)
-        for task in tasks
+        fit_tree(DecisionTreeClassifier(max_depth=depth, random_state=seed), data, rows, terms)
+        for data in by_tree
     )
 
 
 def routes(
     league: League, expert: int, features: Mapping[str, Feature]
 ) -> Iterator[tuple[Clause, ...]]:
-    """The surrogate's paths that end at this expert."""
+    """Yield the clauses of each path through a surrogate that leads to this expert."""
     tree, own = league.surrogate_of(expert)
     for leaf, path in tree.paths(features):
         if np.argmax(tree.nodes[leaf].output) == own:
             yield path
 
 
-def measure(league: League, columns: Columns) -> SurrogateQuality:
-    claims = [
+def measure_surrogates(league: League, columns: Columns) -> SurrogateQuality:
+    """Measure a league's surrogates on some rows."""
+    probabilities = [
         tree.outputs(columns)[:, own]
         for tree, own in map(league.surrogate_of, range(len(league.experts)))
     ]
@@ -65,5 +83,5 @@ def measure(league: League, columns: Columns) -> SurrogateQuality:
         depths = {leaf: len(path) for leaf, path in tree.paths(columns.features)}
         by_rows.append(np.mean([depths[leaf] for leaf in tree.leaves(columns)]))
         by_leaves.append(np.mean(list(depths.values())))
-    agrees = np.argmax(claims, axis=0) == league.assign(columns)
+    agrees = np.argmax(probabilities, axis=0) == league.assign(columns)
     return SurrogateQuality(*(float(np.mean(v)) for v in (agrees, by_rows, by_leaves)))

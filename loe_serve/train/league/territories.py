@@ -1,4 +1,4 @@
-"""The space in which anchors lie: the metric, the projection, and who is nearest."""
+"""Measures the distance from rows to anchors, and assigns each row to its nearest anchor."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -10,11 +10,20 @@ from sklearn.cluster import kmeans_plusplus
 from loe_serve.model.values import Flags, Floats, Indices
 from loe_serve.train.design import Design
 
-# Axes with less variance than this are exact dependencies, such as those among one-hot terms.
-_LEAST_VARIANCE = 1e-9
+# An axis with less variance comes from terms that determine each other, as one-hot terms do.
+_MIN_VARIANCE = 1e-9
 
 
-class Space:
+class AnchorSpace:
+    """The training rows, with a distance between them and the anchors.
+
+        l1:           d(x, a) = sum(|x[j] - a[j]| / deviation[j])
+        mahalanobis:  d(x, a) ** 2 = (x - a)' * inverse(covariance) * (x - a)
+
+    Both use only the terms of the features in `projection` (equation 13). A row belongs to the
+    anchor at the least distance, and the first anchor wins a tie (equation 7).
+    """
+
     def __init__(self, design: Design, metric: str, projection: Collection[str] | None) -> None:
         self.design = design
         self.metric = metric
@@ -23,29 +32,35 @@ class Space:
         kept = design.terms_of(projection)
         self.scales[kept] = design.scales[kept]
         self.active = np.flatnonzero(self.scales)
+        """The terms that count in the distance: those in the projection that are not constant."""
 
     @cached_property
     def whitening(self) -> Floats:
-        """The Mahalanobis axes over the active terms; none for the L1 metric."""
+        """The matrix (axes, active terms) that turns the Mahalanobis distance into a Euclidean one.
+
+        It has no rows for the L1 metric.
+        """
         if self.metric == "l1" or not len(self.active):
             return np.empty((0, len(self.active)))
         scales = self.scales[self.active]
         standard = self.design.encoded[:, self.active] * scales
         covariance = np.cov(standard, rowvar=False, ddof=0, aweights=self.design.sample.weights)
         variances, axes = np.linalg.eigh(np.atleast_2d(covariance))
-        kept = variances > _LEAST_VARIANCE
+        kept = variances > _MIN_VARIANCE
         return np.asarray((axes[:, kept] / np.sqrt(variances[kept])).T * scales)
 
     @cached_property
     def points(self) -> Floats:
-        return self._place(self.design.encoded)
+        """The training rows in the coordinates that distances are measured in."""
+        return self._coordinates(self.design.encoded)
 
     def distances(self, anchors: Floats) -> Floats:
+        """Distances of shape (rows, anchors). The Mahalanobis distance is left squared."""
         name = "cityblock" if self.metric == "l1" else "sqeuclidean"
-        return np.asarray(cdist(self.points, self._place(anchors), name))
+        return np.asarray(cdist(self.points, self._coordinates(anchors), name))
 
     def first_anchors(self, count: int, rows: Indices, weights: Floats, seed: int) -> Floats:
-        """k-means++ among the rows. Any past the number of rows repeat, and find no territory."""
+        """Choose starting anchors among `rows` by k-means++. With too few rows, some repeat."""
         _, chosen = kmeans_plusplus(
             self.points[rows], min(count, len(rows)), sample_weight=weights[rows], random_state=seed
         )
@@ -54,9 +69,10 @@ class Space:
     def assign(
         self, anchors: Floats, movable: Flags, rows: Indices, rng: np.random.Generator
     ) -> Indices:
-        """Each row's nearest anchor. One with none of `rows` is first re-seeded, in place.
+        """Return the index of each row's nearest anchor.
 
-        An anchor stays empty only when there are too few distinct rows to go round.
+        A movable anchor that is nearest to none of `rows` is first moved, in place, onto a random
+        row, with far rows more likely. It stays empty only if there are too few distinct rows.
         """
         distances = self.distances(anchors)
         for _ in range(2 * len(anchors)):
@@ -69,7 +85,8 @@ class Space:
             distances = self.distances(anchors)
         return np.asarray(distances.argmin(axis=1))
 
-    def _place(self, encoded: Floats) -> Floats:
+    def _coordinates(self, encoded: Floats) -> Floats:
+        """Scale or whiten the active terms, so that a plain distance applies."""
         if not len(self.active):
             return np.zeros((len(encoded), 1))
         active = encoded[:, self.active]

@@ -1,1 +1,1 @@
-"""Learns a ranked rule set, starting from the rules of a league."""
+"""Learns a ranked rule set: extracts rules from a league, and refines them by a search."""

@@ -1,134 +1,162 @@
-"""RuleLoE as scikit-learn estimators."""
+"""The scikit-learn estimators that learn a ranked rule set."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
 
-import numpy as np
-from sklearn.base import is_classifier
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils.validation import check_is_fitted
-
-from loe_serve.errors import DataError
-from loe_serve.lending.policy.applying import with_policy
-from loe_serve.model.columns import Columns
-from loe_serve.model.history import Training
-from loe_serve.model.league.league import League
-from loe_serve.model.model import Model
-from loe_serve.model.predictor import ModelKind
-from loe_serve.model.rule_set.counting import RuleDraft
-from loe_serve.model.rule_set.rules import Rule
-from loe_serve.model.sample import Sample
-from loe_serve.train.base import Classifier, Count, Estimator, Regressor, Share
-from loe_serve.train.column_order import in_table_order
-from loe_serve.train.dataset import check_names
-from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
-from loe_serve.train.rules.extraction import Filters, Size, league_drafts, published_rules
-from loe_serve.train.rules.refine.candidates import further_drafts
-from loe_serve.train.rules.refine.refinement import refine
-
-# Refinement needs its league only for a start, so the default one plays few rounds on few rows.
-_SEEDING_ROUNDS = 5
-_SEEDING_ROWS = 20_000
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class RuleEstimator(Estimator):
-    max_rules: Count = 12
-    max_clauses: Count = 4
-    min_rows: Count | None = None
-    refine: bool = True
-    monotone: Mapping[str, Literal[-1, 0, 1]] | None = None
-    league: Any = None
-    min_precision: Share = 0.0
-    min_coverage: Share = 0.0
-    prune_routing: bool = True
-    n_jobs: int | None = -1
-
-    @property
-    def rules_(self) -> tuple[Rule, ...]:
-        """The rules in firing order."""
-        check_is_fitted(self)
-        return self.model_.rules
-
-    def _learn(self, sample: Sample, seed: int, training: Training) -> Model:
-        if self.refine and (self.min_precision or self.min_coverage):
-            raise DataError(
-                "min_precision and min_coverage filter published rules: set refine=False"
-            )
-        if self.monotone and not self.refine:
-            raise DataError("monotone directions need refine=True")
-        league = self._league(sample, seed, training)
-        sample = self._directed(sample)
-        if self.refine:
-            rules = self._refined(league, sample, np.random.default_rng(seed))
-        else:
-            size = Size(self.max_rules, self.max_clauses, self.min_rows or 1)
-            filters = Filters(self.min_precision, self.min_coverage, self.prune_routing)
-            rules = published_rules(league, sample, size, filters)
-        model = Model(
-            tuple(sample.features), sample.target, ModelKind.RULE_SET, rules, league, training
-        )
-        return with_policy(model, self._config, sample.columns)
-
-    def _refined(
-        self, league: League, sample: Sample, rng: np.random.Generator
-    ) -> tuple[Rule, ...]:
-        min_rows = self.min_rows or min(20, max(1, len(sample) // 40))
-        size = Size(self.max_rules, self.max_clauses, min_rows)
-        return refine(self._drafts(league, sample, rng), sample, size, rng, self.n_jobs)
-
-    def _drafts(self, league: League, sample: Sample, rng: np.random.Generator) -> list[RuleDraft]:
-        own = league_drafts(league, sample.columns.features, bool(sample.target.classes))
-        return [*own, *further_drafts(sample, rng)]
-
-    def _directed(self, sample: Sample) -> Sample:
-        """Adds `monotone` to the policy's directions. The bad class defaults to the second."""
-        directions, target = self.monotone or {}, sample.target
-        check_names(directions, sample.columns.features, "monotone")
-        features = [
-            replace(f, direction=directions.get(f.name, f.direction)) for f in sample.features
-        ]
-        if not any(feature.direction for feature in features):
-            return sample
-        for feature in features:
-            if feature.direction and not feature.is_number:
-                raise DataError(f"monotone names {feature.name!r}, which holds categories")
-        if target.bad_class is None and len(target.classes) == 2:
-            target = replace(target, bad_class=1)
-        elif target.bad_class is None and target.width > 1:
-            raise DataError("directions need two classes, a bad label or one numeric target")
-        columns = Columns(features, [sample.columns[f.name] for f in features], len(sample))
-        return replace(sample, columns=columns, target=target)
-
-    def _league(self, sample: Sample, seed: int, training: Training) -> League:
-        kind = LoEClassifier if is_classifier(self) else LoERegressor
-        default = kind(n_rounds=_SEEDING_ROUNDS) if self.refine else kind()
-        given = default if self.league is None else self.league
-        frozen = isinstance(given, FrozenEstimator)
-        estimator = given.estimator if frozen else given
-        if not isinstance(estimator, kind):
-            raise DataError(f"league takes a {kind.__name__}, got {type(estimator).__name__}")
-        if not frozen:
-            some = sample.at_most(_SEEDING_ROWS, np.random.default_rng(seed))
-            return estimator._train_on(some if self.refine else sample, seed).league
-        model = estimator.model_
-        same_data = model.training.data_fingerprint == training.data_fingerprint
-        if not same_data or any(f.listed != model.by_name[f.name].listed for f in sample.features):
-            raise DataError("the frozen league was fitted on other data or other special values")
-        league = in_table_order(model, sample.columns.features).league
-        assert league
-        return league
+from loe_serve.train.base import Classifier, Regressor
+from loe_serve.train.rules.base import RuleEstimator
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RuleLoEClassifier(RuleEstimator, Classifier):
-    """A small set of ranked rules, learned from a League of Experts.
+    """A classifier that is a small set of ranked rules, learned from a League of Experts.
 
-    The parameters and fitted attributes are described in docs/python-api.md.
+    A rule is a label and a few clauses, each on one feature. Rules are ranked by precision, and the
+    first whose clauses all hold gives the answer. If none does, the rule with the largest share of
+    true clauses gives it.
+
+    Training extracts rules from a league, and then searches for a better set by simulated
+    annealing. The first fit on a machine compiles the search, which takes about a minute.
+
+    Parameters
+    ----------
+    max_rules : int, default=12
+        The largest number of rules.
+    max_clauses : int, default=4
+        The largest number of clauses in a rule.
+    min_rows : int, optional
+        The fewest training rows that each rule must decide, whatever their weights. The default is
+        one row in 40, but at least 1 and at most 20. With `refine=False` it is 1.
+    refine : bool, default=True
+        Whether to run the search. If False, the rules are the league's own, as in the paper.
+    monotone : mapping of str to int, optional
+        1 if the risk must never fall as a numeric feature rises, and -1 if it must never rise. The
+        risk is the rate of the policy's bad label or, without one, of the second of two classes. It
+        needs `refine=True`.
+    league : LoEClassifier or FrozenEstimator, optional
+        The league that the rules start from, by default three trees of depth 2. Its experts must be
+        trees, and its seed and its parameters for reading data are ignored. To use a league that
+        was fitted on the same data as it is, wrap it in `sklearn.frozen.FrozenEstimator`.
+    min_precision : float, default=0.0
+        With `refine=False`, drop rules whose label is right for a smaller share of their matches.
+    min_coverage : float, default=0.0
+        With `refine=False`, drop rules that match a smaller share of the training rows.
+    prune_routing : bool, default=True
+        With `refine=False`, drop each clause that came from the route to an expert if the rule is
+        as precise without it.
+    special_values : list of float, or mapping of str to list of float, optional
+        Codes that are not quantities, such as -9 for "no bureau record". Each is treated as a value
+        of its own, outside every range. Give one list for all numeric columns, or lists by column.
+    categorical : list of str, optional
+        Columns to read as categories, even if they hold numbers.
+    class_weight : mapping of label to float, or "balanced", optional
+        A factor on the weight of each class's rows. "balanced" gives all classes the same total.
+    policy : str, path or mapping, optional
+        A lending policy: the path of its TOML file, or its keys as a mapping. It can name the bad
+        label, cut-offs, knock-outs, reasons, directions of risk and prohibited columns.
+    n_jobs : int or None, default=-1
+        The number of threads for the search; -1 uses all cores. It does not change the model.
+    random_state : int or numpy.random.RandomState, optional
+        The seed. The same data, parameters and seed give the same model. Without one, a seed is
+        drawn. The model records it either way.
+
+    Attributes
+    ----------
+    model_ : Model
+        The trained model, which `save` writes.
+    rules_ : tuple of Rule
+        The rules, in firing order.
+    classes_ : ndarray of shape (classes,)
+        The labels, sorted.
+    n_features_in_ : int
+        The number of training columns.
+    feature_names_in_ : ndarray of str
+        Their names. It exists only if the training table had names.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from loe_serve import RuleLoEClassifier
+    >>> X = pd.DataFrame({"income": range(10, 110, 10)})
+    >>> y = ["default"] * 4 + ["repaid"] * 6
+    >>> estimator = RuleLoEClassifier(random_state=0).fit(X, y)
+    >>> sorted(estimator.model_.rule_text(rule) for rule in estimator.rules_)
+    ['income <= 40', 'income > 40']
+    >>> estimator.predict(pd.DataFrame({"income": [25, 75]})).tolist()
+    ['default', 'repaid']
     """
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RuleLoERegressor(RuleEstimator, Regressor):
-    """Ranked rules that each predict a mean. See `RuleLoEClassifier`."""
+    """A regressor that is a small set of ranked rules, learned from a League of Experts.
+
+    A rule is a few clauses, each on one feature, and predicts the mean target of the training rows
+    that it decides. There can be several targets. Rules are ranked by the variance of the rows that
+    they match, lowest first, and the first whose clauses all hold gives the answer. If none does,
+    the rule with the largest share of true clauses gives it.
+
+    Training extracts rules from a league, and then searches for a better set by simulated
+    annealing. The first fit on a machine compiles the search, which takes about a minute.
+
+    Parameters
+    ----------
+    max_rules : int, default=12
+        The largest number of rules.
+    max_clauses : int, default=4
+        The largest number of clauses in a rule.
+    min_rows : int, optional
+        The fewest training rows that each rule must decide, whatever their weights. The default is
+        one row in 40, but at least 1 and at most 20. With `refine=False` it is 1.
+    refine : bool, default=True
+        Whether to run the search. If False, the rules are the league's own, as in the paper.
+    monotone : mapping of str to int, optional
+        1 if the prediction must never fall as a numeric feature rises, and -1 if it must never
+        rise. It needs `refine=True` and a single target.
+    league : LoERegressor or FrozenEstimator, optional
+        The league that the rules start from, by default three trees of depth 2. Its experts must be
+        trees, and its seed and its parameters for reading data are ignored. To use a league that
+        was fitted on the same data as it is, wrap it in `sklearn.frozen.FrozenEstimator`.
+    min_precision : float, default=0.0
+        It has no effect on a regression, and must be 0 unless `refine=False`.
+    min_coverage : float, default=0.0
+        With `refine=False`, drop rules that match a smaller share of the training rows.
+    prune_routing : bool, default=True
+        With `refine=False`, drop each clause that came from the route to an expert if the rule is
+        as accurate without it.
+    special_values : list of float, or mapping of str to list of float, optional
+        Codes that are not quantities, such as -9 for "no bureau record". Each is treated as a value
+        of its own, outside every range. Give one list for all numeric columns, or lists by column.
+    categorical : list of str, optional
+        Columns to read as categories, even if they hold numbers.
+    policy : str, path or mapping, optional
+        A lending policy without cut-offs: the path of its TOML file, or its keys as a mapping. It
+        gives special values, directions of risk and prohibited columns.
+    n_jobs : int or None, default=-1
+        The number of threads for the search; -1 uses all cores. It does not change the model.
+    random_state : int or numpy.random.RandomState, optional
+        The seed. The same data, parameters and seed give the same model. Without one, a seed is
+        drawn. The model records it either way.
+
+    Attributes
+    ----------
+    model_ : Model
+        The trained model, which `save` writes.
+    rules_ : tuple of Rule
+        The rules, in firing order.
+    n_features_in_ : int
+        The number of training columns.
+    feature_names_in_ : ndarray of str
+        Their names. It exists only if the training table had names.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from loe_serve import RuleLoERegressor
+    >>> X = pd.DataFrame({"housing": ["own", "rent"] * 20})
+    >>> y = [100, 400] * 20
+    >>> estimator = RuleLoERegressor(random_state=0).fit(X, y)
+    >>> sorted(estimator.model_.rule_text(rule) for rule in estimator.rules_)
+    ['housing is own', 'housing is rent']
+    >>> estimator.predict(pd.DataFrame({"housing": ["rent"]})).tolist()
+    [400.0]
+    """

@@ -1,4 +1,4 @@
-"""Makes a set of drafts smaller: joins rules that say one thing, and drops the least useful."""
+"""Makes a rule set smaller, by joining similar rules and dropping the least useful."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,11 +15,14 @@ from loe_serve.model.rule_set.rules import Rule
 from loe_serve.model.sample import Sample
 from loe_serve.model.values import Floats
 
-_SAME_RISK = 0.05
+_SIGNIFICANCE = 0.05
 
 
 def join_neighbours(drafts: Sequence[RuleDraft], sample: Sample) -> list[RuleDraft]:
-    """Joins two rules that differ in one clause, if they bear the same risk and no answer moves."""
+    """Join pairs of rules that have the same label and differ in only one clause.
+
+    A pair stays apart if its two risks differ, or if joining it would change any row's answer.
+    """
     drafts = list(drafts)
     answers = _answers(count_rules(drafts, sample), sample)
     for first, second in combinations(drafts, 2):
@@ -32,26 +35,31 @@ def join_neighbours(drafts: Sequence[RuleDraft], sample: Sample) -> list[RuleDra
     return drafts
 
 
-def thin_out(
+def drop_weak_rules(
     drafts: Sequence[RuleDraft], sample: Sample, max_rules: int, min_rows: int
 ) -> tuple[Rule, ...]:
-    """Drops rules that decide too few rows, and then those that are missed least."""
+    """Count and rank the drafts, dropping one at a time until the set meets the limits.
+
+    Rules that decide too few rows go first. Then, while there are too many, the rule goes without
+    which the training error is lowest.
+    """
     drafts = list(drafts)
     while True:
         rules = count_rules(drafts, sample)
         smallest = min(rules, key=lambda rule: rule.decided.total_rows)
         if smallest.decided.total_rows < min_rows:
-            gone = smallest
+            dropped = smallest
         elif len(rules) > max_rules:
-            gone = min(rules, key=lambda r: _loss([o for o in rules if o is not r], sample))
+            dropped = min(rules, key=lambda r: _loss([o for o in rules if o is not r], sample))
         else:
             return rules
-        drafts = [d for d in drafts if (d.clauses, d.label) != (gone.clauses, gone.label)]
+        drafts = [d for d in drafts if (d.clauses, d.label) != (dropped.clauses, dropped.label)]
         if not drafts:
             raise DataError(f"no rule decides min_rows={min_rows} rows; lower it")
 
 
 def _joined(first: RuleDraft, second: RuleDraft, sample: Sample) -> RuleDraft | None:
+    """One rule that covers both, or None if they cannot be joined."""
     own = [clause for clause in first.clauses if clause not in second.clauses]
     other = [clause for clause in second.clauses if clause not in first.clauses]
     one_differs = len(own) == len(other) == 1 and own[0].feature == other[0].feature
@@ -70,23 +78,25 @@ def _joined(first: RuleDraft, second: RuleDraft, sample: Sample) -> RuleDraft | 
 
 
 def _same_risk(first: RuleDraft, second: RuleDraft, sample: Sample) -> bool:
+    """Whether a chi-squared test finds no difference in the class mix that two rules match."""
     if first.label is None:
-        return True  # the answers, which are values here, must stay the same
+        return True  # a regression has no class mix; the caller compares its predictions
     counts = np.array(
         [sample.tally(all_hold(draft.clauses, sample.columns)).rows for draft in (first, second)]
     )
-    return bool(chi2_contingency(counts[:, counts.any(axis=0)]).pvalue > _SAME_RISK)
+    return bool(chi2_contingency(counts[:, counts.any(axis=0)]).pvalue > _SIGNIFICANCE)
 
 
 def _answers(rules: Sequence[Rule], sample: Sample) -> Floats:
-    """The class position (n,) or the values (n, outputs) that each row is served."""
+    """What the rules predict for each row: class positions (rows,) or values (rows, targets)."""
     resolver = Resolver([rule.clauses for rule in rules], sample.columns.features)
     fired, _ = resolver.resolve_table(sample.columns)
-    said = [rule.output if rule.label is None else rule.label for rule in rules]
-    return np.array(said, dtype=float)[fired]
+    answers = [rule.output if rule.label is None else rule.label for rule in rules]
+    return np.array(answers, dtype=float)[fired]
 
 
 def _loss(rules: Sequence[Rule], sample: Sample) -> float:
+    """The weighted error rate of the rules on the sample or, in a regression, the squared error."""
     answers = _answers(rules, sample)
     errors = answers != sample.y if answers.ndim == 1 else ((answers - sample.y) ** 2).sum(axis=1)
     return float(np.average(errors, weights=sample.learning_weights))

@@ -1,7 +1,9 @@
-"""Finds a promising clause in one pass over the rows, where blind trial would take thousands.
+"""Finds a promising clause in one pass over the rows, where random trials would take thousands.
 
-Each row is given the gain of having the rule take it. A histogram of the gains by cell then shows
-the best clause on a feature. Ranks are held still for this, so the result is only a proposal.
+First each row that a rule could decide gets a *gain*: how much better it would be if this rule
+decided it. Then the gains are summed by the cells of a feature, and the best clause on that feature
+covers the cells with the highest sum. This assumes that no rule changes its rank, so the clause is
+only a proposal, which `scoring` then judges like any other.
 """
 
 from math import inf
@@ -13,148 +15,183 @@ from loe_serve.model.values import Floats
 from loe_serve.train.rules.refine.native import (
     Bits,
     Ints,
-    below,
+    RandomState,
     compiled,
     inlined,
     lowest_bit,
     popcount,
+    random_below,
     uniform,
 )
-from loe_serve.train.rules.refine.problem import Problem
 from loe_serve.train.rules.refine.scoring import (
-    NAMED_VALUE,
-    SECOND_BOUND,
-    worth_under,
-    worth_unmatched,
+    LISTED_VALUE_COST,
+    SECOND_BOUND_COST,
+    fit_under_rule,
+    fit_unmatched,
 )
-from loe_serve.train.rules.refine.state import Rules, State, match_rule
+from loe_serve.train.rules.refine.search_data import SearchData
+from loe_serve.train.rules.refine.state import PackedRules, SearchState, match_rule
 
-# More rows are sampled. The noise also keeps one proposal from coming up again and again.
-_MOST_ROWS = 600
+# A rule with more rows is judged on a sample of them. This is quicker, and the sample's noise keeps
+# the same proposal from coming up again and again.
+_MAX_ROWS = 600
 _FEATURES_TRIED = 5
 
 
-class Guide(NamedTuple):
-    reach: Bits
-    spare: Bits
-    places: Ints
+class GainBuffers(NamedTuple):
+    """The working space of this module."""
+
+    reachable: Bits
+    """The rows that the rule matches, and that no rule ahead of it decides."""
+    scratch: Bits
+    positions: Ints
+    """The rows that have been given a gain."""
     gains: Floats
+    """The gain of each row in `positions`."""
     histogram: Floats
-    one_row: Floats
+    """The sum of the gains in each cell of one feature."""
+    row_tally: Floats
 
 
-def new_guide(problem: Problem) -> Guide:
-    room = len(problem.row_weights)
-    return Guide(
-        np.zeros_like(problem.everyone),
-        np.zeros_like(problem.everyone),
-        np.zeros(room, dtype=np.int64),
-        np.zeros(room),
-        np.zeros(256),
-        np.zeros(problem.width),
+def new_gain_buffers(data: SearchData) -> GainBuffers:
+    max_rows = len(data.row_weights)
+    return GainBuffers(
+        reachable=np.zeros_like(data.all_rows),
+        scratch=np.zeros_like(data.all_rows),
+        positions=np.zeros(max_rows, dtype=np.int64),
+        gains=np.zeros(max_rows),
+        histogram=np.zeros(256),
+        row_tally=np.zeros(data.tally_width),
     )
 
 
 @compiled
 def gains_of_keeping(
-    problem: Problem, now: State, rules: Rules, slot: int, rows: Bits, guide: Guide, seed: Bits
+    data: SearchData,
+    current: SearchState,
+    rules: PackedRules,
+    slot: int,
+    rows: Bits,
+    buffers: GainBuffers,
+    rng: RandomState,
 ) -> int:
-    """Lists the rows that the rule can reach, with its lead over the rule that would come next."""
-    stride, place = _reach(problem, now, rules, slot, slot, rows, guide)
-    offset, count = below(seed, stride), 0
-    for later in range(place + 1, len(now.order) + 1):
-        rival = now.order[later] if later < len(now.order) else -1
-        if rival >= 0 and not now.rules.sizes[rival]:
+    """Compute the gains for narrowing a rule, and return the number of rows that have one.
+
+    A row's gain is its fit under this rule, less its fit under the next rule that matches it.
+    """
+    stride, rank = _find_reachable(data, current, rules, slot, slot, rows, buffers)
+    offset, count = random_below(rng, stride), 0
+    for later in range(rank + 1, len(current.order) + 1):
+        rival = current.order[later] if later < len(current.order) else -1  # -1: no rule matches
+        if rival >= 0 and not current.rules.sizes[rival]:
             continue
         start = 0
-        for segment, end in enumerate(problem.segment_ends):
+        for block, end in enumerate(data.block_ends):
             before = count
             for word in range(start + offset, end, stride):
-                taken = guide.reach[word] & (now.match[rival, word] if rival >= 0 else rows[word])
-                guide.reach[word] &= ~taken
-                count = _list_rows(taken, word, guide, count)
+                rival_rows = current.matches[rival, word] if rival >= 0 else rows[word]
+                taken = buffers.reachable[word] & rival_rows
+                buffers.reachable[word] &= ~taken
+                count = _append_rows(taken, word, buffers, count)
             start = end
             if count > before:
-                _one_row(problem, segment, guide.one_row)
-                gain = worth_under(problem, now.decided[slot], guide.one_row)
+                _tally_average_row(data, block, buffers.row_tally)
+                gain = fit_under_rule(data, current.decided[slot], buffers.row_tally)
                 if rival >= 0:
-                    gain -= worth_under(problem, now.decided[rival], guide.one_row)
+                    gain -= fit_under_rule(data, current.decided[rival], buffers.row_tally)
                 else:
-                    gain -= worth_unmatched(problem, guide.one_row)
+                    gain -= fit_unmatched(data, buffers.row_tally)
                 for row in range(before, count):
-                    guide.gains[row] = gain * stride
+                    buffers.gains[row] = gain * stride
     return count
 
 
 @compiled
 def gains_of_splitting(
-    problem: Problem,
-    now: State,
-    rules: Rules,
+    data: SearchData,
+    current: SearchState,
+    rules: PackedRules,
     slot: int,
     parent: int,
     rows: Bits,
-    guide: Guide,
-    seed: Bits,
+    buffers: GainBuffers,
+    rng: RandomState,
 ) -> int:
-    """Lists the rows that a copy of the parent can reach, favouring one class or direction."""
-    stride, _ = _reach(problem, now, rules, slot, parent, rows, guide)
-    decided, offset = now.decided[parent], below(seed, stride)
-    if problem.taught:
-        column, sign, bar = 2, 1.0 - 2 * below(seed, 2), decided[2] / (decided[0] + decided[1])
-        bar += ((sign > 0) - bar) * uniform(seed) ** 2 * 0.6
-    elif problem.classes:
+    """Compute the gains for a copy of `parent` in `slot`, and return the number of rows with one.
+
+    The copy should take rows that differ from the parent's average. So this picks one column of the
+    tally, a direction, and a level beyond that average. A row gains by how far it passes the level.
+    """
+    stride, _ = _find_reachable(data, current, rules, slot, parent, rows, buffers)
+    decided, offset = current.decided[parent], random_below(rng, stride)
+    # A level further from the average gives a smaller and purer rule.
+    if data.has_soft_labels:
+        column, sign = 2, 1.0 - 2 * random_below(rng, 2)
+        level = decided[2] / (decided[0] + decided[1])
+        level += ((sign > 0) - level) * uniform(rng) ** 2 * 0.6
+    elif data.classes:
         column, sign, total = 0, 1.0, 0.0
-        for label in range(problem.classes):  # a class, drawn by its weight among the rows
+        for label in range(data.classes):  # draws a class in proportion to its weight
             total += decided[label]
-            if uniform(seed) * total < decided[label]:
+            if uniform(rng) * total < decided[label]:
                 column = label
-        # A higher bar gives a smaller and purer rule.
-        bar = decided[column] / total
-        bar += (1 - bar) * uniform(seed) * 0.6
+        level = decided[column] / total
+        level += (1 - level) * uniform(rng) * 0.6
     else:
-        column, sign = 1 + below(seed, problem.width - 2), 1.0 - 2 * below(seed, 2)
-        bar = decided[column] / decided[0] + sign * uniform(seed) * 0.3
+        column, sign = 1 + random_below(rng, data.tally_width - 2), 1.0 - 2 * random_below(rng, 2)
+        level = decided[column] / decided[0] + sign * uniform(rng) * 0.3
     start, count = 0, 0
-    for segment, end in enumerate(problem.segment_ends):
+    for block, end in enumerate(data.block_ends):
         before = count
         for word in range(start + offset, end, stride):
-            count = _list_rows(guide.reach[word], word, guide, count)
+            count = _append_rows(buffers.reachable[word], word, buffers, count)
         start = end
-        _one_row(problem, segment, guide.one_row)
-        gain = 2 * sign * (guide.one_row[column] - bar * problem.segment_weights[segment])
+        _tally_average_row(data, block, buffers.row_tally)
+        gain = 2 * sign * (buffers.row_tally[column] - level * data.block_weights[block])
         for row in range(before, count):
-            guide.gains[row] = gain * stride
+            buffers.gains[row] = gain * stride
     return count
 
 
 @compiled
 def best_clause(
-    problem: Problem, favourite: int, count: int, clause_cost: float, guide: Guide, seed: Bits
+    data: SearchData,
+    first_feature: int,
+    count: int,
+    clause_cost: float,
+    buffers: GainBuffers,
+    rng: RandomState,
 ) -> tuple[int, int, int, int]:
-    """The best clause for the `count` listed rows, on a few random features and any favourite."""
-    best, clause, histogram = -inf, (0, 0, 0, 0), guide.histogram
-    for attempt in range(min(_FEATURES_TRIED, len(problem.bins))):
-        feature = below(seed, len(problem.bins)) if attempt or favourite < 0 else favourite
-        bins, cells = problem.bins[feature], problem.cells[feature]
-        for cell in range(bins + problem.listed[feature]):
+    """The clause with the highest total gain over the first `count` rows in `buffers`.
+
+    It tries a few random features, starting with `first_feature` unless that is -1.
+    """
+    best_gain, clause, histogram = -inf, (0, 0, 0, 0), buffers.histogram
+    features = len(data.bin_counts)
+    for attempt in range(min(_FEATURES_TRIED, features)):
+        feature = random_below(rng, features) if attempt or first_feature < 0 else first_feature
+        bins, cells = data.bin_counts[feature], data.row_cells[feature]
+        for cell in range(bins + data.listed_counts[feature]):
             histogram[cell] = 0.0
         for row in range(count):
-            histogram[cells[np.uint64(guide.places[row])]] += guide.gains[row]
-        gain, low, high = _best_range(histogram[:bins], SECOND_BOUND * clause_cost)
+            histogram[cells[np.uint64(buffers.positions[row])]] += buffers.gains[row]
+        gain, low, high = _best_range(histogram[:bins], SECOND_BOUND_COST * clause_cost)
         listed = 0
-        for cell in range(problem.listed[feature]):
-            if histogram[bins + cell] > (NAMED_VALUE * clause_cost if bins else 0.0):
+        for cell in range(data.listed_counts[feature]):
+            if histogram[bins + cell] > (LISTED_VALUE_COST * clause_cost if bins else 0.0):
                 listed |= 1 << cell
                 gain += histogram[bins + cell]
-        if gain > best:
-            best, clause = gain, (feature, low, high, listed)
+        if gain > best_gain:
+            best_gain, clause = gain, (feature, low, high, listed)
     return clause
 
 
 @inlined
 def _best_range(histogram: Floats, second_bound_cost: float) -> tuple[float, int, int]:
-    """The run of bins with the highest sum, by Kadane's method with a charge for two bounds."""
+    """The run of bins with the highest sum, as (sum, low, high). A run with two bounds pays extra.
+
+    This is Kadane's method: the best run to any end starts where the running sum was lowest.
+    """
     best, low, high = 0.0, 0, 0
     prefix, least, least_at = 0.0, 0.0, 0
     for end in range(1, len(histogram) + 1):
@@ -170,39 +207,49 @@ def _best_range(histogram: Floats, second_bound_cost: float) -> tuple[float, int
 
 
 @inlined
-def _reach(
-    problem: Problem, now: State, rules: Rules, slot: int, like: int, rows: Bits, guide: Guide
+def _find_reachable(
+    data: SearchData,
+    current: SearchState,
+    rules: PackedRules,
+    slot: int,
+    ranked_as: int,
+    rows: Bits,
+    buffers: GainBuffers,
 ) -> tuple[int, int]:
-    """Finds the rule's rows that nothing ahead of `like` takes: their stride, and that place."""
-    reach = guide.reach
-    match_rule(problem, rules, slot, rows, reach, guide.spare)
-    place = 0
-    while now.order[place] != like:
-        ahead = now.match[now.order[place]]
-        for word in range(len(reach)):
-            reach[word] &= ~ahead[word]
-        place += 1
+    """Find the rows that a rule would decide if it had the rank of the rule in slot `ranked_as`.
+
+    Returns a stride and that rank. Reading only one word in each stride samples enough of the rows.
+    """
+    reachable = buffers.reachable
+    match_rule(data, rules, slot, rows, reachable, buffers.scratch)
+    rank = 0
+    while current.order[rank] != ranked_as:
+        ahead = current.matches[current.order[rank]]
+        for word in range(len(reachable)):
+            reachable[word] &= ~ahead[word]
+        rank += 1
     count = 0
-    for word in range(len(reach)):
-        count += popcount(reach[word])
-    return 1 + count // _MOST_ROWS, place
+    for word in range(len(reachable)):
+        count += popcount(reachable[word])
+    return 1 + count // _MAX_ROWS, rank
 
 
 @inlined
-def _list_rows(rows: np.uint64, word: int, guide: Guide, count: int) -> int:
+def _append_rows(rows: np.uint64, word: int, buffers: GainBuffers, count: int) -> int:
+    """Append the rows of one word to the `count` in `buffers.positions`. Returns the new count."""
     while rows:
-        guide.places[count] = word * 64 + lowest_bit(rows)
+        buffers.positions[count] = word * 64 + lowest_bit(rows)
         rows &= rows - np.uint64(1)
         count += 1
     return count
 
 
 @inlined
-def _one_row(problem: Problem, segment: int, sums: Floats) -> None:
-    """The tally of the segment's average row."""
-    for column in range(len(sums)):
-        sums[column] = 0.0
-    weight = problem.segment_weights[segment]
-    sums[problem.segment_slots[segment]] = weight
-    for column in range(problem.segment_values.shape[1]):
-        sums[max(problem.classes, 1) + column] = weight * problem.segment_values[segment, column]
+def _tally_average_row(data: SearchData, block: int, tally: Floats) -> None:
+    """Set `tally` to that of one average row of a block."""
+    for column in range(len(tally)):
+        tally[column] = 0.0
+    weight = data.block_weights[block]
+    tally[data.block_classes[block]] = weight
+    for column in range(data.block_values.shape[1]):
+        tally[max(data.classes, 1) + column] = weight * data.block_values[block, column]

@@ -1,4 +1,4 @@
-"""The whole refinement: choose the cost of a clause by validation, then search on all rows."""
+"""The whole rule search, from candidate rules to a counted rule set."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,162 +12,189 @@ from loe_serve.model.rule_set.rules import Rule
 from loe_serve.model.sample import Sample
 from loe_serve.model.values import Indices
 from loe_serve.train.progress import track
-from loe_serve.train.rules.extraction import Size, catch_all
+from loe_serve.train.rules.extraction import SizeLimits, catch_all
 from loe_serve.train.rules.refine.annealing import Schedule, Search
-from loe_serve.train.rules.refine.candidates import to_drafts, to_rules
-from loe_serve.train.rules.refine.centring import centred
-from loe_serve.train.rules.refine.grid import Cells
-from loe_serve.train.rules.refine.problem import FEW_ROWS, Problem, as_bits, build_problem
-from loe_serve.train.rules.refine.scoring import Goal
-from loe_serve.train.rules.refine.state import Rules, no_rules
-from loe_serve.train.rules.refine.teacher import soft_labels
-from loe_serve.train.rules.simplification import thin_out
+from loe_serve.train.rules.refine.candidates import pack_drafts, unpack_rules
+from loe_serve.train.rules.refine.centring import centre_thresholds
+from loe_serve.train.rules.refine.grid import FeatureGrid
+from loe_serve.train.rules.refine.scoring import Objective
+from loe_serve.train.rules.refine.search_data import (
+    FEW_ROWS,
+    SearchData,
+    as_bits,
+    build_search_data,
+)
+from loe_serve.train.rules.refine.soft_labels import soft_labels
+from loe_serve.train.rules.refine.state import PackedRules, empty_rules
+from loe_serve.train.rules.simplification import drop_weak_rules
 
 T = TypeVar("T")
 
 SEARCH_ROWS = 40_000
 """A larger sample is searched on this many of its rows, then polished and counted on all."""
 _CLAUSE_COSTS = (0.3, 1.0, 3.0, 9.0)
-# A quarter of the rows is held out at a time: each quarter in turn when they are few, else two.
+# Validation holds out a quarter of the rows at a time. A small sample uses all four quarters in
+# turn, and a larger one only two.
 _FOLDS = 4
-_CHAINS = 2
-# Moves in a chain. They depend on the data's shape alone, never on the clock.
-_MOVES_A_ROW = 100
+_FULL_SEARCHES = 2
+# The length of a full search depends only on the data's shape. A time limit would make the model
+# depend on the machine.
+_MOVES_PER_ROW = 100
 _MOVES_FOR_TWO_CLASSES = 200_000
 _MOVES_FOR_MORE = 450_000
 _POLISH_MOVES = 2_000
-# The score's own noise, and so the temperature, grows with the square root of the rows.
+# The noise in a score grows with the square root of the number of rows. So do the starting
+# temperature, and the difference between two thresholds' scores that centring treats as noise.
 _HOT_PER_ROOT_ROW = 0.25
-_COOLING = 40
-_LUCK_PER_ROOT_ROW = 0.035
-# Soft labels hold less noise, so a smaller gain is worth a clause and the search ends colder.
+_TOLERANCE_PER_ROOT_ROW = 0.035
+_HOT_TO_COLD_RATIO = 40
+# Soft labels are less noisy, so with them this factor lowers the costs and the last temperature.
 _SOFT_LABEL_NOISE = 0.12
 
 
 def refine(
     drafts: Sequence[RuleDraft],
     sample: Sample,
-    size: Size,
+    limits: SizeLimits,
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> tuple[Rule, ...]:
-    """The best rules that a search from these drafts finds, counted on the whole sample."""
-    grid = _grid(sample, drafts)
-    if not grid:
-        return thin_out([catch_all(sample)], sample, size.max_rules, size.min_rows)
-    candidates = to_rules(drafts, grid, min(size.max_clauses, len(grid)))
-    some = sample.at_most(SEARCH_ROWS, rng)
-    part, places = build_problem(some, grid, soft_labels(some, rng), rng)
-    whole = part if some is sample else build_problem(sample, grid, None, rng)[0]
-    several_outputs = len(sample.target.names) > 1  # segments follow only the first
-    campaign = _Campaign(
-        part._replace(exact=several_outputs),
-        places,
-        candidates,
-        size,
-        len(sample),
-        n_jobs,
-    )
-    cost, starts = campaign.validate(rng)
-    best = campaign.search(cost, starts, rng)
-    cost *= (len(sample) / len(places)) ** 0.5
-    goal = Goal(whole.everyone, len(sample), size.min_rows, cost)
-    final = Search(whole, goal, best, int(rng.integers(2**63)))
+    """Search for the best rule set within the limits, with `drafts` as candidate rules.
+
+    1. Cut the features into cells, and lay out at most `SEARCH_ROWS` rows as bitsets.
+    2. Choose the cost of a clause by short searches, which are judged on held-out rows.
+    3. Run full searches from the best rule sets of step 2, and keep the best result.
+    4. Polish it by a short, cold search on all rows and their true labels.
+    5. Centre its thresholds, and count its rules on the whole sample.
+    """
+    grids = _feature_grids(sample, drafts)
+    if not grids:
+        return drop_weak_rules([catch_all(sample)], sample, limits.max_rules, limits.min_rows)
+    candidates = pack_drafts(drafts, grids, min(limits.max_clauses, len(grids)))
+    searched = sample.at_most(SEARCH_ROWS, rng)
+    data, positions = build_search_data(searched, grids, soft_labels(searched, rng), rng)
+    all_data = data if searched is sample else build_search_data(sample, grids, None, rng)[0]
+    # The blocks' means are close enough for these searches, unless there are several targets:
+    # blocks group the rows by the first target only.
+    quick_data = data._replace(exact=len(sample.target.names) > 1)
+    runner = _SearchRunner(quick_data, positions, candidates, limits, len(sample), n_jobs)
+    cost, starts = runner.choose_clause_cost(rng)
+    best = runner.search_from(starts, cost, rng)
+
+    cost *= (len(sample) / len(searched)) ** 0.5
+    objective = Objective(all_data.all_rows, len(sample), limits.min_rows, cost)
+    final = Search(all_data, objective, best, int(rng.integers(2**63)))
     final.anneal(candidates, Schedule(_POLISH_MOVES, cost / 10, cost / 100), cost)
-    if some is sample:  # more rows fix a threshold well enough
-        middle = centred(whole, goal, final.rules, campaign.tolerance)
-        final = Search(whole, goal, middle, 0)
+    if searched is sample:  # in a larger sample, the best edge is reliable enough
+        centred = centre_thresholds(all_data, objective, final.rules, runner.tolerance)
+        final = Search(all_data, objective, centred, seed=0)
         final.simplify()
-    found = to_drafts(final.rules, drafts, grid, bool(sample.target.classes))
-    return thin_out(found or [catch_all(sample)], sample, size.max_rules, size.min_rows)
+    found = unpack_rules(final.rules, drafts, grids, bool(sample.target.classes))
+    return drop_weak_rules(found or [catch_all(sample)], sample, limits.max_rules, limits.min_rows)
 
 
-def _grid(sample: Sample, drafts: Sequence[RuleDraft]) -> list[Cells]:
-    wishes: dict[str, set[float]] = {feature.name: set() for feature in sample.features}
+def _feature_grids(sample: Sample, drafts: Sequence[RuleDraft]) -> list[FeatureGrid]:
+    """A grid for each feature that can split the rows, with cuts at the drafts' thresholds."""
+    thresholds: dict[str, set[float]] = {feature.name: set() for feature in sample.features}
     for clause in (clause for draft in drafts for clause in draft.clauses):
-        wishes[clause.feature].update(clause.thresholds)
-    grid = (Cells(f, sample.columns[f.name], wishes[f.name]) for f in sample.features)
-    return [cells for cells in grid if len(cells) > 1]
+        thresholds[clause.feature].update(clause.thresholds)
+    grids = (FeatureGrid(f, sample.columns[f.name], thresholds[f.name]) for f in sample.features)
+    return [grid for grid in grids if len(grid) > 1]
 
 
 @dataclass(frozen=True)
-class _Campaign:
-    problem: Problem
-    places: Indices
-    candidates: Rules
-    size: Size
-    all_rows: int
+class _SearchRunner:
+    """Runs the searches of steps 2 and 3 of `refine`, in parallel threads."""
+
+    data: SearchData
+    positions: Indices
+    """The position in `data` of each row that is searched."""
+    candidates: PackedRules
+    limits: SizeLimits
+    sample_rows: int
+    """The size of the whole sample, to which `limits.min_rows` refers."""
     n_jobs: int | None
 
     @property
-    def _unit(self) -> float:
-        """Costs and temperatures follow the scale of the score."""
-        return (1 + self.problem.right_answer) / 2 if self.problem.classes else 1.0
-
-    @property
-    def _noise(self) -> float:
-        return _SOFT_LABEL_NOISE if self.problem.taught else 1.0
-
-    @property
     def tolerance(self) -> float:
-        """How much of a score is the luck of one threshold."""
-        return float(self._unit * _LUCK_PER_ROOT_ROW * len(self.places) ** 0.5)
+        """The difference between the scores of two thresholds that is likely to be noise."""
+        return float(self._score_scale * _TOLERANCE_PER_ROOT_ROW * len(self.positions) ** 0.5)
 
-    @property
-    def _costs(self) -> list[float]:
-        return [self._unit * self._noise * cost for cost in _CLAUSE_COSTS]
+    def choose_clause_cost(self, rng: np.random.Generator) -> tuple[float, list[PackedRules]]:
+        """The cost whose rules best fit held-out rows, and each fold's rules at that cost.
 
-    def validate(self, rng: np.random.Generator) -> tuple[float, list[Rules]]:
-        """The cost at which pruned sets do best on held-out rows, and each fold's set at it."""
-        ordered = np.sort(self.places)  # by segment, and shuffled within: so folds are stratified
+        The higher cost wins a tie.
+        """
+        # Positions run block by block, and each block is shuffled, so these folds are stratified.
+        ordered = np.sort(self.positions)
         folds = [ordered[fold::_FOLDS] for fold in range(_FOLDS if len(ordered) < FEW_ROWS else 2)]
-        paths = self._each(
-            self._pruning_path,
-            folds,
-            rng,
-            "Choosing the cost of a clause (the first run also compiles)",
-        )
-        worths = np.sum([[worth for worth, _ in path] for path in paths], axis=0)
-        best = len(worths) - 1 - int(worths[::-1].argmax())
-        return self._costs[best], [path[best][1] for path in paths]
+        stage = "Choosing the cost of a clause (the first run also compiles)"
+        by_fold = self._in_parallel(self._try_each_cost, folds, rng, stage)
+        fits = np.sum([[fit for fit, _ in by_cost] for by_cost in by_fold], axis=0)
+        best = len(fits) - 1 - int(fits[::-1].argmax())
+        return self._clause_costs[best], [by_cost[best][1] for by_cost in by_fold]
 
-    def search(self, cost: float, starts: Sequence[Rules], rng: np.random.Generator) -> Rules:
-        def run(start: Rules, seed: int) -> tuple[float, Rules]:
-            search = Search(self.problem, self._goal(self.places), start, seed)
+    def search_from(
+        self, starts: Sequence[PackedRules], cost: float, rng: np.random.Generator
+    ) -> PackedRules:
+        """Run a full search from each of the best few `starts`, and return the best result."""
+
+        def run(start: PackedRules, seed: int) -> tuple[float, PackedRules]:
+            search = Search(self.data, self._objective(self.positions), start, seed)
             search.anneal(self.candidates, self._schedule(1.0), cost)
             return search.score, search.rules
 
-        goal = self._goal(self.places)._replace(clause_cost=cost)
-        starts = sorted(starts, key=lambda rules: -Search(self.problem, goal, rules, 0).score)
-        ends = self._each(run, starts[:_CHAINS], rng, "Refining the rules")
-        return max(ends, key=lambda end: end[0])[1]
+        objective = self._objective(self.positions)._replace(clause_cost=cost)
+        starts = sorted(starts, key=lambda rules: -Search(self.data, objective, rules, 0).score)
+        results = self._in_parallel(run, starts[:_FULL_SEARCHES], rng, "Refining the rules")
+        return max(results, key=lambda result: result[0])[1]
 
-    def _pruning_path(self, held_out: Indices, seed: int) -> list[tuple[float, Rules]]:
-        rows = np.setdiff1d(self.places, held_out)
-        start = no_rules(self.size.max_rules, self.candidates.clauses.shape[1])
-        search = Search(self.problem, self._goal(rows), start, seed)
-        held_out_bits, path = as_bits(held_out, len(self.problem.everyone)), []
+    def _try_each_cost(self, held_out: Indices, seed: int) -> list[tuple[float, PackedRules]]:
+        """For each clause cost, the held-out fit of the rules learned on the other rows, and them.
+
+        Only the lowest cost gets a search from nothing. Each higher cost then prunes the result.
+        """
+        rows = np.setdiff1d(self.positions, held_out)
+        start = empty_rules(self.limits.max_rules, self.candidates.clauses.shape[1])
+        search = Search(self.data, self._objective(rows), start, seed)
+        held_out_bits, results = as_bits(held_out, len(self.data.all_rows)), []
         schedule = self._schedule(0.2)
-        for cost in self._costs:
+        for cost in self._clause_costs:
             search.anneal(self.candidates, schedule, cost)
-            path.append((search.worth_on(held_out_bits), search.rules))
+            results.append((search.fit_on(held_out_bits), search.rules))
             schedule = Schedule(self._schedule(0.01).moves, cost / 2, cost / 10)
-        return path
+        return results
 
-    def _goal(self, rows: Indices) -> Goal:
-        min_rows = max(1, -(-self.size.min_rows * len(rows) // self.all_rows))
-        return Goal(as_bits(rows, len(self.problem.everyone)), len(rows), min_rows, 0.0)
+    @property
+    def _score_scale(self) -> float:
+        """A larger reward for accuracy stretches the score, so costs and temperatures follow it."""
+        return (1 + self.data.accuracy_reward) / 2 if self.data.classes else 1.0
+
+    @property
+    def _noise(self) -> float:
+        return _SOFT_LABEL_NOISE if self.data.has_soft_labels else 1.0
+
+    @property
+    def _clause_costs(self) -> list[float]:
+        return [self._score_scale * self._noise * cost for cost in _CLAUSE_COSTS]
+
+    def _objective(self, rows: Indices) -> Objective:
+        """The objective on some rows, with `min_rows` scaled to their share and rounded up."""
+        min_rows = max(1, -(-self.limits.min_rows * len(rows) // self.sample_rows))
+        return Objective(as_bits(rows, len(self.data.all_rows)), len(rows), min_rows, 0.0)
 
     def _schedule(self, share: float) -> Schedule:
-        rows = len(self.places)
-        most = _MOVES_FOR_MORE if self.problem.classes > 2 else _MOVES_FOR_TWO_CLASSES
-        moves = int(share * min(most, _MOVES_A_ROW * rows))
-        hot = self._unit * _HOT_PER_ROOT_ROW * rows**0.5
-        return Schedule(moves, hot, self._noise * hot / _COOLING)
+        """The temperatures of a full search, with this share of its moves."""
+        rows = len(self.positions)
+        max_moves = _MOVES_FOR_MORE if self.data.classes > 2 else _MOVES_FOR_TWO_CLASSES
+        moves = int(share * min(max_moves, _MOVES_PER_ROW * rows))
+        hot = self._score_scale * _HOT_PER_ROOT_ROW * rows**0.5
+        return Schedule(moves, hot, self._noise * hot / _HOT_TO_COLD_RATIO)
 
-    def _each(
+    def _in_parallel(
         self, job: Callable[..., T], items: Sequence[object], rng: np.random.Generator, stage: str
     ) -> list[T]:
+        """Call `job(item, seed)` for each item. The seeds do not depend on `n_jobs`."""
         seeds = rng.integers(2**63, size=len(items)).tolist()
         jobs = (delayed(job)(item, seed) for item, seed in zip(items, seeds, strict=True))
         results = Parallel(self.n_jobs, prefer="threads", return_as="generator")(jobs)

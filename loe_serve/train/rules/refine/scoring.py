@@ -1,4 +1,16 @@
-"""The worth of a rule set, in nats, when resolved exactly as the service resolves it."""
+"""The score that the search maximises: how well a rule set fits the rows, less its complexity.
+
+    score = sum(fit of each row) - clause_cost * sum(complexity + overlap of each rule)
+
+Rules are ranked and resolved as the service does it. The *fit* of a row of weight 1 is:
+
+- for a classifier, `log(p) + accuracy_reward * correct`, where `p` is the probability that the
+  deciding rule gives to the row's class, and `correct` is 1 if the rule predicts that class;
+- for a regression, minus the squared error of the standardised target.
+
+A row that no rule matches gets the fit of a blind guess, less a penalty. This makes the search
+cover the rows with full matches, and not rely on the service's fallback to a partial match.
+"""
 
 from math import inf, log
 from typing import NamedTuple
@@ -7,169 +19,192 @@ import numpy as np
 
 from loe_serve.model.values import Floats
 from loe_serve.train.rules.refine.native import Bits, compiled, inlined, popcount
-from loe_serve.train.rules.refine.problem import Problem
+from loe_serve.train.rules.refine.search_data import SearchData
 from loe_serve.train.rules.refine.state import (
     FEATURE,
     HIGH,
     LISTED,
     LOW,
-    Rules,
-    State,
+    PackedRules,
+    SearchState,
     copy_bits,
-    take,
+    take_rows,
 )
 
-GAP = 2.0
-"""What a row that no rule matches loses, beyond a blind guess."""
-# In clauses: a range's second bound, and each value that a clause names.
-SECOND_BOUND = 0.5
-NAMED_VALUE = 0.15
-SHADOW = 1.0
-"""In clauses: matching all rows that earlier rules decide. It favours rules that hold alone."""
-STARVED = -1
-"""The label that `score` gives to a rule that decides too few rows."""
+_UNMATCHED_PENALTY = 2.0
+
+# The next three costs are in units of one plain clause.
+SECOND_BOUND_COST = 0.5
+"""For a range that has both a lower and an upper bound."""
+LISTED_VALUE_COST = 0.15
+"""For each value that a clause names."""
+_OVERLAP_COST = 1.0
+"""Multiplies the share of all rows that a rule matches but does not decide. It favours rules that
+are true on their own, without the rules ahead of them."""
+
+TOO_FEW_ROWS = -1
+"""`score` sets a rule's label to this if the rule decides fewer than `min_rows` rows."""
 
 
-class Goal(NamedTuple):
+class Objective(NamedTuple):
+    """What one search optimises: the rows that it learns from, and its limit and cost."""
+
     rows: Bits
-    """The rows to learn from."""
     row_count: int
     min_rows: int
     clause_cost: float
 
 
-class Ledger(NamedTuple):
-    """Working space, and each slot's last tally with its worth, to spare the logarithms."""
+class ScoreBuffers(NamedTuple):
+    """The working space of `score`."""
 
     free: Bits
-    sums: Floats
-    keys: Floats
-    tallies: Floats
-    worths: Floats
+    """The rows that no rule has decided yet."""
+    tally: Floats
+    rank_keys: Floats
+    """(slots, 2): the keys that the rules are sorted by."""
+    last_tallies: Floats
+    last_fits: Floats
+    """The fit of each slot's last tally. Most tallies stay the same, and logarithms are slow."""
 
 
-def new_ledger(problem: Problem, slots: int) -> Ledger:
-    free = np.zeros_like(problem.everyone)
-    tallies = np.zeros((slots, problem.width))
-    return Ledger(free, np.zeros(problem.width), np.zeros((slots, 2)), tallies, np.zeros(slots))
+def new_score_buffers(data: SearchData, slots: int) -> ScoreBuffers:
+    return ScoreBuffers(
+        free=np.zeros_like(data.all_rows),
+        tally=np.zeros(data.tally_width),
+        rank_keys=np.zeros((slots, 2)),
+        last_tallies=np.zeros((slots, data.tally_width)),
+        last_fits=np.zeros(slots),
+    )
 
 
 @inlined
-def weight_of(problem: Problem, sums: Floats) -> float:
-    weight = sums[0]
-    for label in range(1, problem.classes):
-        weight += sums[label]
+def weight_of(data: SearchData, tally: Floats) -> float:
+    """The total weight of the rows in a tally."""
+    weight = tally[0]
+    for label in range(1, data.classes):
+        weight += tally[label]
     return float(weight)
 
 
 @inlined
-def majority(problem: Problem, sums: Floats) -> int:
+def majority(data: SearchData, tally: Floats) -> int:
+    """The class with the most weight in a tally. The first wins a tie, and a regression gives 0."""
     best = 0
-    for label in range(1, problem.classes):
-        if sums[label] > sums[best]:
+    for label in range(1, data.classes):
+        if tally[label] > tally[best]:
             best = label
     return best
 
 
 @inlined
-def worth_under(problem: Problem, learned: Floats, sums: Floats) -> float:
-    """The worth of the rows in `sums`, if answered by a rule that decided the rows in `learned`."""
-    weight = weight_of(problem, learned)
-    if not problem.classes:
-        worth = -sums[-1]  # minus the squared error
-        for column in range(1, problem.width - 1):
+def fit_under_rule(data: SearchData, learned: Floats, tally: Floats) -> float:
+    """The fit of the rows in `tally`, if a rule trained on the rows in `learned` answers them."""
+    weight = weight_of(data, learned)
+    if not data.classes:
+        # -sum(w * (y - mean) ** 2), expanded so that it needs only the tally's sums.
+        fit = -tally[-1]
+        for column in range(1, data.tally_width - 1):
             mean = learned[column] / weight
-            worth += mean * (2 * sums[column] - mean * sums[0])
-        return float(worth)
-    if problem.taught:
-        second, risk = sums[2], (learned[2] + 0.5) / (weight + 1)
-        first = sums[0] + sums[1] - second
-        right = second if majority(problem, learned) else first
-        return float(problem.right_answer * right + second * log(risk) + first * log(1 - risk))
-    worth = problem.right_answer * sums[majority(problem, learned)]
-    for label in range(problem.classes):
-        if sums[label]:
-            worth += sums[label] * log((learned[label] + 1 / problem.classes) / (weight + 1))
-    return float(worth)
+            fit += mean * (2 * tally[column] - mean * tally[0])
+        return float(fit)
+    if data.has_soft_labels:
+        # A row counts partly for the first class and partly for the second.
+        second, risk = tally[2], (learned[2] + 0.5) / (weight + 1)
+        first = tally[0] + tally[1] - second
+        correct = second if majority(data, learned) else first
+        return float(data.accuracy_reward * correct + second * log(risk) + first * log(1 - risk))
+    fit = data.accuracy_reward * tally[majority(data, learned)]
+    for label in range(data.classes):
+        if tally[label]:
+            fit += tally[label] * log((learned[label] + 1 / data.classes) / (weight + 1))
+    return float(fit)
 
 
 @inlined
-def worth_unmatched(problem: Problem, sums: Floats) -> float:
-    if problem.classes:
-        return -weight_of(problem, sums) * (log(problem.classes) + GAP)
-    return float(-sums[-1] - GAP * sums[0])
+def fit_unmatched(data: SearchData, tally: Floats) -> float:
+    """The fit of rows that no rule matches: that of a blind guess, less a penalty."""
+    if data.classes:
+        return -weight_of(data, tally) * (log(data.classes) + _UNMATCHED_PENALTY)
+    return float(-tally[-1] - _UNMATCHED_PENALTY * tally[0])
 
 
 @inlined
-def complexity(problem: Problem, rules: Rules, slot: int) -> float:
+def complexity(data: SearchData, rules: PackedRules, slot: int) -> float:
+    """How much there is to read in a rule, in units of one plain clause."""
     total = 0.0
     for index in range(rules.sizes[slot]):
         clause = rules.clauses[slot, index]
-        bins, named = problem.bins[clause[FEATURE]], popcount(np.uint64(clause[LISTED]))
-        if not bins:
-            named = min(named, problem.listed[clause[FEATURE]] - named)
-        total += 1 + NAMED_VALUE * named + SECOND_BOUND * (0 < clause[LOW] < clause[HIGH] < bins)
+        bins, named = data.bin_counts[clause[FEATURE]], popcount(np.uint64(clause[LISTED]))
+        if not bins:  # a long list of categories is printed as the few that it leaves out
+            named = min(named, data.listed_counts[clause[FEATURE]] - named)
+        has_two_bounds = 0 < clause[LOW] < clause[HIGH] < bins
+        total += 1 + LISTED_VALUE_COST * named + SECOND_BOUND_COST * has_two_bounds
     return total
 
 
 @compiled
-def score(problem: Problem, goal: Goal, state: State, ledger: Ledger) -> tuple[float, int]:
-    """The set's worth less its cost, or -inf and the slot at fault (-1 if none alone is).
+def score(
+    data: SearchData, objective: Objective, state: SearchState, buffers: ScoreBuffers
+) -> tuple[float, int]:
+    """Score a rule set, and bring `state.order` and `state.decided` up to date.
 
-    It also brings `state.order` and `state.decided` up to date.
+    Returns the score and -1. An invalid set scores -inf. If the fault can be repaired, the second
+    result is then the slot of a rule that decides too few rows, or whose label is not the majority.
     """
-    count = _rank(problem, state, ledger.keys)
-    copy_bits(goal.rows, ledger.free)
-    total, left = 0.0, goal.row_count
-    for slot in state.order[:count]:
+    rule_count = _rank(data, state, buffers.rank_keys)
+    copy_bits(objective.rows, buffers.free)
+    total, rows_left = 0.0, objective.row_count
+    for slot in state.order[:rule_count]:
         decided = state.decided[slot]
-        rows = take(problem, state.match[slot], ledger.free, decided)
-        # A rule for every row would be a default that hides behind an idle clause.
-        if state.matched_rows[slot] == goal.row_count:
+        rows = take_rows(data, state.matches[slot], buffers.free, decided)
+        # A rule that matches every row would print clauses that mean nothing.
+        if state.matched_counts[slot] == objective.row_count:
             return -inf, -1
-        if rows < goal.min_rows:
-            state.rules.labels[slot] = STARVED
-        if majority(problem, decided) != state.rules.labels[slot]:
+        if rows < objective.min_rows:
+            state.rules.labels[slot] = TOO_FEW_ROWS
+        if majority(data, decided) != state.rules.labels[slot]:
             return -inf, slot
         changed = False
-        for column in range(problem.width):
-            changed |= ledger.tallies[slot, column] != decided[column]
-            ledger.tallies[slot, column] = decided[column]
+        for column in range(data.tally_width):
+            changed |= buffers.last_tallies[slot, column] != decided[column]
+            buffers.last_tallies[slot, column] = decided[column]
         if changed:
-            ledger.worths[slot] = worth_under(problem, decided, decided)
-        shadowed = SHADOW * (state.matched_rows[slot] - rows) / goal.row_count
-        cost = complexity(problem, state.rules, slot) + shadowed
-        total += ledger.worths[slot] - goal.clause_cost * cost
-        left -= rows
-    if left:
-        take(problem, goal.rows, ledger.free, ledger.sums)
-        total += worth_unmatched(problem, ledger.sums)
+            buffers.last_fits[slot] = fit_under_rule(data, decided, decided)
+        overlap = _OVERLAP_COST * (state.matched_counts[slot] - rows) / objective.row_count
+        cost = complexity(data, state.rules, slot) + overlap
+        total += buffers.last_fits[slot] - objective.clause_cost * cost
+        rows_left -= rows
+    if rows_left:
+        take_rows(data, objective.rows, buffers.free, buffers.tally)
+        total += fit_unmatched(data, buffers.tally)
     return total, -1
 
 
 @inlined
-def _rank(problem: Problem, state: State, keys: Floats) -> int:
-    count = 0
+def _rank(data: SearchData, state: SearchState, keys: Floats) -> int:
+    """Sort `state.order` into firing order, and return the number of rules.
+
+    Rules rank by precision (or lower variance), then by the weight that they match, then by slot.
+    """
+    rule_count = 0
     for slot in range(len(state.order)):
         keys[slot, 0], keys[slot, 1] = inf, 0.0
         if state.rules.sizes[slot]:
-            count += 1
-            sums = state.matched[slot]
-            weight = weight_of(problem, sums)
-            if problem.classes:
-                fault = -sums[state.rules.labels[slot]] / weight
+            rule_count += 1
+            tally = state.matched[slot]
+            weight = weight_of(data, tally)
+            if data.classes:
+                error = -tally[state.rules.labels[slot]] / weight
             else:  # rounded, so that rules with no variance tie
-                fault = np.rint(-worth_under(problem, sums, sums) / weight * 1e12)
-            keys[slot, 0], keys[slot, 1] = (fault if weight else 0.0), -weight
+                error = np.rint(-fit_under_rule(data, tally, tally) / weight * 1e12)
+            keys[slot, 0], keys[slot, 1] = (error if weight else 0.0), -weight
     order = state.order
-    for place in range(1, len(order)):  # an insertion sort, since a move hardly changes the order
-        slot, key = order[place], (keys[order[place], 0], keys[order[place], 1], order[place])
-        while place and key < (
-            keys[order[place - 1], 0],
-            keys[order[place - 1], 1],
-            order[place - 1],
-        ):
-            order[place] = order[place - 1]
-            place -= 1
-        order[place] = slot
-    return count
+    for rank in range(1, len(order)):  # an insertion sort, since a move hardly changes the order
+        slot = order[rank]
+        key = keys[slot, 0], keys[slot, 1], slot
+        while rank and key < (keys[order[rank - 1], 0], keys[order[rank - 1], 1], order[rank - 1]):
+            order[rank] = order[rank - 1]
+            rank -= 1
+        order[rank] = slot
+    return rule_count

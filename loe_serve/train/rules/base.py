@@ -1,0 +1,132 @@
+"""What the two rule set estimators share: their parameters and the steps of training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from loe_serve.errors import DataError
+from loe_serve.lending.policy.applying import with_policy
+from loe_serve.model.columns import Columns
+from loe_serve.model.history import Training
+from loe_serve.model.league.league import League
+from loe_serve.model.model import Model
+from loe_serve.model.predictor import ModelKind
+from loe_serve.model.rule_set.counting import RuleDraft
+from loe_serve.model.rule_set.rules import Rule
+from loe_serve.model.sample import Sample
+from loe_serve.train.base import Count, Estimator, Share
+from loe_serve.train.column_order import in_table_order
+from loe_serve.train.dataset import check_names
+from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
+from loe_serve.train.rules.extraction import RuleFilters, SizeLimits, league_drafts, published_rules
+from loe_serve.train.rules.refine.candidates import extra_drafts
+from loe_serve.train.rules.refine.refinement import refine
+
+# The search takes only its candidates from the league, so that league can be a quick one. It sees a
+# limited number of rows and, unless the user gives their own, trains for few rounds.
+_START_ROUNDS = 5
+_START_ROWS = 20_000
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RuleEstimator(Estimator):
+    """The base of `RuleLoEClassifier` and `RuleLoERegressor`, which document its parameters."""
+
+    max_rules: Count = 12
+    max_clauses: Count = 4
+    min_rows: Count | None = None
+    refine: bool = True
+    monotone: Mapping[str, Literal[-1, 0, 1]] | None = None
+    league: Any = None
+    min_precision: Share = 0.0
+    min_coverage: Share = 0.0
+    prune_routing: bool = True
+    n_jobs: int | None = -1
+
+    @property
+    def rules_(self) -> tuple[Rule, ...]:
+        """The fitted rules, in firing order."""
+        check_is_fitted(self)
+        return self.model_.rules
+
+    def _learn(self, sample: Sample, seed: int, training: Training) -> Model:
+        if self.refine and (self.min_precision or self.min_coverage):
+            raise DataError(
+                "min_precision and min_coverage filter published rules: set refine=False"
+            )
+        if self.monotone and not self.refine:
+            raise DataError("monotone directions need refine=True")
+        league = self._league(sample, seed, training)
+        sample = self._with_directions(sample)
+        if self.refine:
+            rules = self._refined(league, sample, np.random.default_rng(seed))
+        else:
+            limits = SizeLimits(self.max_rules, self.max_clauses, self.min_rows or 1)
+            filters = RuleFilters(self.min_precision, self.min_coverage, self.prune_routing)
+            rules = published_rules(league, sample, limits, filters)
+        model = Model(
+            tuple(sample.features), sample.target, ModelKind.RULE_SET, rules, league, training
+        )
+        return with_policy(model, self._config, sample.columns)
+
+    def _refined(
+        self, league: League, sample: Sample, rng: np.random.Generator
+    ) -> tuple[Rule, ...]:
+        """Run the rule search, with the league's rules among its candidates."""
+        min_rows = self.min_rows or min(20, max(1, len(sample) // 40))
+        limits = SizeLimits(self.max_rules, self.max_clauses, min_rows)
+        return refine(self._drafts(league, sample, rng), sample, limits, rng, self.n_jobs)
+
+    def _drafts(self, league: League, sample: Sample, rng: np.random.Generator) -> list[RuleDraft]:
+        """The search's candidates: the league's own rules, and those of a few smaller leagues."""
+        own = league_drafts(league, sample.columns.features, bool(sample.target.classes))
+        return [*own, *extra_drafts(sample, rng)]
+
+    def _with_directions(self, sample: Sample) -> Sample:
+        """Add the directions in `monotone` to those that the policy gave the sample's features.
+
+        A direction needs a risk. With two classes and no bad label, the second is taken as bad.
+        """
+        directions, target = self.monotone or {}, sample.target
+        check_names(directions, sample.columns.features, "monotone")
+        features = [
+            replace(f, direction=directions.get(f.name, f.direction)) for f in sample.features
+        ]
+        if not any(feature.direction for feature in features):
+            return sample
+        for feature in features:
+            if feature.direction and not feature.is_number:
+                raise DataError(f"monotone names {feature.name!r}, which holds categories")
+        if target.bad_class is None and len(target.classes) == 2:
+            target = replace(target, bad_class=1)
+        elif target.bad_class is None and target.width > 1:
+            raise DataError("directions need two classes, a bad label or one numeric target")
+        columns = Columns(features, [sample.columns[f.name] for f in features], len(sample))
+        return replace(sample, columns=columns, target=target)
+
+    def _league(self, sample: Sample, seed: int, training: Training) -> League:
+        """Train the league that the rules start from, or check and return a frozen one."""
+        league_class = LoEClassifier if is_classifier(self) else LoERegressor
+        default = league_class(n_rounds=_START_ROUNDS) if self.refine else league_class()
+        given = default if self.league is None else self.league
+        frozen = isinstance(given, FrozenEstimator)
+        estimator = given.estimator if frozen else given
+        if not isinstance(estimator, league_class):
+            raise DataError(
+                f"league takes a {league_class.__name__}, got {type(estimator).__name__}"
+            )
+        if not frozen:
+            some = sample.at_most(_START_ROWS, np.random.default_rng(seed))
+            return estimator._train_on(some if self.refine else sample, seed).league
+        model = estimator.model_
+        same_data = model.training.data_fingerprint == training.data_fingerprint
+        if not same_data or any(f.listed != model.by_name[f.name].listed for f in sample.features):
+            raise DataError("the frozen league was fitted on other data or other special values")
+        league = in_table_order(model, sample.columns.features).league
+        assert league
+        return league
