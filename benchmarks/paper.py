@@ -1,4 +1,4 @@
-"""Reproduces the League of Experts paper: python -m benchmarks.paper [PART ...]"""
+"""Repeats the League of Experts paper's experiments: python -m benchmarks.paper [PART ...]"""
 
 import time
 import warnings
@@ -15,7 +15,8 @@ from benchmarks import protocol
 from benchmarks.protocol import CREDIT, KEEL, REGRESSION, print_table, special_values, splits
 from loe_serve import LoEClassifier, LoERegressor, RuleLoEClassifier, UnseenValueWarning
 
-# Test accuracy of LoE and RuleLoE, "assignment accuracy", rules, and clauses a rule.
+# From the paper: test accuracy of LoE and of RuleLoE, "assignment accuracy", the number of rules,
+# and the mean number of clauses in a rule.
 TABLE_4 = {
     "banana": (83.02, 82.68, 99.31, 10, 2.20),
     "coil2000": (93.99, 94.08, 99.91, 4, 2.75),
@@ -34,6 +35,8 @@ TABLE_4 = {
 
 
 def in_parallel(job: Any, arguments: Any) -> list[Any]:
+    """Call `job` with each argument, on all cores and without warnings of unseen values."""
+
     def quietly(argument: Any) -> Any:
         warnings.simplefilter("ignore", UnseenValueWarning)
         return job(argument)
@@ -42,14 +45,18 @@ def in_parallel(job: Any, arguments: Any) -> list[Any]:
 
 
 def rules_of(league: LoEClassifier, X: pd.DataFrame, y: pd.Series) -> RuleLoEClassifier:
+    """The published rules of a fitted league, with no practical limit on their number."""
     return RuleLoEClassifier(league=FrozenEstimator(league), refine=False, max_rules=99).fit(X, y)
 
 
 def rule_size(rules: RuleLoEClassifier) -> tuple[int, float]:
+    """The number of rules, and their mean number of clauses."""
     return len(rules.rules_), float(np.mean([len(rule.clauses) for rule in rules.rules_]))
 
 
 def table_4() -> None:
+    """Print the accuracy of leagues and their rules on the KEEL sets."""
+
     def measure(name: str) -> Any:
         runs = []
         for seed, (X, X_test, y, y_test) in splits(name):
@@ -74,22 +81,25 @@ def table_4() -> None:
 
 
 def without_smallest(league: LoEClassifier, X: pd.DataFrame, y: pd.Series) -> LoEClassifier:
+    """Remove the expert with the fewest rows."""
     return league.revise(X, y, remove=[int(np.bincount(league.assign(X)).argmin())], n_rounds=1)
 
 
 def worst_deepened(league: LoEClassifier, X: pd.DataFrame, y: pd.Series) -> LoEClassifier:
+    """Add a level to the expert that makes the most mistakes."""
     mistakes = np.bincount(league.assign(X), league.predict(X) != y)
     return league.revise(X, y, deepen=[int(mistakes.argmax())], n_rounds=1)
 
 
 def paper_data(name: str) -> tuple[pd.DataFrame, pd.Series]:
-    """As the paper has it: no duplicate rows, and HELOC's codes left as numbers."""
+    """A data set as the paper uses it, without duplicate rows."""
     X, y = protocol.read(name)
     kept = ~X.assign(target=y).duplicated()
     return X[kept], y[kept]
 
 
 def tables_2_and_3() -> None:
+    """Print the size and accuracy of the rules in the paper's two case studies."""
     rows = []
     for name, experts, kept, edit, paper in (
         ("breast_cancer", 9, 11, without_smallest, (10, 1.70, 95.21, 94.22, 96.28)),
@@ -112,6 +122,7 @@ def tables_2_and_3() -> None:
 
 
 def feature_reduction() -> None:
+    """Print and plot how surrogates and accuracy change with the share of features kept."""
     shares, measures = np.arange(10, 101, 5), ["Path length", "Faithfulness", "Training", "Test"]
     figure, rows = Figure(figsize=(11, 5), layout="constrained"), []
     for name, axes in zip(("breast_cancer", "heloc"), figure.subplots(2, 4), strict=True):
@@ -146,6 +157,8 @@ def feature_reduction() -> None:
 
 
 def linear_leagues() -> None:
+    """Print the AUC of three logistic experts and of one."""
+
     def measure(name: str) -> Any:
         runs = [
             [
@@ -172,6 +185,8 @@ def linear_leagues() -> None:
 
 
 def regression() -> None:
+    """Print R² for leagues of trees, for one tree as large, and for leagues of ridge experts."""
+
     def measure(name: str) -> list[str]:
         runs = []
         for (seed, (X, X_test, y, y_test)), (_, (hot, hot_test, _, _)) in zip(
@@ -190,6 +205,7 @@ def regression() -> None:
 
 
 def importance_cost() -> None:
+    """Print the time and accuracy with the default extra trees and with the paper's."""
     paper = {"importance_trees": 1000, "importance_depth": None, "importance_rows": None}
     totals = []
     for settings in ({}, paper):
@@ -207,7 +223,9 @@ def importance_cost() -> None:
         for name, (seconds, accuracy) in zip(("20, the default", "1,000"), totals, strict=True)
     ]
     print_table(
-        "HELOC with r = 8", ["Extra trees", "CPU seconds", "Speed-up", "Test accuracy"], rows
+        "The cost of feature importances, on HELOC with `projection=8`",
+        ["Extra trees", "CPU seconds", "Speed-up", "Test accuracy"],
+        rows,
     )
 
 

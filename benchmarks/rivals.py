@@ -1,4 +1,4 @@
-"""Other rule learners at a given size. Each gives a fitted model and its number of rules."""
+"""Other learners to compare with. Each function returns a fitted model and its number of rules."""
 
 from typing import Any
 
@@ -26,27 +26,30 @@ def boosting(X: pd.DataFrame, y: pd.Series, size: int, seed: int) -> Fitted:
 
 
 def figs(X: pd.DataFrame, y: pd.Series, size: int, seed: int) -> Fitted:
-    """Its limit is on splits, and each of its trees has one leaf more than it has splits."""
+    """FIGS limits the number of splits, and each of its trees has one more leaf than splits."""
     learner = FIGSClassifier(max_rules=size - 1, random_state=seed)
     return _imputed(learner, X, y), learner.complexity_ + len(learner.trees_)
 
 
 def streed(X: pd.DataFrame, y: pd.Series, size: int, seed: int) -> Fitted:
+    """The optimal tree with at most `size` leaves, on cuts at the deciles."""
     learner = STreeDClassifier(max_depth=int(np.log2(size)), n_thresholds=9, random_seed=seed)
     return _imputed(learner, X, y), learner.get_n_leaves()
 
 
 def ripper(X: pd.DataFrame, y: pd.Series, size: int, seed: int) -> Fitted:
+    """RIPPER, with its default counted as one of the rules."""
     learner = _Ripper(size - 1, seed)
     return _imputed(learner, X, y), len(learner.model_.ruleset_) + 1
 
 
 def _imputed(learner: Any, X: pd.DataFrame, y: pd.Series) -> Any:
+    """Fit a learner that cannot take missing values, with medians in their place."""
     return make_pipeline(SimpleImputer(strategy="median"), learner).fit(X, y)
 
 
 class _Ripper(ClassifierMixin, BaseEstimator):
-    """wittgenstein's RIPPER has two classes: rules for the rarer, and a default."""
+    """wittgenstein's RIPPER as a classifier. It learns rules for the rarer of two classes."""
 
     def __init__(self, max_rules: int, seed: int) -> None:
         self.max_rules, self.seed = max_rules, seed

@@ -1,4 +1,4 @@
-"""Accuracy of refined rule sets beside their rivals: python -m benchmarks.rules [PART ...]"""
+"""Compares rule sets' accuracy with other learners': python -m benchmarks.rules [PART ...]"""
 
 import sys
 import warnings
@@ -16,7 +16,7 @@ from loe_serve import RuleLoEClassifier, RuleLoERegressor
 
 
 class SearchAlone(RuleLoEClassifier):
-    """The ablation: no candidates and no thresholds from any league."""
+    """The rule search without any league's candidate rules or thresholds."""
 
     def _drafts(self, *_: Any) -> list[Any]:
         return []
@@ -38,6 +38,7 @@ RIVALS = {
 
 @cache
 def measure(learner: str, name: str, size: int) -> "pd.Series[float]":
+    """A learner's mean test figures on one data set, with at most `size` rules."""
     runs = []
     for seed, (X, X_test, y, y_test) in splits(name, one_hot=learner in RIVALS):
         labels = np.unique(y)
@@ -63,10 +64,12 @@ def measure(learner: str, name: str, size: int) -> "pd.Series[float]":
 
 
 def mean(learner: str, names: tuple[str, ...], size: int) -> "pd.Series[float]":
+    """The mean of `measure` over several data sets."""
     return pd.DataFrame([measure(learner, name, size) for name in names]).mean()
 
 
 def by_data_set() -> None:
+    """Print the accuracy and AUC on each data set."""
     groups = {n: (n,) for n in KEEL + CREDIT} | {"**KEEL**": KEEL, "**Credit**": CREDIT}
     rows = []
     for title, names in groups.items():
@@ -95,6 +98,7 @@ def by_data_set() -> None:
 
 
 def headline() -> None:
+    """Print the means for refined rules, published rules and CART."""
     learners = ["RuleLoE", "Published", "CART"]
     rows = [
         [title, *(f"{mean(learner, names, size)[score]:{style}}" for learner in learners)]
@@ -109,6 +113,7 @@ def headline() -> None:
 
 
 def ablation() -> None:
+    """Print the means with and without the league's candidates."""
     rows = [
         [learner, f"{mean(learner, KEEL, 12).accuracy:.2f}", f"{mean(learner, CREDIT, 12).auc:.4f}"]
         for learner in ("RuleLoE", "Search alone")
@@ -117,6 +122,7 @@ def ablation() -> None:
 
 
 def regression() -> None:
+    """Print R² for rules and for a tree with 12 leaves."""
     rows = []
     for name in REGRESSION:
         runs = []
@@ -133,6 +139,7 @@ def regression() -> None:
 
 
 def curves() -> None:
+    """Print and plot accuracy against the number of rules."""
     two_classes = tuple(name for name in KEEL if protocol.read(name)[1].nunique() == 2)
     sizes = dict.fromkeys(("RuleLoE", "CART", "FIGS"), (4, 8, 12))
     # With many classes and features, STreeD's trees of depth 3 take minutes each.

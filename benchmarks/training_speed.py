@@ -20,22 +20,26 @@ from loe_serve import RuleLoEClassifier
 
 
 def seconds(work: Callable[[], Any]) -> float:
+    """The wall-clock time of one call."""
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
 def synthetic(rows: int) -> tuple[pd.DataFrame, Any]:
+    """Two noisy classes with 25 numeric features."""
     X, y = make_classification(rows, 25, n_informative=10, flip_y=0.1, random_state=0)
     return pd.DataFrame(X, copy=False).add_prefix("x"), y
 
 
 def warm_up() -> None:
+    """Compile or load the search, and import the booster, before anything is timed."""
     RuleLoEClassifier(random_state=0).fit(*synthetic(300))
     HistGradientBoostingClassifier().fit(*synthetic(300))
 
 
 def against_boosting() -> None:
+    """Print the time to fit all KEEL sets, for rules and for boosting."""
     warm_up()
     ours = boosting = 0.0
     for name in KEEL:
@@ -48,6 +52,7 @@ def against_boosting() -> None:
 
 
 def fit_in_this_process(rows: int) -> tuple[float, float]:
+    """Fit synthetic rows, and return the seconds taken and the process's peak memory in GiB."""
     warm_up()
     X, y = synthetic(rows)
     learner = RuleLoEClassifier(random_state=0)
@@ -57,6 +62,7 @@ def fit_in_this_process(rows: int) -> tuple[float, float]:
 
 
 def scaling() -> None:
+    """Print the time and memory of a fit at two sizes, each in a new process."""
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         runs = {rows: pool.submit(fit_in_this_process, rows).result() for rows in (10**5, 10**6)}
     rows = [
@@ -69,6 +75,7 @@ def scaling() -> None:
 
 
 def scoring() -> None:
+    """Print the time to score a million rows, for rules and for a tree."""
     X, y = synthetic(10**6)
     by_row = X.to_numpy().copy(order="C")
     rows = []
