@@ -54,9 +54,6 @@ class LearningData:
         return tuple(np.average(self.y[rows], axis=0, weights=weights).tolist())
 
 
-Task = LearningData
-
-
 @dataclass(frozen=True)
 class ForeignExpert:
     """An expert that the model file cannot store: any other fitted scikit-learn estimator."""
