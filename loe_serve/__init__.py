@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from loe_serve.model.model import Model, load
     from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
     from loe_serve.train.rules.estimators import RuleLoEClassifier, RuleLoERegressor
+    from loe_serve.train.scorecard.estimator import ScoreLoEClassifier
 
 __version__ = "0.1.0"
 
@@ -37,6 +38,7 @@ __all__ = [
     "ModelError",
     "RuleLoEClassifier",
     "RuleLoERegressor",
+    "ScoreLoEClassifier",
     "ServiceError",
     "UnseenValueWarning",
     "__version__",
@@ -54,6 +56,7 @@ _LAZY_MODULES = {
     "Model": "model.model",
     "RuleLoEClassifier": "train.rules.estimators",
     "RuleLoERegressor": "train.rules.estimators",
+    "ScoreLoEClassifier": "train.scorecard.estimator",
     "load": "model.model",
 }
 

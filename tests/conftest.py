@@ -7,6 +7,7 @@ from hypothesis import Phase, settings
 
 from loe_serve import RuleLoEClassifier
 from loe_serve.cli.demo.loan_book import NO_DELINQUENCY, synthetic_loan_book
+from tests import scorecards
 from tests.postgres import running_postgres
 
 # Shrinking a failure can take minutes, so the failing example is reported as it was found.
@@ -71,3 +72,15 @@ def loan_model_path(loan_model, tmp_path_factory):
 def postgres():
     with running_postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def scorecard_model(loan_book):
+    """One card, with a policy that has grades, a knock-out and a valid range."""
+    return scorecards.learned(loan_book, max_experts=1)
+
+
+@pytest.fixture(scope="session")
+def routed_scorecard_model(loan_book):
+    """Three cards, with the same policy."""
+    return scorecards.learned(loan_book, segments=scorecards.SEGMENTS)

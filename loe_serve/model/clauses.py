@@ -215,6 +215,20 @@ def merge(clauses: Iterable[Clause]) -> tuple[Clause, ...]:
     return tuple(merged.values())
 
 
+def identity(clauses: Iterable[Clause]) -> list[Any]:
+    """What some clauses say, as plain data to hash. Their order and origin do not count."""
+    return [
+        [
+            clause.feature,
+            clause.range and [number_text(clause.range.low), number_text(clause.range.high)],
+            [number_text(code) for code in clause.codes],
+            clause.categories,
+            clause.missing,
+        ]
+        for clause in sorted(clauses, key=lambda clause: clause.feature)
+    ]
+
+
 def all_hold(clauses: Sequence[Clause], columns: Columns) -> Flags:
     """Whether all of the clauses hold, for every row of a table."""
     flags = np.ones(len(columns), dtype=bool)

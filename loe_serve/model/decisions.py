@@ -26,6 +26,12 @@ class Decision:
         The rule that fired, if the model is a rule set.
     partial : bool
         Whether no rule held in full, so that the closest rule fired.
+    score : int or None
+        The points, if the model is a scorecard.
+    pd : float or None
+        The probability of the bad outcome, if the model is a scorecard.
+    grade : str or None
+        The score's risk grade, if the policy names grades.
     action : str or None
         "APPROVE", "REFER" or "DECLINE", if the model has a lending policy.
     unseen : list of str
@@ -40,7 +46,7 @@ class Decision:
     row: Row
     output: tuple[float, ...]
     source: int
-    """The position of the rule that fired, or of the expert that answered."""
+    """The position of the rule that fired, or of the expert or the card that answered."""
     unseen: list[str]
     rule: Rule | None = None
     partial: bool = False
@@ -50,16 +56,31 @@ class Decision:
     """The probability of the bad outcome that the policy's cut-offs are compared with."""
     action: Action | None = None
     invalid: Sequence[str] = ()
+    score: int | None = None
+    bins: Sequence[int] = field(default=(), repr=False)
+    """For each characteristic of the card, the position of the applicant's bin, or NO_BIN."""
+    grade: str | None = None
+    label: int | None = field(default=None, repr=False)
+    """The predicted class, if it need not be the most probable one."""
+
+    @property
+    def pd(self) -> float | None:
+        """The probability of the bad outcome, if the model is a scorecard."""
+        return None if self.score is None else self.risk
 
     @property
     def prediction(self) -> Any:
         """The label in the type that it was trained with, or the value, or a list of values."""
+        if self.label is not None:
+            return self.target.labels.tolist()[self.label]
         return self.target.predictions(np.array([self.output])).tolist()[0]
 
     @property
     def label_text(self) -> str:
         """The predicted label as text. It is empty for a regression."""
         classes = self.target.classes
+        if self.label is not None:
+            return classes[self.label]
         return classes[self.output.index(max(self.output))] if classes else ""
 
 
@@ -72,14 +93,18 @@ class Decisions:
     """
 
     source: Indices
-    """The position of the rule that fired, or of the expert that answered."""
+    """The position of the rule that fired, or of the expert or the card that answered."""
     partial: Flags
     """Whether no rule held in full."""
     answer: Indices
-    """Each row's position in `answer_outputs`, `answer_risks` and `answer_segments`."""
+    """Each row's position in the arrays whose names start with `answer_`."""
     answer_outputs: Floats
     answer_risks: Floats
     answer_segments: Indices
+    answer_classes: Indices | None = None
+    """The predicted class of each answer, if it need not be the most probable one."""
+    scores: Indices | None = None
+    """Each row's points, if the model is a scorecard."""
 
     @property
     def outputs(self) -> Floats:
@@ -89,6 +114,8 @@ class Decisions:
     @property
     def classes(self) -> Indices:
         """The position of each row's predicted class."""
+        if self.answer_classes is not None:
+            return self.answer_classes.take(self.answer)
         positions: Indices = self.answer_outputs.argmax(axis=1).take(self.answer)
         return positions
 

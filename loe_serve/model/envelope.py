@@ -5,7 +5,7 @@ import struct
 
 from loe_serve.errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """The highest version that this release reads. A file carries the lowest that its content needs."""
 MAX_MODEL_BYTES = 64 * 1024 * 1024
 

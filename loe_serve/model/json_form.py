@@ -12,6 +12,8 @@ from loe_serve.model.messages import to_message
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.rule_set.rules import Rule
+from loe_serve.model.scorecard.json_form import scorecard_json
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.target import Tally
 from loe_serve.v1 import model_pb2
 
@@ -38,7 +40,7 @@ def model_json(model: Model) -> dict[str, Any]:
     if model.policy:
         policy = to_message(model.policy, model_pb2.Policy())
         form["policy"] = MessageToDict(policy, preserving_proto_field_name=True)
-    return form | _kind_json(model)
+    return form | _kind_json(model) | {"kind": model.kind}
 
 
 def _kind_json(model: Model) -> dict[str, Any]:
@@ -48,6 +50,8 @@ def _kind_json(model: Model) -> dict[str, Any]:
         case LeaguePredictor(league=league):
             message = to_message(league, model_pb2.League())
             form = {"league": MessageToDict(message, preserving_proto_field_name=True)}
+        case ScorecardPredictor() as predictor:
+            form = scorecard_json(predictor)
         case _:
             assert_never(model.predictor)
     return form

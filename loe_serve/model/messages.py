@@ -42,7 +42,7 @@ def from_message(message: Message, cls: type[T], /, **values: Any) -> T:
     """Build a dataclass from the message's fields of the same names, and from any `values`."""
     hints = _hints(cls)  # type: ignore[arg-type]
     for field in message.DESCRIPTOR.fields:
-        if field.name not in hints:  # the dataclass computes it
+        if field.name in values or field.name not in hints:  # given, or computed by the class
             continue
         hint, value = hints[field.name], getattr(message, field.name)
         if get_origin(hint) is tuple:

@@ -30,15 +30,18 @@ from loe_serve.model.policy import Policy, PolicyEngine
 from loe_serve.model.predictor import ModelKind
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.rule_set.rules import Rule
+from loe_serve.model.scorecard.cards import Scorecard
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
+from loe_serve.model.scorecard.validation import check_score_policy
 from loe_serve.model.target import Target
 from loe_serve.model.validation import check_features, check_policy, check_target, require
-from loe_serve.model.values import Floats, Row
+from loe_serve.model.values import Floats, Indices, Row
 from loe_serve.v1 import model_pb2
 
 
 @dataclass(frozen=True, repr=False)
 class Model:
-    """A trained model: a ranked rule set or a league of experts.
+    """A trained model: a ranked rule set, a points scorecard or a league of experts.
 
     Get one from `load`, or from the `model_` of a fitted estimator. A model never changes: an edit
     makes a new one.
@@ -46,7 +49,7 @@ class Model:
     Attributes
     ----------
     kind : str
-        What the model answers by: "rule_set" or "league".
+        What the model answers by: "rule_set", "scorecard" or "league".
     features : tuple of Feature
         Every feature, in the order of the training columns.
     required : tuple of Feature
@@ -55,6 +58,8 @@ class Model:
         What is predicted: the `names` of the target columns, and the labels in `classes`.
     rules : tuple of Rule
         A rule set's rules in firing order. It is empty for other kinds.
+    scorecard : Scorecard or None
+        A scorecard's `scale` and `cards`. It is None for other kinds.
     digest : str
         The SHA-256 of the model's stored content, in hex. The audit log knows the model by it.
     """
@@ -68,6 +73,7 @@ class Model:
     training: Training = field(default_factory=Training)
     policy: Policy | None = None
     edits: tuple[Edit, ...] = ()
+    scorecard: Scorecard | None = None
 
     def predict(self, table: Any) -> NDArray[Any]:
         """Predict a label or a value for each row.
@@ -116,6 +122,29 @@ class Model:
             raise DataError("a regression model has no probabilities")
         return self._by_chunk(table, lambda rows: self.decide_table(rows).outputs)
 
+    def predict_score(self, table: Any) -> Indices:
+        """Give a scorecard's points for each row. A higher score means a lower risk.
+
+        Parameters
+        ----------
+        table : DataFrame, mapping of columns, list of mappings, or 2-D array
+            The applicants, as for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Whole numbers.
+
+        Raises
+        ------
+        DataError
+            If the model is not a scorecard.
+        """
+        predictor = self.predictor
+        if not isinstance(predictor, ScorecardPredictor):
+            raise DataError("only a scorecard gives a score")
+        return self._by_chunk(table, lambda rows: predictor.scorer.score_table(rows)[1])
+
     def predict_action(self, table: Any) -> NDArray[Any]:
         """Give the lending policy's action for each row.
 
@@ -148,7 +177,8 @@ class Model:
         -------
         Decision
             The `prediction` and its probabilities (`output`), the `rule` that fired and whether the
-            match was `partial`, the policy's `action`, and the `unseen` features.
+            match was `partial`, a scorecard's `score`, `pd` and `grade`, the policy's
+            `action`, and the `unseen` features.
 
         Raises
         ------
@@ -195,7 +225,7 @@ class Model:
         return self.predictor.format_version
 
     @cached_property
-    def predictor(self) -> RuleSetPredictor | LeaguePredictor:
+    def predictor(self) -> RuleSetPredictor | LeaguePredictor | ScorecardPredictor:
         """The part that predicts. Code that differs by kind matches on its class."""
         match self.kind:
             case ModelKind.RULE_SET:
@@ -204,6 +234,10 @@ class Model:
                 if self.league is None or self.rules:
                     raise ModelError("invalid model: a league needs experts, and has no rules")
                 return LeaguePredictor(self.by_name, self.target, self.league)
+            case ModelKind.SCORECARD:
+                if self.scorecard is None or self.rules or self.league:
+                    raise ModelError("invalid model: a scorecard needs cards, and has nothing else")
+                return ScorecardPredictor(self.by_name, self.target, self.scorecard)
             case _:
                 assert_never(self.kind)
 
@@ -244,6 +278,8 @@ class Model:
             engine = self.policy_engine
             decision.invalid = invalid = engine.invalid(row)
             decision.action = engine.action(row, decision.risk, decision.partial, unseen, invalid)
+            if decision.score is not None:
+                decision.grade = self.policy.grade_at(decision.score)
         return decision
 
     def read(self, table: Any) -> Columns:
@@ -267,10 +303,17 @@ class Model:
         check_features(self.features)
         check_target(self.target)
         self.predictor.validate()
+        require(
+            not self.scorecard or self.kind is ModelKind.SCORECARD, "only a scorecard has cards"
+        )
         if self.policy:
             has_risks = self.kind is not ModelKind.LEAGUE and self.target.bad_class is not None
-            require(has_risks, "a lending policy needs rules and a bad class")
+            require(has_risks, "a lending policy needs rules or cards, and a bad class")
             check_policy(self.policy, self.by_name)
+            if self.scorecard:
+                check_score_policy(self.policy, self.scorecard.scale)
+            else:
+                require(not self.policy.speaks_of_scores, "its policy needs a scorecard")
 
     def to_bytes(self) -> bytes:
         """The contents of the model's file."""
@@ -288,6 +331,7 @@ class Model:
             raise ModelError("altered: the envelope and the payload differ in format version")
         model = from_message(message, cls, kind=_stored_kind(message))
         model.validate()
+        require(model.format_version <= version, f"format {version} cannot hold its content")
         # Keep the file's own bytes: another protobuf build may serialise the same model
         # differently, and the digest must not change.
         model.__dict__.update(_payload=payload, format_version=version)
@@ -299,13 +343,18 @@ class Model:
                 return f"<Model: {len(rules)} rules>"
             case LeaguePredictor(league=league):
                 return f"<Model: a league of {len(league.experts)} experts>"
+            case ScorecardPredictor(cards=cards):
+                return f"<Model: a scorecard of {len(cards)} card{'s' if cards[1:] else ''}>"
             case _:
                 assert_never(self.predictor)
 
     @cached_property
     def _payload(self) -> bytes:
         self.validate()
-        payload = to_message(self, model_pb2.Model()).SerializeToString(deterministic=True)
+        message = to_message(self, model_pb2.Model())
+        if self.format_version == 1:  # it has no such field
+            message.ClearField("kind")
+        payload = message.SerializeToString(deterministic=True)
         if len(seal(payload, self.format_version)) > MAX_MODEL_BYTES:
             raise ModelError(f"the model is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
         return payload
@@ -352,5 +401,9 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 def _stored_kind(message: model_pb2.Model) -> ModelKind:
     """The kind of a stored model. Format 1 does not state it, so this one place works it out."""
+    if message.format_version > 1:
+        kinds = {model_pb2.ModelKind.Value(f"MODEL_KIND_{kind.name}"): kind for kind in ModelKind}
+        require(message.kind in kinds, "it states no known kind")
+        return kinds[message.kind]
     require(message.rules or message.HasField("league"), "it has neither rules nor a league")
     return ModelKind.RULE_SET if message.rules else ModelKind.LEAGUE

@@ -67,6 +67,14 @@ class FeaturePolicy:
 
 
 @dataclass(frozen=True)
+class Grade:
+    """A risk grade, for the scores from `from_score` up to the next better grade's."""
+
+    name: str
+    from_score: int
+
+
+@dataclass(frozen=True)
 class Policy:
     """The lender's cut-offs, knock-outs and wording, as the model file stores them."""
 
@@ -78,6 +86,23 @@ class Policy:
     knock_outs: tuple[KnockOut, ...] = ()
     features: tuple[FeaturePolicy, ...] = ()
     prohibited: tuple[str, ...] = ()
+    approve_from_score: int | None = None
+    decline_up_to_score: int | None = None
+    grades: tuple[Grade, ...] = ()
+    baseline_at_cut_off: bool = False
+
+    @property
+    def speaks_of_scores(self) -> bool:
+        """Whether it has a setting that only a scorecard can follow."""
+        cut_offs = (self.approve_from_score, self.decline_up_to_score)
+        return cut_offs != (None, None) or bool(self.grades) or self.baseline_at_cut_off
+
+    def grade_at(self, score: int) -> str | None:
+        """The name of a score's grade. The worst grade also takes all scores below its own."""
+        for grade in self.grades:
+            if score >= grade.from_score:
+                return grade.name
+        return self.grades[-1].name if self.grades else None
 
     @cached_property
     def tested(self) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ class ModelKind(StrEnum):
 
     RULE_SET = "rule_set"
     LEAGUE = "league"
+    SCORECARD = "scorecard"
 
 
 @dataclass(frozen=True)

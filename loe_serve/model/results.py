@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loe_serve.model.columns import Columns
+from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
-from loe_serve.model.predictor import ModelKind
+from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 
 
 class ResultColumns:
@@ -30,18 +32,35 @@ class ResultColumns:
         if self.actions is not None:
             results["action"] = self.actions
         if target.classes:
-            results["probability"] = outputs.max(axis=1)
+            results["probability"] = outputs[np.arange(len(outputs)), self.decisions.classes]
+        return results | self._score_columns()
+
+    def _score_columns(self) -> dict[str, NDArray[Any]]:
+        """A scorecard's score, PD and grade."""
+        scores, policy = self.decisions.scores, self._model.policy
+        if scores is None:
+            return {}
+        results: dict[str, NDArray[Any]] = {"score": scores, "pd": self.decisions.risks}
+        if policy and policy.grades:
+            distinct, positions = np.unique(scores, return_inverse=True)
+            grades = [policy.grade_at(score) for score in distinct.tolist()]
+            results["grade"] = np.array(grades, dtype=object)[positions]
         return results
 
     def _source_columns(self) -> dict[str, NDArray[Any]]:
         """The columns that say which part of the model answered."""
-        model, decisions = self._model, self.decisions
-        match model.kind:
-            case ModelKind.RULE_SET:
-                ids = np.array([rule.id for rule in model.rules], dtype=object)
-                match = np.where(decisions.partial, "partial", "full")
-                return {"rule_id": ids[decisions.source], "match": match}
-            case ModelKind.LEAGUE:
-                return {"expert": decisions.source}
+        match self._model.predictor:
+            case RuleSetPredictor(rules=rules):
+                return self._rule_columns([rule.id for rule in rules])
+            case ScorecardPredictor(cards=cards):
+                return self._rule_columns([card.id for card in cards])
+            case LeaguePredictor():
+                return {"expert": self.decisions.source}
             case _:
-                assert_never(model.kind)
+                assert_never(self._model.predictor)
+
+    def _rule_columns(self, ids: list[str]) -> dict[str, NDArray[Any]]:
+        return {
+            "rule_id": np.array(ids, dtype=object)[self.decisions.source],
+            "match": np.where(self.decisions.partial, "partial", "full"),
+        }

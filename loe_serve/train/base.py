@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.applying import check_columns, declared_target
-from loe_serve.lending.policy.config import read_config
+from loe_serve.lending.policy.config import PolicyConfig, read_config
 from loe_serve.model.columns import as_column, column_names
 from loe_serve.model.history import Setting, Training
 from loe_serve.model.model import Model
@@ -119,6 +119,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Check the target, and combine it with the table's features into a sample."""
         raise NotImplementedError
 
+    def _read_policy(self) -> PolicyConfig:
+        """Read the `policy` parameter. Keys that only a scorecard can follow are refused."""
+        config = read_config({} if self.policy is None else self.policy)
+        config.refuse_scorecard_keys()
+        return config
+
     def _check_parameters(self) -> None:
         for name, validator in _validators(type(self)).items():  # type: ignore[arg-type]
             value = getattr(self, name)
@@ -139,7 +145,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             table = {name: X[name] for name in names}
         else:
             table = {f"x{i}": column for i, column in enumerate(self._matrix(X, reset=True).T)}
-        self._config = config = read_config({} if self.policy is None else self.policy)
+        self._config = config = self._read_policy()
         check_columns(config, table)
         self._columns = list(table)
         self._column_labels = list(getattr(X, "columns", ()))

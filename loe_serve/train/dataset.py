@@ -125,6 +125,27 @@ def _refuse_stray_words(name: str, present: list[Any], words: list[Any]) -> None
         )
 
 
+def with_directions(sample: Sample, directions: Mapping[str, int]) -> Sample:
+    """Add the directions of `monotone` to those that the policy gave the sample's features.
+
+    A direction needs a risk. With two classes and no bad label, the second is taken as bad.
+    """
+    target = sample.target
+    check_names(directions, sample.columns.features, "monotone")
+    features = [replace(f, direction=directions.get(f.name, f.direction)) for f in sample.features]
+    if not any(feature.direction for feature in features):
+        return sample
+    for feature in features:
+        if feature.direction and not feature.is_number:
+            raise DataError(f"monotone names {feature.name!r}, which holds categories")
+    if target.bad_class is None and len(target.classes) == 2:
+        target = replace(target, bad_class=1)
+    elif target.bad_class is None and target.width > 1:
+        raise DataError("directions need two classes, a bad label or one numeric target")
+    columns = Columns(features, [sample.columns[f.name] for f in features], len(sample))
+    return replace(sample, columns=columns, target=target)
+
+
 def read_weights(sample_weight: Any, rows: int) -> Floats:
     """Check `sample_weight` and return it as an array. None gives every row the weight 1."""
     if sample_weight is None:

@@ -160,12 +160,19 @@ class Outcome(google.protobuf.message.Message):
     MATCH_FIELD_NUMBER: builtins.int
     EXPERT_FIELD_NUMBER: builtins.int
     ACTION_FIELD_NUMBER: builtins.int
+    SCORE_FIELD_NUMBER: builtins.int
+    PD_FIELD_NUMBER: builtins.int
+    GRADE_FIELD_NUMBER: builtins.int
     prediction: builtins.str
     rule_id: builtins.str
     match: loe_serve.v1.decision_pb2.Match.ValueType
     expert: builtins.int
     """The expert that answered, when a league did."""
     action: loe_serve.v1.model_pb2.Action.ValueType
+    score: builtins.int
+    """The rest is set when a scorecard answered. Its rule_id is the card's ID, and its match is full."""
+    pd: builtins.float
+    grade: builtins.str
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Every output of a regression."""
@@ -179,10 +186,18 @@ class Outcome(google.protobuf.message.Message):
         match: loe_serve.v1.decision_pb2.Match.ValueType = ...,
         expert: builtins.int | None = ...,
         action: loe_serve.v1.model_pb2.Action.ValueType = ...,
+        score: builtins.int | None = ...,
+        pd: builtins.float | None = ...,
+        grade: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_expert", b"_expert", "expert", b"expert"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expert", b"_expert", "action", b"action", "expert", b"expert", "match", b"match", "prediction", b"prediction", "rule_id", b"rule_id", "values", b"values"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_expert", b"_expert", "_pd", b"_pd", "_score", b"_score", "expert", b"expert", "pd", b"pd", "score", b"score"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_expert", b"_expert", "_pd", b"_pd", "_score", b"_score", "action", b"action", "expert", b"expert", "grade", b"grade", "match", b"match", "pd", b"pd", "prediction", b"prediction", "rule_id", b"rule_id", "score", b"score", "values", b"values"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expert", b"_expert"]) -> typing.Literal["expert"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_pd", b"_pd"]) -> typing.Literal["pd"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_score", b"_score"]) -> typing.Literal["score"] | None: ...
 
 global___Outcome = Outcome
 

@@ -31,6 +31,26 @@ else:
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
+class _ModelKind:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _ModelKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_ModelKind.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    MODEL_KIND_UNSPECIFIED: _ModelKind.ValueType  # 0
+    MODEL_KIND_RULE_SET: _ModelKind.ValueType  # 1
+    MODEL_KIND_LEAGUE: _ModelKind.ValueType  # 2
+    MODEL_KIND_SCORECARD: _ModelKind.ValueType  # 3
+
+class ModelKind(_ModelKind, metaclass=_ModelKindEnumTypeWrapper):
+    """What a model answers by."""
+
+MODEL_KIND_UNSPECIFIED: ModelKind.ValueType  # 0
+MODEL_KIND_RULE_SET: ModelKind.ValueType  # 1
+MODEL_KIND_LEAGUE: ModelKind.ValueType  # 2
+MODEL_KIND_SCORECARD: ModelKind.ValueType  # 3
+global___ModelKind = ModelKind
+
 class _FeatureKind:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -152,7 +172,9 @@ global___Action = Action
 
 @typing.final
 class Model(google.protobuf.message.Message):
-    """A model with rules answers by its rules. One without answers by its league."""
+    """A file carries the lowest format version that its content needs. Version 1 holds a rule set or a
+    league. Version 2 states the kind, and can hold a scorecard.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -164,8 +186,12 @@ class Model(google.protobuf.message.Message):
     TRAINING_FIELD_NUMBER: builtins.int
     POLICY_FIELD_NUMBER: builtins.int
     EDITS_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    SCORECARD_FIELD_NUMBER: builtins.int
     format_version: builtins.int
     """Equals the envelope's version, and is covered by the digest."""
+    kind: global___ModelKind.ValueType
+    """Absent in version 1, where a model with rules is a rule set and one without is a league."""
     @property
     def features(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Feature]:
         """The feature contract, in the order of the training columns."""
@@ -188,11 +214,15 @@ class Model(google.protobuf.message.Message):
     def training(self) -> global___Training: ...
     @property
     def policy(self) -> global___Policy:
-        """Turns the fired rule into an action. Only a rule set for classes can have one."""
+        """Turns a risk into an action. Only a scorecard, or a rule set for classes, can have one."""
 
     @property
     def edits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Edit]:
         """The edits since training, oldest first."""
+
+    @property
+    def scorecard(self) -> global___Scorecard:
+        """Present in a scorecard, which has neither rules nor a league."""
 
     def __init__(
         self,
@@ -205,9 +235,11 @@ class Model(google.protobuf.message.Message):
         training: global___Training | None = ...,
         policy: global___Policy | None = ...,
         edits: collections.abc.Iterable[global___Edit] | None = ...,
+        kind: global___ModelKind.ValueType = ...,
+        scorecard: global___Scorecard | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["league", b"league", "policy", b"policy", "target", b"target", "training", b"training"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["edits", b"edits", "features", b"features", "format_version", b"format_version", "league", b"league", "policy", b"policy", "rules", b"rules", "target", b"target", "training", b"training"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["league", b"league", "policy", b"policy", "scorecard", b"scorecard", "target", b"target", "training", b"training"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["edits", b"edits", "features", b"features", "format_version", b"format_version", "kind", b"kind", "league", b"league", "policy", b"policy", "rules", b"rules", "scorecard", b"scorecard", "target", b"target", "training", b"training"]) -> None: ...
 
 global___Model = Model
 
@@ -227,7 +259,7 @@ class Feature(google.protobuf.message.Message):
     kind: global___FeatureKind.ValueType
     direction: builtins.int
     """1 if the risk is declared to rise with the value, -1 if to fall, and 0 otherwise. The risk is a
-    rule's bad rate, or a regression's prediction.
+    rule's bad rate, a scorecard's PD, or a regression's prediction.
     """
     @property
     def special_values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
@@ -742,6 +774,198 @@ class League(google.protobuf.message.Message):
 global___League = League
 
 @typing.final
+class Scorecard(google.protobuf.message.Message):
+    """Cards of points on one scale, for two classes of which one is bad. An applicant is scored by the
+    first card whose clauses all hold. The score is that card's base points plus the points of one bin
+    from each of its characteristics. The PD follows from the score, and is the bad class's
+    probability. The predicted class is the one whose probability times its class weight is larger, the
+    first on a tie.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SCALE_FIELD_NUMBER: builtins.int
+    CARDS_FIELD_NUMBER: builtins.int
+    BANDS_FIELD_NUMBER: builtins.int
+    @property
+    def scale(self) -> global___Scale: ...
+    @property
+    def cards(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Card]:
+        """The last has no clauses, and so takes everyone else."""
+
+    @property
+    def bands(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Band]:
+        """About ten, with equal numbers of training rows, from the lowest scores to the highest."""
+
+    def __init__(
+        self,
+        *,
+        scale: global___Scale | None = ...,
+        cards: collections.abc.Iterable[global___Card] | None = ...,
+        bands: collections.abc.Iterable[global___Band] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["scale", b"scale"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["bands", b"bands", "cards", b"cards", "scale", b"scale"]) -> None: ...
+
+global___Scorecard = Scorecard
+
+@typing.final
+class Scale(google.protobuf.message.Message):
+    """PD = 1 / (1 + base_odds * 2 ^ ((score - base_score) / pdo)), worked out to 30 decimal digits and
+    then rounded to float64.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PDO_FIELD_NUMBER: builtins.int
+    BASE_SCORE_FIELD_NUMBER: builtins.int
+    BASE_ODDS_FIELD_NUMBER: builtins.int
+    pdo: builtins.float
+    """The points that double the odds of a good outcome."""
+    base_score: builtins.float
+    """The score at which there are base_odds good outcomes to one bad."""
+    base_odds: builtins.float
+    def __init__(
+        self,
+        *,
+        pdo: builtins.float = ...,
+        base_score: builtins.float = ...,
+        base_odds: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["base_odds", b"base_odds", "base_score", b"base_score", "pdo", b"pdo"]) -> None: ...
+
+global___Scale = Scale
+
+@typing.final
+class Card(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    CLAUSES_FIELD_NUMBER: builtins.int
+    BASE_POINTS_FIELD_NUMBER: builtins.int
+    CHARACTERISTICS_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    COUNTS_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """A short hash of the clauses. Answers and audit records give it as the rule's ID."""
+    base_points: builtins.int
+    name: builtins.str
+    """The lender's name for these applicants, such as "thin file". It may be empty."""
+    @property
+    def clauses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Clause]:
+        """The routing rule, with at most one clause for each feature."""
+
+    @property
+    def characteristics(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Characteristic]: ...
+    @property
+    def counts(self) -> global___Tally:
+        """The training rows that this card scores."""
+
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        clauses: collections.abc.Iterable[global___Clause] | None = ...,
+        base_points: builtins.int = ...,
+        characteristics: collections.abc.Iterable[global___Characteristic] | None = ...,
+        name: builtins.str = ...,
+        counts: global___Tally | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["counts", b"counts"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["base_points", b"base_points", "characteristics", b"characteristics", "clauses", b"clauses", "counts", b"counts", "id", b"id", "name", b"name"]) -> None: ...
+
+global___Card = Card
+
+@typing.final
+class Characteristic(google.protobuf.message.Message):
+    """One feature on a card."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FEATURE_FIELD_NUMBER: builtins.int
+    BINS_FIELD_NUMBER: builtins.int
+    UNSEEN_POINTS_FIELD_NUMBER: builtins.int
+    MEAN_POINTS_FIELD_NUMBER: builtins.int
+    CUT_OFF_POINTS_FIELD_NUMBER: builtins.int
+    feature: builtins.str
+    unseen_points: builtins.int
+    """For a value that no bin holds: mean_points, rounded."""
+    mean_points: builtins.float
+    """The average over the card's training rows, by sample weight."""
+    cut_off_points: builtins.float
+    """The average over those of them that score at or just above the approval cut-off. It is present
+    if the policy has baseline_at_cut_off.
+    """
+    @property
+    def bins(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Bin]:
+        """They do not overlap. They hold every value that training saw and that can reach the card."""
+
+    def __init__(
+        self,
+        *,
+        feature: builtins.str = ...,
+        bins: collections.abc.Iterable[global___Bin] | None = ...,
+        unseen_points: builtins.int = ...,
+        mean_points: builtins.float = ...,
+        cut_off_points: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cut_off_points", b"_cut_off_points", "cut_off_points", b"cut_off_points"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cut_off_points", b"_cut_off_points", "bins", b"bins", "cut_off_points", b"cut_off_points", "feature", b"feature", "mean_points", b"mean_points", "unseen_points", b"unseen_points"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_cut_off_points", b"_cut_off_points"]) -> typing.Literal["cut_off_points"] | None: ...
+
+global___Characteristic = Characteristic
+
+@typing.final
+class Bin(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CLAUSE_FIELD_NUMBER: builtins.int
+    POINTS_FIELD_NUMBER: builtins.int
+    COUNTS_FIELD_NUMBER: builtins.int
+    points: builtins.int
+    @property
+    def clause(self) -> global___Clause: ...
+    @property
+    def counts(self) -> global___Tally:
+        """The card's training rows that fall in this bin."""
+
+    def __init__(
+        self,
+        *,
+        clause: global___Clause | None = ...,
+        points: builtins.int = ...,
+        counts: global___Tally | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["clause", b"clause", "counts", b"counts"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["clause", b"clause", "counts", b"counts", "points", b"points"]) -> None: ...
+
+global___Bin = Bin
+
+@typing.final
+class Band(google.protobuf.message.Message):
+    """The scores from from_score up to, but not including, that of the next band."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FROM_SCORE_FIELD_NUMBER: builtins.int
+    COUNTS_FIELD_NUMBER: builtins.int
+    from_score: builtins.int
+    """Absent in the lowest band."""
+    @property
+    def counts(self) -> global___Tally: ...
+    def __init__(
+        self,
+        *,
+        from_score: builtins.int | None = ...,
+        counts: global___Tally | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_from_score", b"_from_score", "counts", b"counts", "from_score", b"from_score"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_from_score", b"_from_score", "counts", b"counts", "from_score", b"from_score"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_from_score", b"_from_score"]) -> typing.Literal["from_score"] | None: ...
+
+global___Band = Band
+
+@typing.final
 class Setting(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -789,8 +1013,9 @@ class Policy(google.protobuf.message.Message):
       1. DECLINE if every clause of a knock-out holds, on values that are valid.
       2. REFER if a required feature is outside its valid range, or a knock-out's feature is missing.
       3. on_partial_match and on_unseen_value, where they apply and are present; of two, the stricter.
-      4. DECLINE if the fired rule's bad rate >= decline_from, APPROVE if it is <= approve_up_to, and
-         otherwise REFER, as also when the rule decided no training rows.
+      4. DECLINE if the risk >= decline_from, APPROVE if it is <= approve_up_to, and otherwise REFER.
+         The risk is a scorecard's PD, or the fired rule's bad rate. A rule that decided no training
+         rows has none, and gives REFER.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -803,14 +1028,25 @@ class Policy(google.protobuf.message.Message):
     KNOCK_OUTS_FIELD_NUMBER: builtins.int
     FEATURES_FIELD_NUMBER: builtins.int
     PROHIBITED_FIELD_NUMBER: builtins.int
+    APPROVE_FROM_SCORE_FIELD_NUMBER: builtins.int
+    DECLINE_UP_TO_SCORE_FIELD_NUMBER: builtins.int
+    GRADES_FIELD_NUMBER: builtins.int
+    BASELINE_AT_CUT_OFF_FIELD_NUMBER: builtins.int
     approve_up_to: builtins.float
     decline_from: builtins.float
     on_partial_match: global___Action.ValueType
-    """REFER or DECLINE. If absent, the fired rule's bad rate decides."""
+    """REFER or DECLINE. If absent, the risk decides."""
     on_unseen_value: global___Action.ValueType
     """The same, for a value of a required feature that training never saw."""
     max_reasons: builtins.int
     """How many reasons an answer holds. The audit record holds all."""
+    approve_from_score: builtins.int
+    """The rest is for a scorecard only. A cut-off that the lender gave as a score is kept here, and
+    approve_up_to or decline_from is then that score's PD.
+    """
+    decline_up_to_score: builtins.int
+    baseline_at_cut_off: builtins.bool
+    """Whether reasons compare an applicant's points with cut_off_points, and not with mean_points."""
     @property
     def knock_outs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___KnockOut]: ...
     @property
@@ -818,6 +1054,10 @@ class Policy(google.protobuf.message.Message):
     @property
     def prohibited(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Columns that were kept out of the model."""
+
+    @property
+    def grades(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Grade]:
+        """From the best to the worst. A score has the first grade that it reaches, or else the last."""
 
     def __init__(
         self,
@@ -830,15 +1070,41 @@ class Policy(google.protobuf.message.Message):
         knock_outs: collections.abc.Iterable[global___KnockOut] | None = ...,
         features: collections.abc.Iterable[global___FeaturePolicy] | None = ...,
         prohibited: collections.abc.Iterable[builtins.str] | None = ...,
+        approve_from_score: builtins.int | None = ...,
+        decline_up_to_score: builtins.int | None = ...,
+        grades: collections.abc.Iterable[global___Grade] | None = ...,
+        baseline_at_cut_off: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "approve_up_to", b"approve_up_to", "decline_from", b"decline_from", "features", b"features", "knock_outs", b"knock_outs", "max_reasons", b"max_reasons", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value", "prohibited", b"prohibited"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_approve_from_score", b"_approve_from_score", "_decline_up_to_score", b"_decline_up_to_score", "_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "approve_from_score", b"approve_from_score", "decline_up_to_score", b"decline_up_to_score", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_approve_from_score", b"_approve_from_score", "_decline_up_to_score", b"_decline_up_to_score", "_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "approve_from_score", b"approve_from_score", "approve_up_to", b"approve_up_to", "baseline_at_cut_off", b"baseline_at_cut_off", "decline_from", b"decline_from", "decline_up_to_score", b"decline_up_to_score", "features", b"features", "grades", b"grades", "knock_outs", b"knock_outs", "max_reasons", b"max_reasons", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value", "prohibited", b"prohibited"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_approve_from_score", b"_approve_from_score"]) -> typing.Literal["approve_from_score"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_decline_up_to_score", b"_decline_up_to_score"]) -> typing.Literal["decline_up_to_score"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_on_partial_match", b"_on_partial_match"]) -> typing.Literal["on_partial_match"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_on_unseen_value", b"_on_unseen_value"]) -> typing.Literal["on_unseen_value"] | None: ...
 
 global___Policy = Policy
+
+@typing.final
+class Grade(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    FROM_SCORE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    from_score: builtins.int
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        from_score: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["from_score", b"from_score", "name", b"name"]) -> None: ...
+
+global___Grade = Grade
 
 @typing.final
 class KnockOut(google.protobuf.message.Message):

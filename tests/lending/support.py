@@ -98,7 +98,7 @@ def lender(**settings):
         ),
     ]
     model = Model(tuple(features), sample.target, ModelKind.RULE_SET, count_rules(drafts, sample))
-    return with_policy(model, config, columns)
+    return with_policy(model, config, sample)
 
 
 GOOD = {"income": 6000, "debt": 10, "age": 50, "loan_purpose": "a"}

@@ -45,7 +45,7 @@ def flipped(data, position):
         (lambda data: flipped(data, 30), "altered"),
         (lambda data: data + b"\n", "altered"),
         (lambda data: b"income,outcome\n1,bad\n", "not a loe-serve model"),
-        (lambda data: seal(unseal(data)[1], version=2), "version 2 .* reads up to 1"),
+        (lambda data: seal(unseal(data)[1], version=9), "version 9 .* reads up to 2"),
         (lambda data: seal(b"\xff\xff", 1), "invalid model"),
     ],
 )

@@ -9,7 +9,8 @@ from loe_serve.lending.policy.config import PolicyConfig
 from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
-from loe_serve.model.sample import profile
+from loe_serve.model.sample import Sample, profile
+from loe_serve.model.scorecard.counting import with_cut_off_baselines
 from loe_serve.model.target import LabelType, Target
 
 
@@ -22,11 +23,14 @@ def check_columns(
     `names` are the features. The policy may also describe the columns in `left_out`.
     """
     tested = [condition.feature for rule in config.knock_outs for condition in rule.when]
-    for name in (*(name for name in config.features if name not in left_out), *tested):
+    routed = [condition.feature for segment in config.segments for condition in segment.when]
+    for name in (*(name for name in config.features if name not in left_out), *tested, *routed):
         if name not in names:
             raise DataError(f"the policy names {name!r}, which is not among the features")
     if clash := set(tested) & set(config.prohibited):
         raise DataError(f"a knock-out tests {min(clash)!r}, which the policy prohibits")
+    if clash := set(routed) & set(config.prohibited):
+        raise DataError(f"a segment tests {min(clash)!r}, which the policy prohibits")
 
 
 def declared_target(target: Target, config: PolicyConfig) -> Target:
@@ -69,8 +73,8 @@ def with_categories(feature: Feature, names: Iterable[str]) -> Feature:
     )
 
 
-def with_policy(model: Model, config: PolicyConfig, columns: Columns) -> Model:
-    """Store the policy in a model. `columns` holds the rows that the model was counted on."""
+def with_policy(model: Model, config: PolicyConfig, sample: Sample) -> Model:
+    """Store the policy in a model. `sample` holds the rows that the model was counted on."""
     features = dict(model.by_name)
     for condition in (condition for rule in config.knock_outs for condition in rule.when):
         feature = features[condition.feature]
@@ -80,8 +84,20 @@ def with_policy(model: Model, config: PolicyConfig, columns: Columns) -> Model:
             for name in sorted(new):
                 _check_new_category(name, feature)
             features[feature.name] = with_categories(feature, new)
-    model = replace(model, features=tuple(features.values()), policy=config.to_policy(features))
-    return with_marks(model, columns)
+    policy = config.to_policy(features, model.scorecard.scale if model.scorecard else None)
+    return with_policy_counts(
+        replace(model, features=tuple(features.values()), policy=policy), sample
+    )
+
+
+def with_policy_counts(model: Model, sample: Sample) -> Model:
+    """Store what the model's policy needs to know of the rows, for reasons and recourse."""
+    if model.scorecard:
+        policy = model.policy
+        cut_off = policy.approve_up_to if policy and policy.baseline_at_cut_off else None
+        cards = with_cut_off_baselines(model.scorecard, sample.columns, sample.weights, cut_off)
+        model = replace(model, scorecard=cards)
+    return _with_marks(model, sample.columns)
 
 
 def _check_new_category(category: str, feature: Feature) -> None:
@@ -98,7 +114,7 @@ def _check_new_category(category: str, feature: Feature) -> None:
     warnings.warn(f"{listing}, which the data never has", stacklevel=3)
 
 
-def with_marks(model: Model, columns: Columns) -> Model:
+def _with_marks(model: Model, columns: Columns) -> Model:
     """Store in each feature's profile the training values on either side of each threshold.
 
     Recourse asks only for values that training saw, and these are the nearest that cross a

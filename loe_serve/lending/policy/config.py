@@ -21,14 +21,20 @@ from loe_serve.errors import DataError
 from loe_serve.files import read_text
 from loe_serve.model.clauses import Clause, Range, merge
 from loe_serve.model.features import Feature
-from loe_serve.model.policy import Action, FeaturePolicy, KnockOut, Meaning, Policy
+from loe_serve.model.policy import Action, FeaturePolicy, Grade, KnockOut, Meaning, Policy
+from loe_serve.model.scorecard.scale import Scale
+from loe_serve.model.scorecard.validation import MAX_SCORE
 from loe_serve.model.values import number_text, text_form
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Rate = Annotated[Number, Field(ge=0, le=1)]
+Score = Annotated[int, Field(strict=True, ge=-MAX_SCORE, le=MAX_SCORE)]
 Label = Annotated[str, BeforeValidator(text_form)]
 OverrideChoice = Literal["refer", "decline", "follow"]
 """What to do with a partial match or an unseen value. "follow" leaves it to the cut-offs."""
+
+CUT_OFF_KEYS = {"approve_up_to": "approve_from_score", "decline_from": "decline_up_to_score"}
+"""Each cut-off's key as a PD, and its key as a score."""
 
 _OVERRIDE_ACTIONS = {"refer": Action.REFER, "decline": Action.DECLINE, "follow": None}
 _DIRECTIONS = {"rises": 1, "falls": -1, None: 0}
@@ -61,11 +67,17 @@ class FeatureConfig(_Section):
     reason_if_missing: str = ""
     changeable: bool = False
     prohibited: bool = False
+    # The rest guides the training of a scorecard.
+    force: bool = False
+    cuts: list[Number] | None = None
+    routing: bool = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max")
+        if self.prohibited and (self.force or self.cuts is not None):
+            raise ValueError("a prohibited feature takes neither force nor cuts")
         return self
 
     @property
@@ -79,7 +91,7 @@ class FeatureConfig(_Section):
 
 
 class Condition(_Section):
-    """One entry in a knock-out's `when`: a test of one feature."""
+    """One entry in the `when` of a knock-out or of a segment: a test of one feature."""
 
     feature: str
     above: Number | None = None
@@ -87,11 +99,14 @@ class Condition(_Section):
     below: Number | None = None
     at_most: Number | None = None
     one_of: list[Label] = []
+    missing: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         low, high = self.bounds
-        if low >= high or not (self.one_of or math.isfinite(low) or math.isfinite(high)):
+        if low >= high or not (
+            self.one_of or self.missing or math.isfinite(low) or math.isfinite(high)
+        ):
             raise ValueError("the condition holds for no value")
         return self
 
@@ -109,21 +124,22 @@ class Condition(_Section):
         low = max(candidates(self.above, self.at_least), default=-math.inf)
         return low, min(candidates(self.at_most, self.below), default=math.inf)
 
-    def clause(self, feature: Feature) -> Clause:
-        """Convert the condition to a clause. Refuse one that does not suit the feature's type."""
+    def clause(self, feature: Feature, owner: str) -> Clause:
+        """Convert the condition to a clause. `owner` names what it belongs to, for messages."""
         has_range = self.bounds != (-math.inf, math.inf)
         span = Range.between(*self.bounds) if has_range else None
         if not feature.is_number:
             if span:
-                raise DataError(f"{feature.name!r} holds categories, so a knock-out takes one_of")
-            return Clause(feature.name, categories=tuple(sorted(set(self.one_of))))
+                raise DataError(f"{feature.name!r} holds categories, so {owner} takes one_of")
+            return Clause(feature.name, None, (), tuple(sorted(set(self.one_of))), self.missing)
         codes = {number_text(code): code for code in feature.special_values}
         if unknown := set(self.one_of) - set(codes):
             raise DataError(
-                f"a knock-out lists {min(unknown)} for {feature.name!r}, which is not one of its "
+                f"{owner} lists {min(unknown)} for {feature.name!r}, which is not one of its "
                 "special values; for an ordinary number use at_least and at_most"
             )
-        return Clause(feature.name, span, tuple(sorted({codes[text] for text in self.one_of})))
+        listed = tuple(sorted({codes[text] for text in self.one_of}))
+        return Clause(feature.name, span, listed, missing=self.missing)
 
 
 class KnockOutConfig(_Section):
@@ -133,16 +149,42 @@ class KnockOutConfig(_Section):
     reason_code: Label = ""
     reason: Annotated[str, Field(min_length=1)]
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if any(condition.missing for condition in self.when):
+            raise ValueError("a knock-out cannot test for missing, because missing is referred")
+        return self
+
     def clauses(self, features: Mapping[str, Feature]) -> tuple[Clause, ...]:
         """Convert the conditions to clauses. Refuse conditions that exclude each other."""
-        clauses = tuple(condition.clause(features[condition.feature]) for condition in self.when)
-        for clause in merge(clauses):
-            if clause.is_empty:
-                raise DataError(
-                    f"a knock-out's conditions on {clause.feature!r} never all hold; "
-                    "for either of two conditions, write two knock-outs"
-                )
-        return clauses
+        return _clauses(self.when, features, "knock-out")
+
+
+class SegmentConfig(_Section):
+    """One `[[segments]]` table: applicants who get a scorecard of their own.
+
+    The last may have no conditions, and then only names the card for everyone else.
+    """
+
+    name: Annotated[str, Field(min_length=1)]
+    when: list[Condition] = []
+
+    def clauses(self, features: Mapping[str, Feature]) -> tuple[Clause, ...]:
+        """The routing rule, with one clause for each feature."""
+        return merge(_clauses(self.when, features, "segment"))
+
+
+def _clauses(
+    conditions: list[Condition], features: Mapping[str, Feature], owner: str
+) -> tuple[Clause, ...]:
+    clauses = tuple(own.clause(features[own.feature], f"a {owner}") for own in conditions)
+    for clause in merge(clauses):
+        if clause.is_empty:
+            raise DataError(
+                f"a {owner}'s conditions on {clause.feature!r} never all hold; "
+                f"for either of two conditions, write two {owner}s"
+            )
+    return clauses
 
 
 class PolicyConfig(_Section):
@@ -154,32 +196,82 @@ class PolicyConfig(_Section):
     bad_label: Label | None = None
     approve_up_to: Rate | None = None
     decline_from: Rate | None = None
+    approve_from_score: Score | None = None
+    decline_up_to_score: Score | None = None
     on_partial_match: OverrideChoice = "refer"
     on_unseen_value: OverrideChoice = "refer"
     max_reasons: Annotated[int, Field(strict=True, ge=1, le=1000)] = 4
     knock_outs: list[KnockOutConfig] = []
     features: dict[str, FeatureConfig] = {}
+    grades: dict[Annotated[str, Field(min_length=1)], Score] = {}
+    reason_baseline: Literal["average", "cut-off"] = "average"
+    segments: list[SegmentConfig] = []
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.approve_up_to is not None and self.decline_from is not None and self.bad_label:
-            if self.approve_up_to > self.decline_from:
+        for pd, score in CUT_OFF_KEYS.items():
+            if getattr(self, pd) is not None and getattr(self, score) is not None:
+                raise ValueError(f"give either {pd} or {score}, not both")
+        if len(set(self.grades.values())) < len(self.grades):
+            raise ValueError("two grades start at the same score")
+        if not all(segment.when for segment in self.segments[:-1]):
+            raise ValueError("only the last segment may have no conditions")
+        if len(self._given_cut_offs) == 2 and self.bad_label:
+            if (self.approve_up_to or 0) > (1 if self.decline_from is None else self.decline_from):
                 raise ValueError("approve_up_to is above decline_from")
             return self
         has_range = any(own.has_range for own in self.features.values())
-        if self.knock_outs or has_range or (self.approve_up_to, self.decline_from) != (None, None):
-            raise ValueError("actions need all of bad_label, approve_up_to and decline_from")
+        if self.knock_outs or has_range or self._given_cut_offs or self._score_keys:
+            raise ValueError(
+                "actions need all of bad_label, approve_up_to and decline_from"
+                + (", or approve_from_score and decline_up_to_score" if self._score_keys else "")
+            )
         return self
+
+    @property
+    def _given_cut_offs(self) -> list[str]:
+        keys = (*CUT_OFF_KEYS, *CUT_OFF_KEYS.values())
+        return [key for key in keys if getattr(self, key) is not None]
+
+    @property
+    def _score_keys(self) -> list[str]:
+        """The keys in use that make a scorecard's policy."""
+        keys = {*CUT_OFF_KEYS.values(), "grades", "reason_baseline"}
+        return sorted(self.model_dump(include=keys, exclude_defaults=True))
+
+    def refuse_scorecard_keys(self) -> None:
+        """Raise a DataError if a key is in use that only a scorecard can follow."""
+        keys = self._score_keys + (["segments"] if self.segments else [])
+        for own in self.features.values():
+            keys += own.model_dump(include={"force", "cuts", "routing"}, exclude_defaults=True)
+        if keys:
+            raise DataError(f"the policy's {keys[0]} is for a scorecard, and this model is not one")
 
     @property
     def prohibited(self) -> tuple[str, ...]:
         """The names of the prohibited columns, sorted."""
         return tuple(sorted(name for name, own in self.features.items() if own.prohibited))
 
-    def to_policy(self, features: Mapping[str, Feature]) -> Policy | None:
-        """Build the policy that a model with these features stores, or None without cut-offs."""
-        if self.approve_up_to is None or self.decline_from is None:
+    def to_policy(self, features: Mapping[str, Feature], scale: Scale | None) -> Policy | None:
+        """Build the policy that a model with these features stores, or None without cut-offs.
+
+        `scale` is the model's if it is a scorecard, and otherwise None.
+        """
+        approve_up_to, decline_from = self.approve_up_to, self.decline_from
+        if scale is None:
+            self.refuse_scorecard_keys()
+        else:
+            if self.approve_from_score is not None:
+                approve_up_to = scale.pd(self.approve_from_score)
+            if self.decline_up_to_score is not None:
+                decline_from = scale.pd(self.decline_up_to_score)
+        if approve_up_to is None or decline_from is None:
             return None
+        if approve_up_to > decline_from:
+            raise DataError(
+                f"the cut-offs cross: the policy approves up to a PD of {approve_up_to:.4g}, "
+                f"but declines from {decline_from:.4g}"
+            )
         knock_outs = (
             KnockOut(
                 rule.clauses(features),
@@ -203,14 +295,18 @@ class PolicyConfig(_Section):
             if (own := self.features.get(name))
         )
         return Policy(
-            self.approve_up_to,
-            self.decline_from,
+            approve_up_to,
+            decline_from,
             _OVERRIDE_ACTIONS[self.on_partial_match],
             _OVERRIDE_ACTIONS[self.on_unseen_value],
             self.max_reasons,
             tuple(knock_outs),
             tuple(own for own in own_policies if own != FeaturePolicy(own.name)),
             self.prohibited,
+            self.approve_from_score,
+            self.decline_up_to_score,
+            tuple(Grade(*item) for item in sorted(self.grades.items(), key=lambda item: -item[1])),
+            self.reason_baseline == "cut-off",
         )
 
 
@@ -225,9 +321,17 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise DataError(f"{os.fspath(path)} is not TOML: {error}") from None
 
 
-def read_config(source: PolicySource) -> PolicyConfig:
-    """Read and validate a policy, given the path of its file or the same keys as a mapping."""
+def read_config(source: PolicySource, overrides: Mapping[str, Any] | None = None) -> PolicyConfig:
+    """Read and validate a policy, given the path of its file or the same keys as a mapping.
+
+    The keys in `overrides` replace those of the source. A cut-off replaces the source's whether
+    that is a PD or a score.
+    """
     form = read_toml(source) if isinstance(source, str | os.PathLike) else source
+    if overrides and isinstance(form, PolicyConfig | Mapping):
+        kept = form.model_dump(exclude_defaults=True) if isinstance(form, PolicyConfig) else form
+        replaced = {key for pair in CUT_OFF_KEYS.items() if overrides.keys() & pair for key in pair}
+        form = {key: value for key, value in kept.items() if key not in replaced} | dict(overrides)
     try:
         return PolicyConfig.model_validate(form)
     except ValidationError as error:

@@ -8,9 +8,9 @@ from typing import Any
 from loe_serve.errors import DataError
 from loe_serve.lending.policy import applying
 from loe_serve.lending.policy.config import read_config
-from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
+from loe_serve.model.sample import Sample
 from loe_serve.model.target import Target
 
 
@@ -52,14 +52,14 @@ class PolicyEditor:
         """The target with the new policy's bad label."""
         return applying.declared_target(target, self._config)
 
-    def apply(self, model: Model, columns: Columns) -> Model:
-        """Give the edited model its policy. `columns` holds the rows that it was counted on."""
+    def apply(self, model: Model, sample: Sample) -> Model:
+        """Give the edited model its policy. `sample` holds the rows that it was counted on."""
         old_policy = self._parent.policy
         if old_policy and not self._replaces_policy:
             cut_offs = self._config.model_dump(include={"approve_up_to", "decline_from"})
             model = replace(model, policy=replace(old_policy, **cut_offs))
-            return applying.with_marks(model, columns)
-        model = applying.with_policy(model, self._config, columns)
+            return applying.with_policy_counts(model, sample)
+        model = applying.with_policy(model, self._config, sample)
         if old_policy and not model.policy:
             warnings.warn("the policy has no cut-offs, so the model gives no actions", stacklevel=2)
         return model

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def starter(columns: Mapping[str, Column], target: Column, notes: Sequence[str])
     """
     counts = Counter(text_form(label) or "" for label in target.tolist())
     rarest = min(sorted(counts), key=counts.__getitem__)
-    bad = next((label for label in counts if label.lower() in _BAD_WORDS), rarest)
+    bad = label_that_says_bad(counts) or rarest
     rate = counts[bad] / len(target)
     numbers = [name for name, column in columns.items() if column.dtype != object]
     lines = [
@@ -73,6 +73,11 @@ def starter(columns: Mapping[str, Column], target: Column, notes: Sequence[str])
         lines += _number_lines(column) if name in numbers else _category_lines(column)
         lines += ['reason = ""', "changeable = false", "prohibited = false"]
     return "\n".join(lines) + "\n"
+
+
+def label_that_says_bad(labels: Iterable[str]) -> str | None:
+    """The first label that is a usual word for a bad loan, such as "default"."""
+    return next((label for label in labels if label.lower() in _BAD_WORDS), None)
 
 
 def likely_codes(column: Floats) -> list[float]:

@@ -139,7 +139,7 @@ class ModelEditor:
                 raise DataError(f"the rows have no column {name!r}")
         sample = recounted(self.features, self._policy.declared_target(target), table, weights)
         model, to_predictor = self._edit_predictor(self._parent, changes, sample)
-        model = self._policy.apply(model, sample.columns)
+        model = self._policy.apply(model, sample)
         applied = (*to_predictor, *policy_changes(self._parent, model), Recounted(len(sample)))
         texts = tuple(change.text for change in applied)
         record = Edit(parent_digest, author, note, texts, fingerprint(sample))

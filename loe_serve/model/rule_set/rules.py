@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from loe_serve.model.clauses import Clause
+from loe_serve.model.clauses import Clause, identity
 from loe_serve.model.target import Tally, Target
-from loe_serve.model.values import number_text
 
 
 class Basis(StrEnum):
@@ -47,17 +46,7 @@ class Rule:
 
 def rule_id(clauses: Sequence[Clause], label: int | None, target: Target) -> str:
     """A short hash of the clauses and the label. The clauses' order and origin do not count."""
-    said = [
-        [
-            clause.feature,
-            clause.range and [number_text(clause.range.low), number_text(clause.range.high)],
-            [number_text(code) for code in clause.codes],
-            clause.categories,
-            clause.missing,
-        ]
-        for clause in sorted(clauses, key=lambda clause: clause.feature)
-    ]
-    text = json.dumps([said, None if label is None else target.classes[label]])
+    text = json.dumps([identity(clauses), None if label is None else target.classes[label]])
     # The letter keeps spreadsheets from reading an ID such as 12e45678 as a number.
     return "r" + hashlib.sha256(text.encode()).hexdigest()[:9]
 

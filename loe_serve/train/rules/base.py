@@ -1,7 +1,7 @@
 """What the two rule set estimators share: their parameters and the steps of training."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.applying import with_policy
-from loe_serve.model.columns import Columns
 from loe_serve.model.history import Training
 from loe_serve.model.league.league import League
 from loe_serve.model.model import Model
@@ -21,7 +20,7 @@ from loe_serve.model.rule_set.rules import Rule
 from loe_serve.model.sample import Sample
 from loe_serve.train.base import Count, Estimator, Share
 from loe_serve.train.column_order import in_table_order
-from loe_serve.train.dataset import check_names
+from loe_serve.train.dataset import with_directions
 from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
 from loe_serve.train.rules.extraction import RuleFilters, SizeLimits, league_drafts, published_rules
 from loe_serve.train.rules.refine.candidates import extra_drafts
@@ -62,7 +61,7 @@ class RuleEstimator(Estimator):
         if self.monotone and not self.refine:
             raise DataError("monotone directions need refine=True")
         league = self._league(sample, seed, training)
-        sample = self._with_directions(sample)
+        sample = with_directions(sample, self.monotone or {})
         if self.refine:
             rules = self._refined(league, sample, np.random.default_rng(seed))
         else:
@@ -72,7 +71,7 @@ class RuleEstimator(Estimator):
         model = Model(
             tuple(sample.features), sample.target, ModelKind.RULE_SET, rules, league, training
         )
-        return with_policy(model, self._config, sample.columns)
+        return with_policy(model, self._config, sample)
 
     def _refined(
         self, league: League, sample: Sample, rng: np.random.Generator
@@ -86,28 +85,6 @@ class RuleEstimator(Estimator):
         """The search's candidates: the league's own rules, and those of a few smaller leagues."""
         own = league_drafts(league, sample.columns.features, bool(sample.target.classes))
         return [*own, *extra_drafts(sample, rng)]
-
-    def _with_directions(self, sample: Sample) -> Sample:
-        """Add the directions in `monotone` to those that the policy gave the sample's features.
-
-        A direction needs a risk. With two classes and no bad label, the second is taken as bad.
-        """
-        directions, target = self.monotone or {}, sample.target
-        check_names(directions, sample.columns.features, "monotone")
-        features = [
-            replace(f, direction=directions.get(f.name, f.direction)) for f in sample.features
-        ]
-        if not any(feature.direction for feature in features):
-            return sample
-        for feature in features:
-            if feature.direction and not feature.is_number:
-                raise DataError(f"monotone names {feature.name!r}, which holds categories")
-        if target.bad_class is None and len(target.classes) == 2:
-            target = replace(target, bad_class=1)
-        elif target.bad_class is None and target.width > 1:
-            raise DataError("directions need two classes, a bad label or one numeric target")
-        columns = Columns(features, [sample.columns[f.name] for f in features], len(sample))
-        return replace(sample, columns=columns, target=target)
 
     def _league(self, sample: Sample, seed: int, training: Training) -> League:
         """Train the league that the rules start from, or check and return a frozen one."""

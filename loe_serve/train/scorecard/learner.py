@@ -1,0 +1,226 @@
+"""Learns the cards of a scorecard from a sample. The package's docstring lists the steps."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from loe_serve.model.clauses import all_hold, merge
+from loe_serve.model.sample import Sample
+from loe_serve.model.scorecard.cards import Card, Scorecard
+from loe_serve.model.scorecard.counting import counted
+from loe_serve.model.scorecard.scale import Scale
+from loe_serve.model.values import Flags, Floats
+from loe_serve.train.scorecard.binning import Binning, CardLimits
+from loe_serve.train.scorecard.points import characteristic
+from loe_serve.train.scorecard.prebins import Prebins
+from loe_serve.train.scorecard.routing import MAX_ROUTE_CLAUSES, R, Route, best_split, may_split
+from loe_serve.train.scorecard.selection import screened, shortlisted
+from loe_serve.train.scorecard.shapes import allowed_steps
+from loe_serve.train.scorecard.table import BinnedTable
+from loe_serve.train.scorecard.teacher import boosted_risk, fit_additive, soft_labels
+from loe_serve.train.scorecard.territories import territory_routes
+
+# More rows of a class would not change a model of a few dozen numbers. All rows calibrate it.
+_MOST_ROWS_OF_A_CLASS = 100_000
+# A smaller sample is treated as if it were this large, so that it still gives a card.
+_FEWEST_EFFECTIVE_ROWS = 100
+_FEWEST_ROWS_IN_A_BIN = 20
+# The shortlist is longer than the card, because a feature's worth is known only once it has its
+# shape.
+_SPARE_FEATURES = 6
+
+
+@dataclass(frozen=True)
+class CardSettings:
+    """The choices that shape a scorecard. `ScoreLoEClassifier` documents each."""
+
+    max_features: int
+    max_bins: int
+    max_experts: int
+    min_bin_share: float
+    scale: Scale
+    forced: Collection[str]
+    cuts: Mapping[str, Sequence[float]]
+    not_routed: Collection[str]
+    segments: Sequence[tuple[str, Route]]
+    """The lender's own cards, as names and routes. The last has no clauses."""
+
+
+@dataclass(frozen=True)
+class _FittedCard:
+    """A card before its effects are rounded. Features are positions in the learner's table."""
+
+    effects: Floats
+    worth: dict[int, float]
+    """For each feature on the card, the deviance that it saves."""
+
+
+def learn_scorecard(sample: Sample, settings: CardSettings, seed: int) -> Scorecard:
+    """Learn the cards, and count and calibrate them on the whole sample."""
+    # With more threads, sums would be added in an order that depends on the number of cores.
+    with threadpool_limits(1):
+        cards = _Learner(sample, settings, seed).cards()
+    return counted(Scorecard(settings.scale, cards), sample, calibrate=True)
+
+
+class _Learner:
+    def __init__(self, sample: Sample, settings: CardSettings, seed: int) -> None:
+        self._settings, self._seed = settings, seed
+        self._rng = np.random.default_rng(seed)
+        self._sample = _thinned(sample, self._rng)
+        table = _binned(self._sample, settings.cuts)
+        self._table = table = table.keep(screened(table, self._positions(table, settings.forced)))
+        self._forced = self._positions(table, settings.forced)
+        self._teacher = fit_additive(table)
+        self._boosted = boosted_risk(table, self._teacher.effects, seed) if table.prebins else None
+
+    def cards(self) -> tuple[Card, ...]:
+        settings, table = self._settings, self._table
+        labels = soft_labels(table, self._teacher.log_odds, self._boosted)
+        loss = table.quadratic(labels, self._teacher.log_odds)
+        shortlist = shortlisted(table, loss, self._forced, settings.max_features + _SPARE_FEATURES)
+        single = self._fit_card(np.ones(len(table), dtype=bool), shortlist)
+        routes = [route for _, route in settings.segments] or self._search_routes(single)
+        fits = self._fit_cards(routes, single)
+        names = [name for name, _ in settings.segments] or [""] * len(routes)
+        return tuple(
+            self._rounded(fit, routes[: position + 1], name)
+            for position, (fit, name) in enumerate(zip(fits, names, strict=True))
+        )
+
+    def _search_routes(self, single: _FittedCard) -> list[Route]:
+        """Split cards in two, one at a time, for as long as validation shows a gain."""
+        settings, table = self._settings, self._table
+        routes: list[Route] = [()]
+        if settings.max_experts == 1 or not single.worth or not may_split(table):
+            return routes
+        barred = self._positions(table, settings.not_routed)
+        on_card = [table.prebins[at] for at in single.worth if at not in barred]
+        proposals = []
+        if on_card and R["league"]:
+            proposals = territory_routes(self._sample, on_card, settings.max_experts, self._seed)
+        while len(routes) < settings.max_experts:
+            splits = {}
+            fits = self._fit_cards(routes, single)
+            for position, (rows, fit) in enumerate(zip(self._rows_of(routes), fits, strict=True)):
+                own = table.take(rows)
+
+                def is_allowed(names: Collection[str], position: int = position) -> bool:
+                    route = {*names, *(clause.feature for clause in routes[position])}
+                    needed = {*route, *_routed(routes), *settings.forced}
+                    return len(route) <= MAX_ROUTE_CLAUSES and len(needed) <= settings.max_features
+
+                routable = [
+                    at
+                    for at, p in enumerate(table.prebins)
+                    if at not in barred and is_allowed([p.feature.name])
+                ]
+                offered = [route for route in proposals if is_allowed(_routed([route]))]
+                if may_split(own) and (
+                    split := best_split(
+                        self._sample.take(rows),
+                        own,
+                        fit.effects,
+                        routable,
+                        offered,
+                        len(table),
+                        self._rng,
+                    )
+                ):
+                    splits[position] = split
+            if not splits:
+                break
+            position = max(splits, key=lambda position: splits[position].gain)
+            routes.insert(position, merge([*routes[position], *splits[position].route]))
+        return routes
+
+    def _fit_cards(self, routes: Sequence[Route], single: _FittedCard) -> list[_FittedCard]:
+        """Fit a card for each route. Together with the routes, they keep to `max_features`."""
+        if len(routes) == 1:
+            return [single]
+        routed = _routed(routes)
+        needed = {*self._positions(self._table, routed), *self._forced}
+        others = sorted(single.worth.keys() - needed, key=lambda at: -single.worth[at])
+        room = self._settings.max_features - len({*routed, *self._settings.forced})
+        features = sorted([*needed, *others[:room]])
+        return [self._fit_card(rows, features) for rows in self._rows_of(routes)]
+
+    def _fit_card(self, rows: Flags, features: Sequence[int]) -> _FittedCard:
+        """Choose the bins and effects of one card, from these rows and features."""
+        settings, places = self._settings, self._table.positions(features)
+        table = self._table.take(rows).keep(features)
+        prior, log_odds = self._teacher.effects[places], self._teacher.log_odds[rows]
+        if not rows.all():
+            # The card's own teacher departs from the common one only as far as its rows warrant.
+            own = fit_additive(table, offset=log_odds)
+            prior, log_odds = prior + own.effects, own.log_odds
+        labels = soft_labels(
+            table, log_odds, None if self._boosted is None else self._boosted[rows]
+        )
+        loss = table.quadratic(labels, log_odds)
+        free = np.linalg.solve(loss.curvature + np.eye(table.width), loss.pull + prior)
+        limits = CardLimits(
+            settings.max_features,
+            settings.max_bins,
+            max(_FEWEST_ROWS_IN_A_BIN, settings.min_bin_share * table.sizes.sum()),
+            [position for position, at in enumerate(features) if at in self._forced],
+        )
+        binning = Binning(table, allowed_steps(table, free, self._rng), prior, limits)
+        for _ in range(3):
+            binning.refit(loss)
+            binning.reduce()
+            # The loss is exact only near the point where it was expanded, so move that point.
+            loss = table.quadratic(labels, table.log_odds(binning.effects))
+        effects = np.zeros(self._table.width)
+        effects[places] = binning.effects
+        return _FittedCard(effects, {features[at]: binning.drop_cost(at) for at in binning.used()})
+
+    def _rounded(self, fit: _FittedCard, routes: list[Route], name: str) -> Card:
+        """The card with whole points, and with its most useful characteristic first."""
+        table, characteristics = self._table, []
+        for at in sorted(fit.worth, key=lambda at: -fit.worth[at]):
+            effects = fit.effects[table.spans[at]]
+            own = characteristic(table.prebins[at], effects, self._settings.scale, routes)
+            if len(own.bins) > 1 or at in self._forced:
+                characteristics.append(own)
+        return Card(routes[-1], 0, tuple(characteristics), name)
+
+    def _rows_of(self, routes: Sequence[Route]) -> list[Flags]:
+        """The rows that each card scores."""
+        free, taken = np.ones(len(self._table), dtype=bool), []
+        for route in routes:
+            taken.append(free & all_hold(route, self._sample.columns))
+            free &= ~taken[-1]
+        return taken
+
+    @staticmethod
+    def _positions(table: BinnedTable, names: Collection[str]) -> list[int]:
+        return [at for at, prebins in enumerate(table.prebins) if prebins.feature.name in names]
+
+
+def _routed(routes: Sequence[Route]) -> set[str]:
+    """The names of the features that some routes test."""
+    return {clause.feature for route in routes for clause in route}
+
+
+def _thinned(sample: Sample, rng: np.random.Generator) -> Sample:
+    """A random part of each class that has very many rows, weighted up to stand for all of them."""
+    if len(sample) <= _MOST_ROWS_OF_A_CLASS:
+        return sample
+    chances = np.minimum(1, _MOST_ROWS_OF_A_CLASS / np.bincount(sample.y))[sample.y]
+    kept = rng.random(len(sample)) < chances
+    return replace(sample, weights=sample.weights / chances).take(kept)
+
+
+def _binned(sample: Sample, cuts: Mapping[str, Sequence[float]]) -> BinnedTable:
+    """Cut every feature into prebins. Class weights play no part, so they cannot move the PD."""
+    weights = sample.weights / sample.weights.max()
+    effective_rows = weights.sum() ** 2 / (weights**2).sum()  # Kish's formula
+    weights *= max(effective_rows, _FEWEST_EFFECTIVE_ROWS) / weights.sum()
+    sizes = weights if len(sample) < _FEWEST_EFFECTIVE_ROWS else np.ones(len(sample))
+    prebins = [Prebins(f, sample.columns[f.name], sizes, cuts.get(f.name)) for f in sample.features]
+    codes = np.column_stack([own.of(sample.columns[own.feature.name]) for own in prebins])
+    is_bad = (sample.y == sample.target.bad_class).astype(float)
+    return BinnedTable(prebins, codes, is_bad, weights, sizes)
