@@ -11,14 +11,25 @@ if TYPE_CHECKING:
 ConfigFile = Annotated[Path | None, typer.Option(help="A policy in TOML; `loe init` writes one.")]
 BadLabel = Annotated[str | None, typer.Option(help="The outcome that the bad rate counts.")]
 ApproveUpTo = Annotated[
-    float | None, typer.Option(help="Approve a rule with at most this bad rate.")
+    float | None, typer.Option(help="Approve a rule's bad rate, or a PD, of at most this.")
 ]
-DeclineFrom = Annotated[float | None, typer.Option(help="Decline a rule with at least this one.")]
+DeclineFrom = Annotated[
+    float | None, typer.Option(help="Decline a rule's bad rate, or a PD, of at least this.")
+]
+ApproveFromScore = Annotated[
+    int | None, typer.Option(help="On a scorecard, approve this score and above.")
+]
+DeclineUpToScore = Annotated[
+    int | None, typer.Option(help="On a scorecard, decline this score and below.")
+]
 
 
 def read_policy(config: Path | None, **flags: object) -> "PolicyConfig":
-    """Read the policy file, if there is one, and override its keys with the flags that were set."""
-    from loe_serve.lending.policy.config import read_config, read_toml
+    """Read the policy file, if there is one, and override its keys with the flags that were set.
 
-    form = read_toml(config) if config else {}
-    return read_config(form | {name: value for name, value in flags.items() if value is not None})
+    A cut-off from a flag replaces the file's, whether that is a PD or a score.
+    """
+    from loe_serve.lending.policy.config import read_config
+
+    overrides = {name: value for name, value in flags.items() if value is not None}
+    return read_config(config or {}, overrides)
