@@ -30,7 +30,7 @@ class _MatchEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     MATCH_UNSPECIFIED: _Match.ValueType  # 0
     """A league answered."""
     MATCH_FULL: _Match.ValueType  # 1
-    """Every clause of the fired rule held."""
+    """Every clause of the fired rule held. A scorecard's match is always full."""
     MATCH_PARTIAL: _Match.ValueType  # 2
     """No rule held in full. The one with the largest share of true clauses fired."""
 
@@ -40,7 +40,7 @@ class Match(_Match, metaclass=_MatchEnumTypeWrapper):
 MATCH_UNSPECIFIED: Match.ValueType  # 0
 """A league answered."""
 MATCH_FULL: Match.ValueType  # 1
-"""Every clause of the fired rule held."""
+"""Every clause of the fired rule held. A scorecard's match is always full."""
 MATCH_PARTIAL: Match.ValueType  # 2
 """No rule held in full. The one with the largest share of true clauses fired."""
 global___Match = Match
@@ -60,6 +60,10 @@ class _ReasonBasisEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """
     REASON_BASIS_CUT_SHORT: _ReasonBasis.ValueType  # 3
     """The search stopped at its limit, so the reasons are chosen as if there were no fix."""
+    REASON_BASIS_POINTS: _ReasonBasis.ValueType  # 4
+    """A scorecard answered. The reasons are the characteristics whose points are furthest below their
+    baseline.
+    """
 
 class ReasonBasis(_ReasonBasis, metaclass=_ReasonBasisEnumTypeWrapper):
     """How the reasons other than knock-outs were found. A fix is a set of features whose change would
@@ -75,6 +79,10 @@ approved, they are the missing, invalid or unseen values that prevented it.
 """
 REASON_BASIS_CUT_SHORT: ReasonBasis.ValueType  # 3
 """The search stopped at its limit, so the reasons are chosen as if there were no fix."""
+REASON_BASIS_POINTS: ReasonBasis.ValueType  # 4
+"""A scorecard answered. The reasons are the characteristics whose points are furthest below their
+baseline.
+"""
 global___ReasonBasis = ReasonBasis
 
 @typing.final
@@ -148,6 +156,9 @@ class DecideResponse(google.protobuf.message.Message):
     REASONS_FIELD_NUMBER: builtins.int
     MORE_REASONS_FIELD_NUMBER: builtins.int
     REASON_BASIS_FIELD_NUMBER: builtins.int
+    SCORE_FIELD_NUMBER: builtins.int
+    PD_FIELD_NUMBER: builtins.int
+    GRADE_FIELD_NUMBER: builtins.int
     decision_id: builtins.str
     """The key of the audit record."""
     model: builtins.str
@@ -162,6 +173,12 @@ class DecideResponse(google.protobuf.message.Message):
     more_reasons: builtins.bool
     """Whether there are further reasons. The audit record has them all."""
     reason_basis: global___ReasonBasis.ValueType
+    score: builtins.int
+    """The rest is set only by a scorecard. A higher score means a lower risk."""
+    pd: builtins.float
+    """The probability of the bad outcome. It follows from the score, by the model's scale."""
+    grade: builtins.str
+    """The score's risk grade, if the policy names grades."""
     @property
     def probabilities(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """The probability of each class, by its label."""
@@ -172,7 +189,9 @@ class DecideResponse(google.protobuf.message.Message):
 
     @property
     def rule(self) -> global___RuleSummary:
-        """The rule that fired. It is absent when a league answered."""
+        """The rule that fired or, for a scorecard, the card that scored and its routing rule. It is absent
+        when a league answered.
+        """
 
     @property
     def trace(self) -> global___Trace: ...
@@ -200,9 +219,17 @@ class DecideResponse(google.protobuf.message.Message):
         reasons: collections.abc.Iterable[global___Reason] | None = ...,
         more_reasons: builtins.bool = ...,
         reason_basis: global___ReasonBasis.ValueType = ...,
+        score: builtins.int | None = ...,
+        pd: builtins.float | None = ...,
+        grade: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_value", b"_value", "rule", b"rule", "trace", b"trace", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_value", b"_value", "action", b"action", "decision_id", b"decision_id", "match", b"match", "model", b"model", "model_digest", b"model_digest", "more_reasons", b"more_reasons", "prediction", b"prediction", "probabilities", b"probabilities", "reason_basis", b"reason_basis", "reasons", b"reasons", "rule", b"rule", "trace", b"trace", "value", b"value", "values", b"values", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_pd", b"_pd", "_score", b"_score", "_value", b"_value", "pd", b"pd", "rule", b"rule", "score", b"score", "trace", b"trace", "value", b"value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_pd", b"_pd", "_score", b"_score", "_value", b"_value", "action", b"action", "decision_id", b"decision_id", "grade", b"grade", "match", b"match", "model", b"model", "model_digest", b"model_digest", "more_reasons", b"more_reasons", "pd", b"pd", "prediction", b"prediction", "probabilities", b"probabilities", "reason_basis", b"reason_basis", "reasons", b"reasons", "rule", b"rule", "score", b"score", "trace", b"trace", "value", b"value", "values", b"values", "warnings", b"warnings"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_pd", b"_pd"]) -> typing.Literal["pd"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_score", b"_score"]) -> typing.Literal["score"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_value", b"_value"]) -> typing.Literal["value"] | None: ...
 
 global___DecideResponse = DecideResponse
@@ -294,8 +321,13 @@ class RecourseOption(google.protobuf.message.Message):
 
     CHANGES_FIELD_NUMBER: builtins.int
     RULE_ID_FIELD_NUMBER: builtins.int
+    SCORE_FIELD_NUMBER: builtins.int
+    PD_FIELD_NUMBER: builtins.int
     rule_id: builtins.str
-    """The rule that would then fire."""
+    """The rule that would then fire, or the card that would then score."""
+    score: builtins.int
+    """The score and the PD after the changes. Only a scorecard sets them."""
+    pd: builtins.float
     @property
     def changes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Change]:
         """The changes, all of which must be made."""
@@ -305,8 +337,15 @@ class RecourseOption(google.protobuf.message.Message):
         *,
         changes: collections.abc.Iterable[global___Change] | None = ...,
         rule_id: builtins.str = ...,
+        score: builtins.int | None = ...,
+        pd: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["changes", b"changes", "rule_id", b"rule_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_pd", b"_pd", "_score", b"_score", "pd", b"pd", "score", b"score"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_pd", b"_pd", "_score", b"_score", "changes", b"changes", "pd", b"pd", "rule_id", b"rule_id", "score", b"score"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_pd", b"_pd"]) -> typing.Literal["pd"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_score", b"_score"]) -> typing.Literal["score"] | None: ...
 
 global___RecourseOption = RecourseOption
 
@@ -336,6 +375,10 @@ global___Change = Change
 
 @typing.final
 class RuleSummary(google.protobuf.message.Message):
+    """A rule, or a scorecard's card. A card has neither a precision nor a squared error, and its coverage
+    and bad rate are those of the training rows that it scores.
+    """
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     ID_FIELD_NUMBER: builtins.int
@@ -345,6 +388,7 @@ class RuleSummary(google.protobuf.message.Message):
     SQUARED_ERROR_FIELD_NUMBER: builtins.int
     COVERAGE_FIELD_NUMBER: builtins.int
     BAD_RATE_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
     id: builtins.str
     text: builtins.str
     """The conditions, for people. Programs read the clauses from GetModel."""
@@ -355,6 +399,8 @@ class RuleSummary(google.protobuf.message.Message):
     coverage: builtins.float
     bad_rate: builtins.float
     """The bad rate of the training rows that this rule decided, if the model names a bad class."""
+    name: builtins.str
+    """The lender's name for a card, such as "thin file". It may be empty."""
     def __init__(
         self,
         *,
@@ -365,9 +411,10 @@ class RuleSummary(google.protobuf.message.Message):
         squared_error: builtins.float | None = ...,
         coverage: builtins.float = ...,
         bad_rate: builtins.float | None = ...,
+        name: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_bad_rate", b"_bad_rate", "_precision", b"_precision", "_squared_error", b"_squared_error", "bad_rate", b"bad_rate", "precision", b"precision", "squared_error", b"squared_error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_bad_rate", b"_bad_rate", "_precision", b"_precision", "_squared_error", b"_squared_error", "bad_rate", b"bad_rate", "coverage", b"coverage", "id", b"id", "precision", b"precision", "rank", b"rank", "squared_error", b"squared_error", "text", b"text"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_bad_rate", b"_bad_rate", "_precision", b"_precision", "_squared_error", b"_squared_error", "bad_rate", b"bad_rate", "coverage", b"coverage", "id", b"id", "name", b"name", "precision", b"precision", "rank", b"rank", "squared_error", b"squared_error", "text", b"text"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_bad_rate", b"_bad_rate"]) -> typing.Literal["bad_rate"] | None: ...
     @typing.overload
@@ -408,25 +455,30 @@ class Trace(google.protobuf.message.Message):
     PASSED_OVER_FIELD_NUMBER: builtins.int
     ALSO_MATCHED_FIELD_NUMBER: builtins.int
     LEAGUE_FIELD_NUMBER: builtins.int
+    SCORECARD_FIELD_NUMBER: builtins.int
     summary: builtins.str
     """For example "2 of 3 clauses held, and no rule held in full"."""
     clauses_held: builtins.int
     clauses_total: builtins.int
     @property
     def clauses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClauseTrace]:
-        """Every clause of the fired rule."""
+        """Every clause of the fired rule, or of the card's routing rule. The last card has none."""
 
     @property
     def passed_over(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RuleTrace]:
-        """Every better-ranked rule, with the clauses that failed."""
+        """Every better-ranked rule or earlier card, with the clauses that failed."""
 
     @property
     def also_matched(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RuleTrace]:
-        """Lower-ranked rules that also held in full."""
+        """Lower-ranked rules that also held in full. It is empty for a scorecard."""
 
     @property
     def league(self) -> global___LeagueTrace:
         """When a league answered, this and the summary are the whole trace."""
+
+    @property
+    def scorecard(self) -> global___ScorecardTrace:
+        """Set when a scorecard answered."""
 
     def __init__(
         self,
@@ -438,15 +490,90 @@ class Trace(google.protobuf.message.Message):
         passed_over: collections.abc.Iterable[global___RuleTrace] | None = ...,
         also_matched: collections.abc.Iterable[global___RuleTrace] | None = ...,
         league: global___LeagueTrace | None = ...,
+        scorecard: global___ScorecardTrace | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "league", b"league"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "also_matched", b"also_matched", "clauses", b"clauses", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "league", b"league", "passed_over", b"passed_over", "summary", b"summary"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "league", b"league", "scorecard", b"scorecard"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "also_matched", b"also_matched", "clauses", b"clauses", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "league", b"league", "passed_over", b"passed_over", "scorecard", b"scorecard", "summary", b"summary"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clauses_held", b"_clauses_held"]) -> typing.Literal["clauses_held"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clauses_total", b"_clauses_total"]) -> typing.Literal["clauses_total"] | None: ...
 
 global___Trace = Trace
+
+@typing.final
+class ScorecardTrace(google.protobuf.message.Message):
+    """The base points and the points of the characteristics sum to the score."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BASE_POINTS_FIELD_NUMBER: builtins.int
+    CHARACTERISTICS_FIELD_NUMBER: builtins.int
+    base_points: builtins.int
+    @property
+    def characteristics(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CharacteristicTrace]:
+        """Every characteristic of the card that scored, in the card's order."""
+
+    def __init__(
+        self,
+        *,
+        base_points: builtins.int | None = ...,
+        characteristics: collections.abc.Iterable[global___CharacteristicTrace] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_base_points", b"_base_points", "base_points", b"base_points"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_base_points", b"_base_points", "base_points", b"base_points", "characteristics", b"characteristics"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_base_points", b"_base_points"]) -> typing.Literal["base_points"] | None: ...
+
+global___ScorecardTrace = ScorecardTrace
+
+@typing.final
+class CharacteristicTrace(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FEATURE_FIELD_NUMBER: builtins.int
+    OBSERVED_FIELD_NUMBER: builtins.int
+    BIN_FIELD_NUMBER: builtins.int
+    BIN_INDEX_FIELD_NUMBER: builtins.int
+    POINTS_FIELD_NUMBER: builtins.int
+    UNSEEN_FIELD_NUMBER: builtins.int
+    BASELINE_POINTS_FIELD_NUMBER: builtins.int
+    feature: builtins.str
+    bin: builtins.str
+    """The bin that holds the value, for people. It is empty if no bin does."""
+    bin_index: builtins.int
+    """That bin's position in the characteristic, from 0, as GetModel lists the bins."""
+    points: builtins.int
+    unseen: builtins.bool
+    """No bin holds the value, so the points are the characteristic's unseen_points."""
+    baseline_points: builtins.float
+    """What the points are compared with to find the reasons: the characteristic's cut_off_points if it
+    has them, and otherwise its mean_points.
+    """
+    @property
+    def observed(self) -> google.protobuf.struct_pb2.Value:
+        """The value as the model read it; null when missing."""
+
+    def __init__(
+        self,
+        *,
+        feature: builtins.str = ...,
+        observed: google.protobuf.struct_pb2.Value | None = ...,
+        bin: builtins.str = ...,
+        bin_index: builtins.int | None = ...,
+        points: builtins.int | None = ...,
+        unseen: builtins.bool = ...,
+        baseline_points: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_baseline_points", b"_baseline_points", "_bin_index", b"_bin_index", "_points", b"_points", "baseline_points", b"baseline_points", "bin_index", b"bin_index", "observed", b"observed", "points", b"points"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_baseline_points", b"_baseline_points", "_bin_index", b"_bin_index", "_points", b"_points", "baseline_points", b"baseline_points", "bin", b"bin", "bin_index", b"bin_index", "feature", b"feature", "observed", b"observed", "points", b"points", "unseen", b"unseen"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_baseline_points", b"_baseline_points"]) -> typing.Literal["baseline_points"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_bin_index", b"_bin_index"]) -> typing.Literal["bin_index"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_points", b"_points"]) -> typing.Literal["points"] | None: ...
+
+global___CharacteristicTrace = CharacteristicTrace
 
 @typing.final
 class LeagueTrace(google.protobuf.message.Message):
@@ -570,10 +697,13 @@ class RuleTrace(google.protobuf.message.Message):
     RANK_FIELD_NUMBER: builtins.int
     PREDICTION_FIELD_NUMBER: builtins.int
     FAILED_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
     id: builtins.str
     rank: builtins.int
     prediction: builtins.str
-    """What the rule would have predicted, as text."""
+    """What the rule would have predicted, as text. It is empty for a card."""
+    name: builtins.str
+    """As in RuleSummary."""
     @property
     def failed(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClauseTrace]: ...
     def __init__(
@@ -583,8 +713,9 @@ class RuleTrace(google.protobuf.message.Message):
         rank: builtins.int = ...,
         prediction: builtins.str = ...,
         failed: collections.abc.Iterable[global___ClauseTrace] | None = ...,
+        name: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["failed", b"failed", "id", b"id", "prediction", b"prediction", "rank", b"rank"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["failed", b"failed", "id", b"id", "name", b"name", "prediction", b"prediction", "rank", b"rank"]) -> None: ...
 
 global___RuleTrace = RuleTrace
 
@@ -763,8 +894,11 @@ class GetModelResponse(google.protobuf.message.Message):
     TARGET_FIELD_NUMBER: builtins.int
     RULES_FIELD_NUMBER: builtins.int
     POLICY_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    SCORECARD_FIELD_NUMBER: builtins.int
     name: builtins.str
     digest: builtins.str
+    kind: loe_serve.v1.model_pb2.ModelKind.ValueType
     @property
     def features(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[loe_serve.v1.model_pb2.Feature]:
         """Every feature that a request may hold, without its training profile."""
@@ -777,10 +911,14 @@ class GetModelResponse(google.protobuf.message.Message):
     def target(self) -> loe_serve.v1.model_pb2.Target: ...
     @property
     def rules(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[loe_serve.v1.model_pb2.Rule]:
-        """In firing order."""
+        """A rule set's rules, in firing order."""
 
     @property
     def policy(self) -> loe_serve.v1.model_pb2.Policy: ...
+    @property
+    def scorecard(self) -> loe_serve.v1.model_pb2.Scorecard:
+        """A scorecard's scale, cards and score bands."""
+
     def __init__(
         self,
         *,
@@ -791,8 +929,10 @@ class GetModelResponse(google.protobuf.message.Message):
         target: loe_serve.v1.model_pb2.Target | None = ...,
         rules: collections.abc.Iterable[loe_serve.v1.model_pb2.Rule] | None = ...,
         policy: loe_serve.v1.model_pb2.Policy | None = ...,
+        kind: loe_serve.v1.model_pb2.ModelKind.ValueType = ...,
+        scorecard: loe_serve.v1.model_pb2.Scorecard | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["policy", b"policy", "target", b"target"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["digest", b"digest", "features", b"features", "name", b"name", "policy", b"policy", "required_features", b"required_features", "rules", b"rules", "target", b"target"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["policy", b"policy", "scorecard", b"scorecard", "target", b"target"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["digest", b"digest", "features", b"features", "kind", b"kind", "name", b"name", "policy", b"policy", "required_features", b"required_features", "rules", b"rules", "scorecard", b"scorecard", "target", b"target"]) -> None: ...
 
 global___GetModelResponse = GetModelResponse
