@@ -23,7 +23,7 @@ from loe_serve.errors import LoeError
 _UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
-    help="Learn small ranked rule sets, and serve them as audited decisions.",
+    help="Learn small rule sets and scorecards, and serve them as audited decisions.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -20,6 +20,7 @@ import loe_serve
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.starter import likely_codes
 from loe_serve.model.model import Model
+from loe_serve.model.values import text_form
 from loe_serve.operations.train_settings import (
     ColumnRoles,
     EstimatorKind,
@@ -29,7 +30,12 @@ from loe_serve.operations.train_settings import (
 )
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.training import TrainingTable, read_training_table
-from loe_serve.train.frontier import FrontierPoint, held_out_frontier
+from loe_serve.train.frontier import (
+    RuleSetPoint,
+    ScorecardPoint,
+    rule_set_frontier,
+    scorecard_frontier,
+)
 
 # A target of whole numbers with more distinct values than this is taken as a quantity.
 _MOST_NUMBERED_CLASSES = 20
@@ -72,6 +78,8 @@ class Trainer:
 
     def __init__(self, data: TrainingData, settings: TrainSettings) -> None:
         table = data.table
+        if settings.kind is EstimatorKind.SCORECARD:
+            _check_for_scorecard(data, settings)
         if settings.balanced and data.task is not PredictionTask.CLASSIFICATION:
             raise DataError("--balanced needs a target of classes")
         codes = _codes_by_column(settings.special_values, table.number_columns)
@@ -89,10 +97,34 @@ class Trainer:
         model: Model = self._estimator.fit(self._features, self._target, self._weights).model_
         return model
 
-    def frontier(self) -> list[FrontierPoint]:
-        """Score rule sets of several sizes on held-out rows, to help in choosing a size."""
+    def frontier(self) -> list[RuleSetPoint] | list[ScorecardPoint]:
+        """Score models of several sizes on held-out rows, to help in choosing a size."""
         self._settings.check_frontier()
-        return held_out_frontier(self._estimator, self._features, self._target, self._weights)
+        is_scorecard = self._settings.kind is EstimatorKind.SCORECARD
+        frontier = scorecard_frontier if is_scorecard else rule_set_frontier
+        return frontier(self._estimator, self._features, self._target, self._weights)
+
+
+def _check_for_scorecard(data: TrainingData, settings: TrainSettings) -> None:
+    """Require two classes, a bad label, and that no forced column is left out."""
+    name, labels = data.target_name, set(data.table.target.tolist())
+    needs = "a scorecard needs a target of two classes"
+    if len(labels) != 2:
+        found = "only one value" if len(labels) == 1 else f"{len(labels):,} different values"
+        raise DataError(f"{needs}, but {name!r} has {found}")
+    if data.task is not PredictionTask.CLASSIFICATION:
+        has_fractions = data.table.target.dtype.kind == "f"
+        remedy = f"pass --text {name}" if has_fractions else "leave out --task"
+        raise DataError(f"{needs}, but {name!r} is read as a quantity; {remedy}")
+    # The estimator would guess, and a wrong guess would give the best applicants the lowest scores.
+    if settings.policy is None or settings.policy.bad_label is None:
+        listing = " or ".join(repr(text_form(label)) for label in sorted(labels))
+        raise DataError(
+            f"a scorecard needs to know which outcome is bad: give --bad-label {listing}, "
+            "or bad_label in the policy"
+        )
+    if left_out := settings.forced.intersection(data.table.left_out):
+        raise DataError(f"{min(left_out)!r} is left out, so it cannot be forced in or given cuts")
 
 
 def _build_estimator(
@@ -114,27 +146,29 @@ def _build_estimator(
     if settings.balanced:
         shared["class_weight"] = "balanced"
     # The package imports each estimator on first use, so a league does not load the rule search.
-    league_class = loe_serve.LoEClassifier if classifies else loe_serve.LoERegressor
-    league = league_class(
-        n_experts=settings.experts or _DEFAULT_EXPERTS, max_depth=settings.depth or _DEFAULT_DEPTH
-    )
     match settings.kind:
         case EstimatorKind.RULES:
             rules_class = loe_serve.RuleLoEClassifier if classifies else loe_serve.RuleLoERegressor
-            return rules_class(
-                max_rules=settings.max_rules,
-                max_clauses=settings.max_clauses,
-                min_rows=settings.min_rows,
-                refine=settings.refine,
-                league=league if settings.experts or settings.depth else None,
-                **shared,
-            )
+            league = _league(settings, classifies) if settings.experts or settings.depth else None
+            return rules_class(league=league, **settings.rule_set_parameters, **shared)
+        case EstimatorKind.SCORECARD:
+            if settings.experts:
+                shared["max_experts"] = settings.experts
+            return loe_serve.ScoreLoEClassifier(**settings.scorecard_parameters, **shared)
         case EstimatorKind.TREE_LEAGUE:
-            return league.set_params(expert="tree", **shared)
+            return _league(settings, classifies).set_params(expert="tree", **shared)
         case EstimatorKind.LINEAR_LEAGUE:
-            return league.set_params(expert="linear", **shared)
+            return _league(settings, classifies).set_params(expert="linear", **shared)
         case _:
             assert_never(settings.kind)
+
+
+def _league(settings: TrainSettings, classifies: bool) -> Any:
+    """An unfitted league of the size that the settings give."""
+    league_class = loe_serve.LoEClassifier if classifies else loe_serve.LoERegressor
+    return league_class(
+        n_experts=settings.experts or _DEFAULT_EXPERTS, max_depth=settings.depth or _DEFAULT_DEPTH
+    )
 
 
 def _choose_task(

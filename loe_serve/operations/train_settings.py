@@ -3,20 +3,36 @@
 They are apart from the training code because `loe --help` imports them, and must stay quick.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from loe_serve.errors import DataError
 
 if TYPE_CHECKING:
     from loe_serve.lending.policy.config import PolicyConfig
 
+# Each of these fields of `TrainSettings` is also a parameter of that kind's estimator.
+_RULE_SET_FIELDS = ("max_rules", "max_clauses", "min_rows", "refine")
+_SCORECARD_FIELDS = (
+    "max_features",
+    "max_bins",
+    "min_bin_share",
+    "force",
+    "cuts",
+    "no_routing",
+    "pdo",
+    "base_score",
+    "base_odds",
+)
+
 
 class EstimatorKind(StrEnum):
     """Which estimator to train. Both kinds of league give a model of kind `ModelKind.LEAGUE`."""
 
     RULES = "rules"
+    SCORECARD = "scorecard"
     TREE_LEAGUE = "tree-league"
     LINEAR_LEAGUE = "linear-league"
 
@@ -54,7 +70,10 @@ class SpecialCodes:
 
 @dataclass(frozen=True)
 class TrainSettings:
-    """Which model to learn. Each field has the meaning of the `loe train` flag of that name."""
+    """Which model to learn. Each field has the meaning of the `loe train` flag of that name.
+
+    A field of None leaves the choice to the estimator's default.
+    """
 
     kind: EstimatorKind = EstimatorKind.RULES
     special_values: tuple[SpecialCodes, ...] = ()
@@ -68,20 +87,73 @@ class TrainSettings:
     prohibit: tuple[str, ...] = ()
 
     # For a rule set only.
-    max_rules: int = 12
-    max_clauses: int = 4
+    max_rules: int | None = None
+    max_clauses: int | None = None
     min_rows: int | None = None
-    refine: bool = True
+    refine: bool | None = None
+
+    # For a scorecard only.
+    max_features: int | None = None
+    max_bins: int | None = None
+    min_bin_share: float | None = None
+    force: tuple[str, ...] | None = None
+    cuts: Mapping[str, tuple[float, ...]] | None = None
+    no_routing: tuple[str, ...] | None = None
+    pdo: float | None = None
+    base_score: float | None = None
+    base_odds: float | None = None
 
     # The size of the league. If both are None, a rule set's estimator chooses its own league.
+    # A scorecard's experts are its cards, which have no depth.
     experts: int | None = None
     depth: int | None = None
 
     def __post_init__(self) -> None:
         if both := set(self.rises_with) & set(self.falls_with):
             raise DataError(f"--rises-with and --falls-with both name {min(both)!r}")
+        if self.kind is EstimatorKind.SCORECARD:
+            self._check_for_scorecard()
+        elif given := self.scorecard_parameters:
+            raise DataError(f"{_flag(*next(iter(given.items())))} needs --kind scorecard")
+        elif self.policy:
+            self.policy.refuse_scorecard_keys()
+
+    @property
+    def rule_set_parameters(self) -> dict[str, Any]:
+        """The fields that only a rule set takes and that were set, by name."""
+        return self._given(*_RULE_SET_FIELDS)
+
+    @property
+    def scorecard_parameters(self) -> dict[str, Any]:
+        """The fields that only a scorecard takes and that were set, by name."""
+        return self._given(*_SCORECARD_FIELDS)
+
+    @property
+    def forced(self) -> set[str]:
+        """The features that the flags or the policy put on every card. Fixed cuts do that too."""
+        described = self.policy.features if self.policy else {}
+        by_policy = (name for name, own in described.items() if own.force or own.cuts is not None)
+        return {*(self.force or ()), *(self.cuts or ()), *by_policy}
 
     def check_frontier(self) -> None:
         """Raise a DataError unless a frontier can be computed for this kind of model."""
-        if self.kind is not EstimatorKind.RULES:
-            raise DataError("--frontier needs --kind rules")
+        if self.kind not in (EstimatorKind.RULES, EstimatorKind.SCORECARD):
+            raise DataError("--frontier needs --kind rules or --kind scorecard")
+
+    def _check_for_scorecard(self) -> None:
+        if ignored := self._given(*_RULE_SET_FIELDS, "depth"):
+            raise DataError(
+                f"{_flag(*next(iter(ignored.items())))} does not apply to a scorecard, "
+                "whose size is set by --max-features, --max-bins and --experts"
+            )
+        prohibited = {*self.prohibit, *(self.policy.prohibited if self.policy else ())}
+        if both := self.forced & prohibited:
+            raise DataError(f"{min(both)!r} is prohibited, so it cannot be forced in or given cuts")
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+def _flag(field: str, value: object) -> str:
+    """The flag that gives a field this value, such as `--max-rules` or `--no-refine`."""
+    return ("--no-" if value is False else "--") + field.replace("_", "-")

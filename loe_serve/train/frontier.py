@@ -1,5 +1,6 @@
-"""Measures how well rule sets of several sizes do on held-out rows, for choosing a size."""
+"""Measures how well models of several sizes do on held-out rows, for choosing a size."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +15,13 @@ from loe_serve.model.model import Model
 from loe_serve.model.values import Floats
 from loe_serve.train.progress import reporting, track
 
-_SIZES = (2, 4, 6, 8, 12, 16)
+_RULE_COUNTS = (2, 4, 6, 8, 12, 16)
+_FEATURE_COUNTS = (3, 5, 8, 10, 12, 15, 20)
+_TOO_FEW_ROWS = "there are too few rows of some class to hold a quarter out"
 
 
 @dataclass(frozen=True)
-class FrontierPoint:
+class RuleSetPoint:
     """One rule set's size, and its weighted scores on the held-out rows.
 
     A classifier has `accuracy` and `auc`, and a regression has `r_squared`.
@@ -36,38 +39,118 @@ class FrontierPoint:
     r_squared: float | None = None
 
 
-def held_out_frontier(
+@dataclass(frozen=True)
+class ScorecardPoint:
+    """One scorecard's size, and its weighted AUC on the held-out rows."""
+
+    max_features: int
+    """The limit that the scorecard was fitted with. It may have fewer features."""
+    features: int
+    bins: int
+    """On all of the cards together."""
+    cards: int
+    auc: float
+
+    @property
+    def gini(self) -> float:
+        return 2 * self.auc - 1
+
+
+def rule_set_frontier(
     estimator: Any, frame: pd.DataFrame, y: "pd.Series[Any]", weights: Floats | None
-) -> list[FrontierPoint]:
+) -> list[RuleSetPoint]:
     """Fit a rule set of each size on three quarters of the rows, and score it on the rest.
 
-    The sizes are a fixed list and the estimator's own `max_rules`. All of them use the same split,
-    which keeps the shares of the classes and leaves out rows of weight 0.
+    The sizes are a fixed list and the estimator's own `max_rules`.
     """
-    weights = np.ones(len(y)) if weights is None else weights
-    try:
-        rows, held_out = train_test_split(
-            np.flatnonzero(weights),
-            test_size=0.25,
-            random_state=estimator.random_state,
-            stratify=y[weights > 0] if is_classifier(estimator) else None,
-        )
-    except ValueError:
-        raise DataError("there are too few rows of some class to hold a quarter out") from None
-    sizes, points = sorted({*_SIZES, estimator.max_rules}), []
-    for size in track(sizes, "Fitting each size", len(sizes)):
-        with reporting(lambda *_: None):  # Report progress by size, and hide each fit's stages.
-            fitted = clone(estimator).set_params(max_rules=size)
-            model = fitted.fit(frame.iloc[rows], y.iloc[rows], weights[rows]).model_
-        points.append(
-            _measure(size, model, frame.iloc[held_out], y.to_numpy()[held_out], weights[held_out])
-        )
+    split = _Split(estimator, frame, y, weights)
+    return [
+        _measure_rule_set(size, split.fit(max_rules=size), *split.held_out)
+        for size in _in_order({*_RULE_COUNTS, estimator.max_rules})
+    ]
+
+
+def scorecard_frontier(
+    estimator: Any, frame: pd.DataFrame, y: "pd.Series[Any]", weights: Floats | None
+) -> list[ScorecardPoint]:
+    """Fit a scorecard of each size on three quarters of the rows, and score it on the rest.
+
+    The sizes are a fixed list and the estimator's own `max_features`, up to the number of columns.
+    A size that cannot hold the forced features and the segments is left out.
+    """
+    split = _Split(estimator, frame, y, weights)
+    if len(set(split.held_out[1])) < 2:
+        raise DataError(_TOO_FEW_ROWS)
+    columns = len(frame.columns)
+    own_size, points = min(estimator.max_features, columns), []
+    for size in _in_order({own_size, *(min(size, columns) for size in _FEATURE_COUNTS)}):
+        try:
+            model = split.fit(max_features=size)
+        except DataError:
+            # A fault that is not the small size's is raised again at the estimator's own size.
+            if size >= own_size:
+                raise
+        else:
+            points.append(_measure_scorecard(size, model, *split.held_out))
     return points
 
 
-def _measure(
+class _Split:
+    """Three quarters of the rows to fit on, and a quarter held out.
+
+    The split keeps the shares of the classes, and leaves out rows of weight 0.
+    """
+
+    def __init__(
+        self, estimator: Any, frame: pd.DataFrame, y: "pd.Series[Any]", weights: Floats | None
+    ) -> None:
+        weights = np.ones(len(y)) if weights is None else weights
+        try:
+            rows, rest = train_test_split(
+                np.flatnonzero(weights),
+                test_size=0.25,
+                random_state=estimator.random_state,
+                stratify=y[weights > 0] if is_classifier(estimator) else None,
+            )
+        except ValueError:
+            raise DataError(_TOO_FEW_ROWS) from None
+        self._estimator = estimator
+        self._training = frame.iloc[rows], y.iloc[rows], weights[rows]
+        self.held_out = frame.iloc[rest], y.to_numpy()[rest], weights[rest]
+        """The features, targets and weights of the held-out rows."""
+
+    def fit(self, **parameters: int) -> Model:
+        """Fit a copy of the estimator, with these parameters changed."""
+        with reporting(lambda *_: None):  # Progress is reported by size, so hide each fit's stages.
+            fitted = clone(self._estimator).set_params(**parameters).fit(*self._training)
+        model: Model = fitted.model_
+        return model
+
+
+def _in_order(sizes: Collection[int]) -> Iterator[int]:
+    """Yield the sizes from the smallest, and report the progress."""
+    return track(sorted(sizes), "Fitting each size", len(sizes))
+
+
+def _measure_scorecard(
+    max_features: int, model: Model, frame: pd.DataFrame, y: Any, weights: Floats
+) -> ScorecardPoint:
+    """Score one fitted scorecard on the held-out rows."""
+    assert model.scorecard
+    cards, is_bad = model.scorecard.cards, y == model.target.labels[model.target.bad_class]
+    risks = model.decide_table(model.read(frame)).risks
+    return ScorecardPoint(
+        max_features=max_features,
+        features=len(model.predictor.used_features),
+        bins=sum(len(own.bins) for card in cards for own in card.characteristics),
+        cards=len(cards),
+        auc=float(roc_auc_score(is_bad, risks, sample_weight=weights)),
+    )
+
+
+def _measure_rule_set(
     max_rules: int, model: Model, frame: pd.DataFrame, y: Any, weights: Floats
-) -> FrontierPoint:
+) -> RuleSetPoint:
     """Score one fitted rule set on the held-out rows."""
     decisions, target = model.decide_table(model.read(frame)), model.target
     predicted = target.predictions(decisions.outputs)
@@ -81,7 +164,7 @@ def _measure(
         accuracy, auc = float(np.average(predicted == y, weights=weights)), float(np.mean(areas))
     else:
         r_squared = float(r2_score(y, predicted, sample_weight=weights))
-    return FrontierPoint(
+    return RuleSetPoint(
         max_rules=max_rules,
         rules=len(model.rules),
         clauses=sum(len(rule.clauses) for rule in model.rules),

@@ -5,29 +5,38 @@ from typing import assert_never
 
 from loe_serve.cli.modelling.describe_league import print_experts
 from loe_serve.cli.modelling.describe_rules import print_rules
+from loe_serve.cli.modelling.describe_scorecard import print_scorecard
 from loe_serve.cli.output import console, counted, escaped
 from loe_serve.model.clauses import conjunction_text
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import number_text
 
 _MOST_LISTED_CLASSES = 20
 
 
 def print_model(model: Model) -> None:
-    """Print a heading, the model's rules or experts, and then its policy and edits."""
+    """Print a heading, the model's rules, cards or experts, and then its policy and edits."""
     out = console()
+    lines: list[str] = []
     match model.predictor:
         case RuleSetPredictor(rules=rules):
             out.print(_heading(model, counted(len(rules), "rule")))
             print_rules(out, model)
+            lines += _clause_notes(model)
+        case ScorecardPredictor() as predictor:
+            features = counted(len(predictor.used_features), "feature")
+            out.print(_heading(model, f"A scorecard of {features}"))
+            print_scorecard(out, model, predictor)
         case LeaguePredictor(league=league):
             out.print(_heading(model, "A league"))
             print_experts(out, model, league)
+            lines += _clause_notes(model)
         case _:
             assert_never(model.predictor)
-    for line in _closing_lines(model):
+    for line in (*lines, *_closing_lines(model)):
         out.print(escaped(line))
 
 
@@ -43,8 +52,8 @@ def _heading(model: Model, subject: str) -> str:
     return f"{text}\ndigest {model.digest}\n"
 
 
-def _closing_lines(model: Model) -> Iterator[str]:
-    """The lines that any kind of model may have: special codes, bad label, policy and edits."""
+def _clause_notes(model: Model) -> Iterator[str]:
+    """The special codes, bad label and cut-offs. A scorecard gives these in its own words."""
     if codes := sorted({code for feature in model.used for code in feature.special_values}):
         listing = ", ".join(map(number_text, codes))
         yield f"Special codes ({listing}) are in no range: a clause must list them."
@@ -52,6 +61,11 @@ def _closing_lines(model: Model) -> Iterator[str]:
         yield f"The bad rate is the share of {model.target.classes[bad]!r} in the decided rows."
     if policy := model.policy:
         yield f"Approve up to {policy.approve_up_to}; decline from {policy.decline_from}"
+
+
+def _closing_lines(model: Model) -> Iterator[str]:
+    """The lines that any kind of model may have: knock-outs, prohibited columns and edits."""
+    if policy := model.policy:
         for knock_out in policy.knock_outs:
             text = conjunction_text(knock_out.clauses, model.by_name)
             yield f"Knock-out {knock_out.reason_code}: decline if {text}"

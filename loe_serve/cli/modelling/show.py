@@ -12,7 +12,7 @@ def show(
     model: ModelFile,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
 ) -> None:
-    """Print a model: its rules in firing order, or its experts."""
+    """Print a model: its rules in firing order, its scorecard, or its experts."""
     from loe_serve.cli.modelling.describe import print_model
     from loe_serve.model.json_form import model_json
     from loe_serve.model.model import load

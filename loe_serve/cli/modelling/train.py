@@ -1,20 +1,33 @@
 """`loe train`: learn a model from a table."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from loe_serve.cli.modelling.policy_flags import (
+    ApproveFromScore,
     ApproveUpTo,
     BadLabel,
     ConfigFile,
     DeclineFrom,
+    DeclineUpToScore,
     read_policy,
 )
+from loe_serve.cli.modelling.scorecard_flags import (
+    BaseOdds,
+    BaseScore,
+    Cuts,
+    Force,
+    MaxBins,
+    MaxFeatures,
+    MinBinShare,
+    NoRouting,
+    Pdo,
+    parse_cuts,
+)
 from loe_serve.cli.options import DataFile, check_output
-from loe_serve.cli.output import console, note, progress_bars, table, warn
+from loe_serve.cli.output import note, progress_bars, warn
 from loe_serve.cli.table_command import read_options
 from loe_serve.errors import DataError
 from loe_serve.operations.train_settings import (
@@ -25,9 +38,6 @@ from loe_serve.operations.train_settings import (
     TrainSettings,
 )
 
-if TYPE_CHECKING:
-    from loe_serve.train.frontier import FrontierPoint
-
 Repeated = list[str] | None
 
 
@@ -37,7 +47,7 @@ def train(
     target: Annotated[str, typer.Option(help="The column to predict.")],
     out: Annotated[Path | None, typer.Option(help="The model file to write.")] = None,
     frontier: Annotated[
-        bool, typer.Option("--frontier", help="Show held-out scores by number of rules.")
+        bool, typer.Option("--frontier", help="Show held-out scores by the model's size.")
     ] = False,
     kind: Annotated[
         EstimatorKind, typer.Option(help="What the model answers by.")
@@ -53,24 +63,50 @@ def train(
     bad_label: BadLabel = None,
     approve_up_to: ApproveUpTo = None,
     decline_from: DeclineFrom = None,
+    approve_from_score: ApproveFromScore = None,
+    decline_up_to_score: DeclineUpToScore = None,
     prohibit: Annotated[Repeated, typer.Option(help="A column that must not be used.")] = None,
     weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
     balanced: Annotated[bool, typer.Option("--balanced", help="Weigh classes equally.")] = False,
     ignore: Annotated[Repeated, typer.Option(help="A column not to learn from.")] = None,
     keep: Annotated[Repeated, typer.Option(help="Learn from this ID-like or date column.")] = None,
-    max_rules: Annotated[int, typer.Option(min=1, help="The most rules.")] = 12,
-    max_clauses: Annotated[int, typer.Option(min=1, help="The most clauses in a rule.")] = 4,
+    max_rules: Annotated[
+        int | None, typer.Option(min=1, help="The most rules [default: 12].")
+    ] = None,
+    max_clauses: Annotated[
+        int | None, typer.Option(min=1, help="The most clauses in a rule [default: 4].")
+    ] = None,
     min_rows: Annotated[int | None, typer.Option(min=1, help="Rows a rule must decide.")] = None,
-    refine: Annotated[bool, typer.Option(help="Search for better rules than the paper's.")] = True,
+    refine: Annotated[
+        bool | None,
+        typer.Option(help="Search for better rules than the paper's [default: refine]."),
+    ] = None,
+    max_features: MaxFeatures = None,
+    max_bins: MaxBins = None,
+    min_bin_share: MinBinShare = None,
+    force: Force = None,
+    cuts: Cuts = None,
+    no_routing: NoRouting = None,
+    pdo: Pdo = None,
+    base_score: BaseScore = None,
+    base_odds: BaseOdds = None,
     rises_with: Annotated[Repeated, typer.Option(help="Risk must not fall as this rises.")] = None,
     falls_with: Annotated[Repeated, typer.Option(help="Risk must not rise as this rises.")] = None,
-    experts: Annotated[int | None, typer.Option(min=1, help="Experts [default: 3].")] = None,
-    depth: Annotated[int | None, typer.Option(min=1, help="Their depth [default: 2].")] = None,
+    experts: Annotated[
+        int | None,
+        typer.Option(
+            "--experts", "--max-experts", min=1, help="Experts, or the most cards [default: 3]."
+        ),
+    ] = None,
+    depth: Annotated[
+        int | None, typer.Option(min=1, help="Each tree's depth [default: 2].")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
     context: typer.Context,
 ) -> None:
     """Learn a model from a table, and print it."""
     from loe_serve.cli.modelling.describe import print_model
+    from loe_serve.cli.modelling.describe_frontier import print_frontier
     from loe_serve.model.values import number_text
     from loe_serve.operations.train import Trainer, read_training_data
 
@@ -78,11 +114,19 @@ def train(
         check_output(out, data)
     elif not frontier:
         raise DataError("give --out for the model file, or --frontier to choose a size first")
+    is_scorecard = kind is EstimatorKind.SCORECARD
+    if not is_scorecard and (approve_from_score, decline_up_to_score) != (None, None):
+        raise DataError("--approve-from-score and --decline-up-to-score need --kind scorecard")
     roles = ColumnRoles(target, task, weight, tuple(ignore or ()), tuple(keep or ()))
     settings = TrainSettings(
         kind=kind,
         policy=read_policy(
-            config, bad_label=bad_label, approve_up_to=approve_up_to, decline_from=decline_from
+            config,
+            bad_label=bad_label,
+            approve_up_to=approve_up_to,
+            decline_from=decline_from,
+            approve_from_score=approve_from_score,
+            decline_up_to_score=decline_up_to_score,
         ),
         special_values=tuple(map(_parse_special_codes, special_values or ())),
         balanced=balanced,
@@ -94,6 +138,15 @@ def train(
         max_clauses=max_clauses,
         min_rows=min_rows,
         refine=refine,
+        max_features=max_features,
+        max_bins=max_bins,
+        min_bin_share=min_bin_share,
+        force=tuple(force) if force else None,
+        cuts=parse_cuts(cuts) if cuts else None,
+        no_routing=tuple(no_routing) if no_routing else None,
+        pdo=pdo,
+        base_score=base_score,
+        base_odds=base_odds,
         experts=experts,
         depth=depth,
     )
@@ -101,7 +154,7 @@ def train(
         settings.check_frontier()  # Refuse before a large file is read.
 
     training_data = read_training_data(data, read_options(context), roles)
-    if distinct := training_data.task_guessed_from:
+    if (distinct := training_data.task_guessed_from) and not is_scorecard:
         note(
             f"{target} has {distinct:,} different numbers, so this is a {training_data.task}; "
             "--task overrides"
@@ -116,7 +169,7 @@ def train(
     if frontier:
         with progress_bars():
             points = trainer.frontier()
-        _print_frontier(points)
+        print_frontier(points)
     if out:
         with progress_bars():
             model = trainer.fit()
@@ -132,25 +185,3 @@ def _parse_special_codes(entry: str) -> SpecialCodes:
         return SpecialCodes(tuple(map(float, listing.split(","))), column or None)
     except ValueError:
         raise DataError(f"--special-values takes numbers such as -7,-8: {entry!r}") from None
-
-
-def _print_frontier(points: Sequence["FrontierPoint"]) -> None:
-    """Print a table with one row for each size of rule set."""
-    rows = [_frontier_cells(point) for point in points]
-    result = table(*rows[0].keys())
-    for row in rows:
-        result.add_row(*row.values())
-    console().print("Scores on a held-out quarter of the rows", result, "")
-
-
-def _frontier_cells(point: "FrontierPoint") -> dict[str, str]:
-    """The text of each cell by its column's heading, without the scores that do not apply."""
-    sizes = {"--max-rules": point.max_rules, "Rules": point.rules, "Clauses": point.clauses}
-    scores = {
-        "Accuracy": point.accuracy,
-        "AUC": point.auc,
-        "R²": point.r_squared,
-        "Full matches": point.full_matches,
-    }
-    cells = {heading: str(size) for heading, size in sizes.items()}
-    return cells | {heading: f"{s:.3f}" for heading, s in scores.items() if s is not None}
