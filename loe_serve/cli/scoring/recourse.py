@@ -1,7 +1,7 @@
 """`loe recourse`: explain one applicant's action, and show what would be approved."""
 
 import json
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,6 +9,10 @@ from loe_serve.cli.options import ModelFile
 from loe_serve.cli.output import escaped, warn
 from loe_serve.errors import DataError
 from loe_serve.files import read_text
+
+if TYPE_CHECKING:
+    from loe_serve.model.decisions import Decision
+    from loe_serve.model.model import Model
 
 _BASIS_NOTES = {
     "no_fix": "No change would be approved, so the reasons do not come from the search.",
@@ -37,12 +41,15 @@ def recourse(
             "action": decision.action,
             "reasons": [reason._asdict() for reason in reasons],
             "reason_basis": basis,
-            "options": [vars(option) for option in found.options],
+            "options": [_without_none(vars(option)) for option in found.options],
             "cut_short": found.cut_short,
         }
+        form |= _without_none({"score": decision.score, "pd": decision.pd, "grade": decision.grade})
         print(json.dumps(form, indent=2, ensure_ascii=False))
         return
     print(decision.action)
+    if loaded.scorecard:
+        print(escaped(_score_text(loaded, decision)))
     for number, reason in enumerate(reasons, start=1):
         print(escaped(f"Reason {number}: {reason.text} [{reason.code}]"))
     if basis in _BASIS_NOTES:
@@ -52,10 +59,30 @@ def recourse(
             f"{name} from {_value_text(decision.row[name])} to {_value_text(value)}"
             for name, value in option.changes.items()
         )
-        print(escaped(f"Approved with {' and '.join(changes)}"))
+        score = "" if option.score is None else f" (score {option.score})"
+        print(escaped(f"Approved with {' and '.join(changes)}{score}"))
+    if found.options and found.cut_short:
+        print("The search reached its bound, so there may be more options.")
     if reasons and not found.options:
         why = "the search reached its bound" if found.cut_short else "none would be approved"
         print(f"No recourse by the features that the policy marks changeable: {why}")
+
+
+def _without_none(form: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the keys that have no value for this model, such as a rule set's score."""
+    return {key: value for key, value in form.items() if value is not None}
+
+
+def _score_text(model: "Model", decision: "Decision") -> str:
+    """A scorecard's answer, and the score that approval takes."""
+    from loe_serve.lending.reasons.scorecard.space import approval_score
+
+    assert model.scorecard
+    cut_off = approval_score(model.scorecard.scale, model.policy_engine.policy)
+    grade = f", grade {decision.grade}" if decision.grade else ""
+    return (
+        f"Score {decision.score}, PD {decision.pd:.3g}{grade}. Approval needs a score of {cut_off}."
+    )
 
 
 def _read_applicant(given: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The reasons for an action, and the changes that would get an applicant approved.
 
-`advisor` is the entry point. It asks the search for the model's kind (in `rule_set/`) which
-features stand in the way of approval, and `wording` turns those into the lender's sentences.
+`advisor` is the entry point. It asks the search for the model's kind (in `rule_set/` or
+`scorecard/`) which features stand in the way of approval, and `wording` turns those into the
+lender's sentences.
 """

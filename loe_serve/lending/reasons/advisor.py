@@ -6,12 +6,14 @@ from typing import Protocol, assert_never
 from loe_serve.errors import DataError
 from loe_serve.lending.reasons.results import Reason, ReasonBasis, Reasons, Recourse, RecourseOption
 from loe_serve.lending.reasons.rule_set.search import RuleSetSearch
+from loe_serve.lending.reasons.scorecard.search import ScorecardSearch
 from loe_serve.lending.reasons.wording import ReasonWording
 from loe_serve.model.decisions import Decision
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 
 __all__ = [
     "DEFAULT_OPTIONS",
@@ -77,9 +79,15 @@ class Advisor:
     def reasons(self, decision: Decision) -> Reasons:
         """Give the reasons why an applicant was declined or referred.
 
-        The knock-outs that hold come first. Then come the features of every minimal *fix*, which
-        is a set of features whose change would be approved. Features of smaller fixes come first,
-        and among fixes of one size, those that need the shortest move.
+        The knock-outs that hold come first.
+
+        For a rule set, then come the features of every minimal *fix*, which is a set of features
+        whose change would be approved. Features of smaller fixes come first, and among fixes of one
+        size, those that need the shortest move.
+
+        For a scorecard, then come any missing, invalid or unseen values that prevent approval. If
+        the score is too low, they are followed by the characteristics that are furthest below their
+        baseline, and the routing features whose change alone would be approved on another card.
 
         Parameters
         ----------
@@ -90,8 +98,9 @@ class Advisor:
         -------
         Reasons
             A pair. `reasons` holds every reason, whatever the policy's `max_reasons`, each with a
-            `code`, a `text` and its `features`. `basis` is "fixes", "no_fix" or "cut_short". An
-            approval has no reasons, and its basis is None.
+            `code`, a `text` and its `features`. `basis` is "fixes", "no_fix" or "cut_short" for a
+            rule set, and "points" for a scorecard. An approval has no reasons, and its basis is
+            None.
         """
         if decision.action is Action.APPROVE:
             return _NO_REASONS
@@ -115,8 +124,9 @@ class Advisor:
         -------
         Recourse
             `options` holds the alternatives, with the fewest changes first and then the shortest
-            move. Each has the new values in `changes`, and the `rule_id` that would fire. There may
-            be none. `cut_short` says whether the search stopped at one of its limits.
+            move. Each has the new values in `changes`, and the `rule_id` that would fire, with a
+            scorecard's new `score` and `pd`. There may be none.
+            `cut_short` says whether the search stopped at one of its limits.
         """
         if decision.action is Action.APPROVE:
             return Recourse()
@@ -127,6 +137,8 @@ def _search_for(model: Model) -> ReasonSearch:
     match model.predictor:
         case RuleSetPredictor() as predictor:
             return RuleSetSearch(model, predictor)
+        case ScorecardPredictor() as predictor:
+            return ScorecardSearch(model, predictor)
         case LeaguePredictor():
             raise DataError("the model has no lending policy")
         case _:

@@ -18,6 +18,7 @@ class Reason(NamedTuple):
         What the applicant is told.
     features : tuple of str
         The features behind the reason. Features with the same code and text share one reason.
+        There are none if the reason is only that the score is below the cut-off.
     """
 
     code: str
@@ -37,11 +38,15 @@ class ReasonBasis(StrEnum):
         approves, the missing, invalid or unseen values that overrode it.
     CUT_SHORT
         The search reached one of its limits. They are chosen as for `NO_FIX`.
+    POINTS
+        The model is a scorecard. They are any missing, invalid or unseen values that prevent
+        approval and then, if the score is too low, the features that cost the most points.
     """
 
     FIXES = "fixes"
     NO_FIX = "no_fix"
     CUT_SHORT = "cut_short"
+    POINTS = "points"
 
 
 class Reasons(NamedTuple):
@@ -68,11 +73,17 @@ class RecourseOption:
     changes : dict
         The new value of each feature that must change.
     rule_id : str
-        The rule that would then fire.
+        The rule that would then fire, or the card that would score the applicant.
+    score : int or None
+        The score after the changes, if the model is a scorecard.
+    pd : float or None
+        The probability of the bad outcome at that score, if the model is a scorecard.
     """
 
     changes: dict[str, Value]
     rule_id: str
+    score: int | None = None
+    pd: float | None = None
 
 
 @dataclass(frozen=True)
@@ -85,8 +96,8 @@ class Recourse:
         The alternatives, with the fewest changes first and then the shortest distance. There are
         none if the applicant is already approved, or if no allowed change would be.
     cut_short : bool
-        Whether the search reached one of its limits. It then gives no options, though some may
-        exist.
+        Whether the search reached one of its limits. Options may then be missing: a rule set gives
+        none, and a scorecard gives the best ones, as far as it got.
     """
 
     options: tuple[RecourseOption, ...] = ()
