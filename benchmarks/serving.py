@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import protocol, serving_servers
 from benchmarks.serving_load import Measurement, drive, resident_megabytes, stream
-from loe_serve import RuleLoEClassifier
+from loe_serve import RuleLoEClassifier, ScoreLoEClassifier
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.replay import Replay
 from loe_serve.audit.verification import Verification
@@ -24,10 +24,12 @@ CALLERS = 32
 WARM_UP_CALLS = 10
 BATCH_ROWS = 1000
 BATCHES_A_ROUND = 5
+CODES = [-7, -8, -9]
 POLICY = {"bad_label": "Bad", "approve_up_to": 0.35, "decline_from": 0.55}
 OURS = "loe-serve, with trace and durable audit"
 REASONS = "The same, with a policy and reasons"
 WORKERS = "The same, with reasons and `--workers 2`"
+SCORECARD = "loe-serve, a scorecard with trace, audit and reasons"
 MLSERVER = "MLServer, a 12-leaf tree with none of those"
 EMPTY = "Empty grpcio handler"
 STREAM = "loe-serve, one stream, with trace and audit"
@@ -42,9 +44,16 @@ def main() -> None:
     with TemporaryDirectory(dir=options.folder, prefix="serving-") as name:
         folder = Path(name).resolve()
         for file, policy in (("plain.loe", None), ("lending.loe", POLICY)):
-            learner = RuleLoEClassifier(special_values=[-7, -8, -9], policy=policy, random_state=0)
+            learner = RuleLoEClassifier(special_values=CODES, policy=policy, random_state=0)
             learner.fit(x, y).save(folder / file)
-        ours = {OURS: ("plain.loe", 1), REASONS: ("lending.loe", 1), WORKERS: ("lending.loe", 2)}
+        cards = ScoreLoEClassifier(special_values=CODES, policy=POLICY, random_state=0).fit(x, y)
+        cards.save(folder / "scorecard.loe")
+        ours = {
+            OURS: ("plain.loe", 1),
+            REASONS: ("lending.loe", 1),
+            WORKERS: ("lending.loe", 2),
+            SCORECARD: ("scorecard.loe", 1),
+        }
         logs = {name: folder / f"audit{number}.db" for number, name in enumerate(ours)}
         with ExitStack() as stack:
             starts = {
@@ -65,7 +74,9 @@ def main() -> None:
     print(f"- Ready in {servers[OURS].ready_seconds:.2f} s.")
     print(f"- {memory:.0f} MB resident at the end.")
     print(f"- {len(learner.rules_)} rules, {CALLERS} callers, {len(rows)} different rows.")
-    print(f"- {3 * unary + further:,} decisions left as many records, which verify and replay.")
+    print(f"- The scorecard reads {len(cards.model_.used)} features.")
+    decisions = len(ours) * unary + further
+    print(f"- {decisions:,} decisions left as many records, which verify and replay.")
 
 
 def _options() -> argparse.Namespace:
@@ -137,6 +148,11 @@ def _report(results: dict[str, Measurement]) -> None:
     plain, reasons, workers = (results[own].rate / theirs.rate for own in (OURS, REASONS, WORKERS))
     print(f"\n- Unary calls: {plain:.2f} times MLServer's rate.")
     print(f"- With reasons: {reasons:.2f} times, and {workers:.2f} with two workers.")
+    card, rules = results[SCORECARD], results[REASONS]
+    print(
+        f"- Scorecard with reasons: {card.rate / rules.rate:.2f} times the rate of the rule set "
+        f"with reasons, and {card.cpu_us / rules.cpu_us:.2f} times its CPU a call."
+    )
     print(f"- CPU a call: {cost:.2f} times the empty handler's.")
     print(f"- Stream: {streaming:.2f} times MLServer's unary rate.")
     print(f"- Batch: {batch:.1f} times MLServer's time.")

@@ -52,7 +52,7 @@ def loe_serve(
         answers = _call_each(endpoint, requests)
         responses = [*map(pb.DecideResponse.FromString, answers)]
         _check(model, rows, responses)
-        if not all(response.trace.clauses for response in responses):
+        if not all(r.trace.clauses or r.trace.scorecard.characteristics for r in responses):
             raise SystemExit("loe-serve gave no trace")
 
         many = pb.DecideBatchRequest(omit_traces=True)
@@ -84,12 +84,14 @@ def loe_serve(
 
 
 def _check(model: Model, rows: pd.DataFrame, responses: list[pb.DecideResponse]) -> None:
-    """Exit unless each answer has the model's prediction and action, and reasons where due."""
+    """Exit unless each answer has the model's prediction, action and score, and any reasons due."""
     actions = model.predict_action(rows) if model.policy else ["UNSPECIFIED"] * len(rows)
-    expected = zip(model.predict(rows), actions, strict=True)
-    for response, (label, action) in zip(responses, expected, strict=True):
-        given = response.prediction, Action.Name(response.action), bool(response.reasons)
-        if given != (label, f"ACTION_{action}", action in ("REFER", "DECLINE")):
+    scores = model.predict_score(rows).tolist() if model.scorecard else [0] * len(rows)
+    expected = zip(model.predict(rows), actions, scores, strict=True)
+    for response, (label, action, score) in zip(responses, expected, strict=True):
+        given = response.prediction, Action.Name(response.action), response.score
+        needs_reasons = action in ("REFER", "DECLINE")
+        if given != (label, f"ACTION_{action}", score) or bool(response.reasons) != needs_reasons:
             raise SystemExit(f"loe-serve gave a wrong answer:\n{response}")
 
 

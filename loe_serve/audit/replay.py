@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Generic, TypeVar
 
 from loe_serve.audit.records import Record
@@ -66,6 +67,32 @@ class OutcomeGroup:
     @classmethod
     def of(cls, outcome: Outcome) -> "OutcomeGroup":
         return cls(outcome.action, None if outcome.values else outcome.prediction)
+
+
+class ScoringChange(StrEnum):
+    """A way in which a decision can differ although its action and prediction are the same."""
+
+    GAINS_SCORE = "gains_score"
+    """A scorecard would make a decision that another kind of model made."""
+    LOSES_SCORE = "loses_score"
+    CARD = "card"
+    SCORE = "score"
+    PD = "pd"
+    """The score is the same but its PD is not, because the scale differs."""
+    GRADE = "grade"
+
+    @classmethod
+    def between(cls, was: Outcome, now: Outcome) -> "list[ScoringChange]":
+        """Each way in which two outcomes differ. There are none unless one has a score."""
+        if was.HasField("score") != now.HasField("score"):
+            return [cls.GAINS_SCORE if now.HasField("score") else cls.LOSES_SCORE]
+        differs = {
+            cls.CARD: was.HasField("score") and was.rule_id != now.rule_id,
+            cls.SCORE: was.score != now.score,
+            cls.PD: was.score == now.score and was.pd != now.pd,
+            cls.GRADE: was.grade != now.grade,
+        }
+        return [change for change, applies in differs.items() if applies]
 
 
 class Rerun(ABC, Generic[_Difference]):
@@ -138,11 +165,23 @@ class ModelComparison(Rerun[ComparisonDifference]):
         """The number of decisions that would change, by their recorded and their new outcome."""
         self.undecided: Counter[str] = Counter()
         """The number of decisions that the other model cannot make, by cause."""
+        self.rescored = 0
+        """The number of decisions that would keep their action and prediction, but be scored
+        differently."""
+        self.scoring_changes: Counter[ScoringChange] = Counter()
+        """Those decisions, by what would differ. One decision can count under several changes."""
+        self.has_scores = False
+        """Whether a scorecard made, or would make, any of the compared decisions."""
 
     @property
     def compared(self) -> int:
         """The number of decisions that the other model could make."""
         return self.decisions - self.undecided.total()
+
+    @property
+    def changed_actions(self) -> int:
+        """The number of decisions that would get another action."""
+        return sum(n for (was, now), n in self.changes.items() if was.action != now.action)
 
     def _difference(self, record: Record) -> ComparisonDifference | None:
         decision_id, was = record.header.decision_id, record.header.outcome
@@ -154,7 +193,11 @@ class ModelComparison(Rerun[ComparisonDifference]):
         except LoeError as error:
             self.undecided["the stored inputs are unusable"] += 1
             return ReplayFailure(decision_id, str(error))
+        self.has_scores |= was.HasField("score") or now.HasField("score")
         if (was.prediction, was.values, was.action) == (now.prediction, now.values, now.action):
+            scoring_changes = ScoringChange.between(was, now)
+            self.rescored += bool(scoring_changes)
+            self.scoring_changes.update(scoring_changes)
             return None
         self.changes[OutcomeGroup.of(was), OutcomeGroup.of(now)] += 1
         return OutcomeDifference(decision_id, was, now)

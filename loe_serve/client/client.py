@@ -99,7 +99,8 @@ class Client:
         -------
         DecideResponse
             The `decision_id`, the `prediction`, the `rule` that fired and the `trace`. A model with
-            a lending policy also gives an `action` and its `reasons`.
+            a lending policy also gives an `action` and its `reasons`. A scorecard also gives a
+            `score`, a `pd` and any `grade`, and its `rule` is the card that scored.
 
         Raises
         ------
@@ -238,7 +239,8 @@ class Client:
         Returns
         -------
         GetModelResponse
-            Its `name`, `digest`, `features`, `required_features`, `target`, `rules` and `policy`.
+            Its `name`, `digest`, `kind`, `features`, `required_features`, `target` and `policy`,
+            and its `rules` or its `scorecard`.
 
         Raises
         ------

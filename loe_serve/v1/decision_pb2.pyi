@@ -61,8 +61,9 @@ class _ReasonBasisEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     REASON_BASIS_CUT_SHORT: _ReasonBasis.ValueType  # 3
     """The search stopped at its limit, so the reasons are chosen as if there were no fix."""
     REASON_BASIS_POINTS: _ReasonBasis.ValueType  # 4
-    """A scorecard answered. The reasons are the characteristics whose points are furthest below their
-    baseline.
+    """A scorecard answered. The reasons are any missing, invalid or unseen values that prevent approval
+    and then, if the score is too low, the characteristics furthest below their baseline. A routing
+    feature is also a reason if changing it alone would approve the applicant on another card.
     """
 
 class ReasonBasis(_ReasonBasis, metaclass=_ReasonBasisEnumTypeWrapper):
@@ -80,8 +81,9 @@ approved, they are the missing, invalid or unseen values that prevented it.
 REASON_BASIS_CUT_SHORT: ReasonBasis.ValueType  # 3
 """The search stopped at its limit, so the reasons are chosen as if there were no fix."""
 REASON_BASIS_POINTS: ReasonBasis.ValueType  # 4
-"""A scorecard answered. The reasons are the characteristics whose points are furthest below their
-baseline.
+"""A scorecard answered. The reasons are any missing, invalid or unseen values that prevent approval
+and then, if the score is too low, the characteristics furthest below their baseline. A routing
+feature is also a reason if changing it alone would approve the applicant on another card.
 """
 global___ReasonBasis = ReasonBasis
 

@@ -23,6 +23,7 @@ _CSV_COLUMNS = (
     *("prediction", "values", "action", "rule_id", "match", "expert", "code"),
     *("subject_ref", "inputs", "warnings", "reasons", "reason_basis", "error"),
     *("payload", "erased_by", "decision_ids", "before_us", "hold_id", "chain", "sequence"),
+    *("score", "pd", "grade"),
 )
 
 

@@ -31,7 +31,9 @@ Location = Annotated[
         help="The audit log: a SQLite file or a postgresql:// URL.",
     ),
 ]
-RuleId = Annotated[str | None, typer.Option(metavar="ID", help="Only this rule's decisions.")]
+RuleId = Annotated[
+    str | None, typer.Option(metavar="ID", help="Only the decisions of this rule or card.")
+]
 ModelName = Annotated[
     str | None, typer.Option(help="Only this model: its name, or 8 or more digits of its digest.")
 ]

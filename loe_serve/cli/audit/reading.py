@@ -41,7 +41,7 @@ def show(
     audit: options.Location,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Show one record, with its rule and trace worked out again from the archived model."""
+    """Show one record, with its trace worked out again from the archived model."""
     from google.protobuf.json_format import MessageToDict
 
     from loe_serve.audit.locations import open_store

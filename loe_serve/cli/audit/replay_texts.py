@@ -11,12 +11,22 @@ from loe_serve.audit.replay import (
     Replay,
     ReplayDifference,
     ReplayFailure,
+    ScoringChange,
 )
 from loe_serve.cli.audit.output import conclude, print_lines
 from loe_serve.cli.audit.texts import action_text, outcome_text
 from loe_serve.cli.output import counted, escaped
 from loe_serve.v1.audit_pb2 import RecordPayload
 from loe_serve.v1.decision_pb2 import ReasonBasis
+
+_SCORING_CHANGES = {
+    ScoringChange.GAINS_SCORE: "a score, where the record has none",
+    ScoringChange.LOSES_SCORE: "no score, where the record has one",
+    ScoringChange.CARD: "another card",
+    ScoringChange.SCORE: "another score",
+    ScoringChange.PD: "the same score, but another PD",
+    ScoringChange.GRADE: "another grade",
+}
 
 
 def print_replay(replay: Replay) -> None:
@@ -32,8 +42,25 @@ def print_comparison(comparison: ModelComparison) -> None:
     print(f"{changed:,} of {compared} would change; {_skipped(comparison)}")
     for (was, now), count in comparison.changes.most_common():
         print(escaped(f"  {count:,}  {_group_text(was)} -> {_group_text(now)}"))
+    if comparison.has_scores:
+        _print_scoring_changes(comparison)
     for cause, count in comparison.undecided.most_common():
         print(escaped(f"{counted(count, 'more decision')} could not be compared ({cause})"))
+
+
+def _print_scoring_changes(comparison: ModelComparison) -> None:
+    """Tell the changed actions apart from the decisions that would only be scored differently."""
+    if changed := comparison.changes.total():
+        actions = comparison.changed_actions
+        print(
+            f"Of these, {actions:,} would change action, and {changed - actions:,} only prediction"
+        )
+    if comparison.rescored:
+        rescored = counted(comparison.rescored, "other decision")
+        print(f"{rescored} would keep the same action and prediction, but get")
+    for change, text in _SCORING_CHANGES.items():
+        if count := comparison.scoring_changes[change]:
+            print(f"  {count:,}  {text}")
 
 
 def _replay_text(difference: ReplayDifference) -> str:

@@ -53,6 +53,8 @@ def record_lines(record: Record) -> list[str]:
 
 def outcome_text(outcome: Outcome) -> str:
     """An outcome in a few words, such as `REFER: good by rule r3 (partial)`."""
+    if outcome.HasField("score"):
+        return f"{_score_text(outcome)}; {outcome.prediction} by card {outcome.rule_id}"
     prediction = outcome.prediction or ", ".join(map(number_text, outcome.values))
     source = f"expert {outcome.expert}"
     if outcome.rule_id:
@@ -67,10 +69,19 @@ def action_text(action: Action.ValueType) -> str:
 
 
 def verdict_lines(answer: DecideResponse) -> list[str]:
-    """The action, the prediction and the reasons, as the caller received them."""
+    """The action, the prediction or the score, and the reasons, as the caller received them."""
     lines = [f"{action_text(answer.action)}: predicted {answer.prediction}"]
+    if answer.HasField("score"):
+        lines = [_score_text(answer)]
     lines += _reason_lines(answer.reasons, answer.reason_basis)
     return lines + (["  and more, in the audit record"] if answer.more_reasons else [])
+
+
+def _score_text(scored: Outcome | DecideResponse) -> str:
+    """What a scorecard decided, such as `REFER: score 540, PD 13.79%, grade C`."""
+    grade = f", grade {scored.grade}" if scored.grade else ""
+    text = f"score {scored.score}, PD {scored.pd:.2%}{grade}"
+    return f"{action_text(scored.action)}: {text}" if scored.action else text
 
 
 def _reason_lines(reasons: Sequence[pb.Reason], basis: pb.ReasonBasis.ValueType) -> list[str]:
@@ -83,7 +94,38 @@ def _reason_lines(reasons: Sequence[pb.Reason], basis: pb.ReasonBasis.ValueType)
 
 
 def answer_lines(answer: DecideResponse) -> list[str]:
-    """The probabilities, the fired rule, the trace and the warnings."""
+    """How the answer was reached, and its warnings. They follow the verdict or the record."""
+    lines = _scorecard_lines(answer) if answer.HasField("score") else _prediction_lines(answer)
+    return lines + [f"Warning: {warning.text}" for warning in answer.warnings]
+
+
+def _scorecard_lines(answer: DecideResponse) -> list[str]:
+    """The card that scored, the cards passed over, and the points that sum to the score."""
+    card, trace = answer.rule, answer.trace
+    bad_rate = f", bad rate {card.bad_rate:.1%}" if card.HasField("bad_rate") else ""
+    lines = [
+        f"{_card_title(card)} scored this applicant. It is for: {card.text}",
+        f"  coverage {card.coverage:.1%}{bad_rate}; {trace.summary}",
+        *map(_clause_line, trace.clauses),
+    ]
+    for other in trace.passed_over:
+        lines += [f"{_card_title(other)} was passed over", *map(_clause_line, other.failed)]
+    if not trace.HasField("scorecard"):
+        return lines
+    lines += ["Points  Baseline  Bin", f"{trace.scorecard.base_points:6}{'':12}base points"]
+    for own in trace.scorecard.characteristics:
+        where = f"{own.feature} is in no bin, so it earns the average" if own.unseen else own.bin
+        observed = f"(observed: {_observed(own.observed)})"
+        lines.append(f"{own.points:6}  {own.baseline_points:8.1f}  {where}  {observed}")
+    return [*lines, f"{answer.score:6}{'':12}score"]
+
+
+def _card_title(card: pb.RuleSummary | pb.RuleTrace) -> str:
+    return f"Card {card.rank} ({card.id}{card.name and ', '}{card.name})"
+
+
+def _prediction_lines(answer: DecideResponse) -> list[str]:
+    """The probabilities, and the trace of a rule set or a league."""
     lines = []
     if answer.probabilities:
         shares = sorted(answer.probabilities.items(), key=lambda item: (-item[1], item[0]))
@@ -103,7 +145,7 @@ def answer_lines(answer: DecideResponse) -> list[str]:
             lines.append(f"Rule {other.rank} ({other.id}, {other.prediction}) also matched")
     if answer.trace.HasField("league"):
         lines += [answer.trace.summary.capitalize(), *_league_lines(answer.trace.league)]
-    return lines + [f"Warning: {warning.text}" for warning in answer.warnings]
+    return lines
 
 
 def _league_lines(trace: LeagueTrace) -> list[str]:
@@ -144,8 +186,12 @@ def _result(record: Record) -> str:
 
 
 def _clause_line(clause: ClauseTrace) -> str:
-    observed = "missing" if clause.observed.HasField("null_value") else _value(clause.observed)
+    observed = _observed(clause.observed)
     return f"  {'held' if clause.held else 'failed':6}  {clause.text}  (observed: {observed})"
+
+
+def _observed(value: Value) -> str:
+    return "missing" if value.HasField("null_value") else _value(value)
 
 
 def _value(value: Value) -> str:

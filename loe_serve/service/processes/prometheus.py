@@ -14,9 +14,11 @@ from loe_serve.service.runtime.settings import Settings
 # Each metric's help text, and the names of its labels.
 _COUNTERS = {
     "loe_decisions": ("New decisions.", ["model"]),
-    "loe_rules_fired": ("Decisions by the rule that fired.", ["model", "rule", "match"]),
+    "loe_rules_fired": ("Decisions by the rule or card that fired.", ["model", "rule", "match"]),
     "loe_fallbacks": ("Decisions for which no rule held in full.", ["model"]),
     "loe_actions": ("Decisions by the policy's action.", ["model", "action"]),
+    "loe_score_bands": ("A scorecard's decisions by score band.", ["model", "band"]),
+    "loe_grades": ("A scorecard's decisions by risk grade.", ["model", "grade"]),
     "loe_retries": ("Repeated requests that got their first decision.", []),
     "loe_errors": ("Calls, rows and messages that got no answer.", ["method", "status"]),
     "loe_commit_failures": ("Commits that the audit log refused.", []),

@@ -13,10 +13,13 @@ from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.messages import to_message
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.service.runtime.inputs import drop_unknown_names, payload_with, read_inputs
 from loe_serve.service.runtime.kinds.builder import AnswerBuilder
 from loe_serve.service.runtime.kinds.league import LeagueAnswerBuilder
 from loe_serve.service.runtime.kinds.rule_set import RuleSetAnswerBuilder
+from loe_serve.service.runtime.kinds.scorecard import ScorecardAnswerBuilder
+from loe_serve.service.runtime.metrics import DecisionLabels
 from loe_serve.service.runtime.policy_answers import PolicyAnswers
 from loe_serve.service.runtime.refusals import RefusalStatus
 from loe_serve.v1.audit_pb2 import Outcome
@@ -26,6 +29,7 @@ from loe_serve.v1.decision_pb2 import (
     FindRecourseResponse,
     GetModelResponse,
 )
+from loe_serve.v1.model_pb2 import ModelKind
 
 
 class Answer(NamedTuple):
@@ -37,6 +41,7 @@ class Answer(NamedTuple):
     """The record's header, which holds nothing personal."""
     payload: bytes
     """The record's personal data, as a serialised RecordPayload."""
+    labels: DecisionLabels
 
 
 class ServedModel:
@@ -56,7 +61,7 @@ class ServedModel:
         """Decide a request, and build its response and the contents of its audit record."""
         row = read_inputs(self.model, inputs)
         decision = self.model.decide_row(row)
-        summary, event = self._builder.summary(decision)
+        summary, event, labels = self._builder.summary(decision)
         shown, recorded = self._policy.reasons(decision) if self._policy else (b"", b"")
         # Protobuf reads concatenated messages as one, so cached parts are joined as bytes.
         response = DecideResponse.FromString(summary + shown)
@@ -69,7 +74,7 @@ class ServedModel:
         if decision.unseen or decision.invalid:
             response.warnings.extend(self._warnings(decision))
             payload.warnings.extend(response.warnings)
-        return Answer(response, event, payload.SerializeToString() + recorded)
+        return Answer(response, event, payload.SerializeToString() + recorded, labels)
 
     def recourse(self, inputs: Struct, max_options: int) -> FindRecourseResponse:
         """Find what the applicant could change to be approved."""
@@ -89,6 +94,7 @@ class ServedModel:
         model = self.model
         required = [feature.name for feature in model.inputs.required]
         message = GetModelResponse(name=self.name, digest=model.digest, required_features=required)
+        message.kind = ModelKind.Value(f"MODEL_KIND_{model.kind.name}")
         for feature in model.inputs.accepted:
             to_message(feature, message.features.add()).ClearField("profile")
         to_message(model.target, message.target)
@@ -112,5 +118,7 @@ def _answer_builder(name: str, model: Model) -> AnswerBuilder:
             return RuleSetAnswerBuilder(name, model, model.predictor)
         case LeaguePredictor():
             return LeagueAnswerBuilder(name, model, model.predictor)
+        case ScorecardPredictor():
+            return ScorecardAnswerBuilder(name, model, model.predictor)
         case _:
             assert_never(model.predictor)

@@ -176,7 +176,7 @@ class Decider:
         except (DataError, ServiceError) as error:
             return pending_refusal(call, row, refusal_for(error))
         entry = Entry(answer.event, request_id, subject_ref, answer.payload, True, caller)
-        return PendingResult(row, answer.response, entry)
+        return PendingResult(row, answer.response, entry, answer.labels)
 
     def _check_text_lengths(self, served: ServedModel, inputs: Struct) -> None:
         known = served.model.inputs.by_name
@@ -213,13 +213,13 @@ class Decider:
 
     def _mark_recorded(self, pending: PendingResult, record_id: str) -> DecisionOrError:
         """Write the new record's ID into the result, and count it if it is a decision."""
-        _, result, entry = pending
+        _, result, _, labels = pending
         if isinstance(result, ServiceError):
             result.record_id = record_id
             return result
-        assert entry
+        assert labels
         result.decision_id = record_id
-        self._metrics.count_decision(entry.event, result)
+        self._metrics.count_decision(labels)
         return result
 
 

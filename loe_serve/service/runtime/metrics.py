@@ -7,20 +7,31 @@ processes/prometheus.py converts them when they are scraped.
 import logging
 from bisect import bisect_left
 from collections import defaultdict
+from typing import NamedTuple
 
-from loe_serve.audit.records import Event
 from loe_serve.errors import ServiceError
+from loe_serve.model.policy import Action
 from loe_serve.service.runtime.logs import log
-from loe_serve.v1.audit_pb2 import RecordHeader
-from loe_serve.v1.decision_pb2 import MATCH_FULL, MATCH_PARTIAL, DecideResponse
-from loe_serve.v1.model_pb2 import Action
 
 BUCKET_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 
 Samples = dict[tuple[str, ...], float]
 """Values keyed by a metric's name and then its labels' values. Workers' samples can be summed."""
 
-_MATCHES = {MATCH_FULL: "full", MATCH_PARTIAL: "partial"}
+
+class DecisionLabels(NamedTuple):
+    """What a decision is counted under. A label that does not apply to the model is empty.
+
+    Each label takes one of a few values that the model lists, so a score is counted by its band.
+    """
+
+    model: str
+    rule_id: str
+    """The ID of the rule that fired, or of the card that scored."""
+    partial: bool
+    action: Action | None
+    score_band: str
+    grade: str
 
 
 class Histogram:
@@ -51,17 +62,12 @@ class Metrics:
         self.latency: dict[str, Histogram] = defaultdict(Histogram)
         """The time taken to answer, by the name of the method."""
         self.commits = Histogram()
-        self._decisions_by_header: dict[bytes, int] = defaultdict(int)
+        self._decisions: dict[DecisionLabels, int] = defaultdict(int)
         self._last_commit_failed = False
 
-    def count_decision(self, event: Event, response: DecideResponse) -> None:
-        """Count a new decision, with its rule and action if a rule fired."""
-        if event.rule_id:
-            # Decisions with the same rule and action share a header. Counting by it takes one
-            # update here, and leaves the separate counters to be worked out at a scrape.
-            self._decisions_by_header[event.header_part] += 1
-        else:
-            self.counts["loe_decisions", response.model] += 1
+    def count_decision(self, labels: DecisionLabels) -> None:
+        """Count a new decision. This takes one update; a scrape works out the separate counters."""
+        self._decisions[labels] += 1
 
     def count_retry(self) -> None:
         self.counts["loe_retries",] += 1
@@ -83,21 +89,24 @@ class Metrics:
 
     def samples(self) -> Samples:
         """Give the present value of every counter and histogram."""
-        self._count_rules_fired()
+        self._spread_decisions()
         samples = self.counts | self.commits.samples("loe_commit_seconds")
         for method, histogram in self.latency.items():
             samples |= histogram.samples("loe_request_seconds", method)
         return dict(samples)
 
-    def _count_rules_fired(self) -> None:
-        """Move the decisions that were counted by header into the counters that are shown."""
-        for serialised, count in self._decisions_by_header.items():
-            header = RecordHeader.FromString(serialised)
-            model, outcome = header.model, header.outcome
-            self.counts["loe_decisions", model] += count
-            self.counts["loe_rules_fired", model, outcome.rule_id, _MATCHES[outcome.match]] += count
-            self.counts["loe_fallbacks", model] += count if outcome.match == MATCH_PARTIAL else 0
-            if outcome.action:
-                action = Action.Name(outcome.action).removeprefix("ACTION_").lower()
-                self.counts["loe_actions", model, action] += count
-        self._decisions_by_header.clear()
+    def _spread_decisions(self) -> None:
+        """Move the decisions that were counted by all their labels into the separate counters."""
+        counts = self.counts
+        for (model, rule_id, partial, action, band, grade), count in self._decisions.items():
+            counts["loe_decisions", model] += count
+            if rule_id:
+                counts["loe_rules_fired", model, rule_id, "partial" if partial else "full"] += count
+                counts["loe_fallbacks", model] += count if partial else 0
+            if action:
+                counts["loe_actions", model, action.lower()] += count
+            if band:
+                counts["loe_score_bands", model, band] += count
+            if grade:
+                counts["loe_grades", model, grade] += count
+        self._decisions.clear()

@@ -7,6 +7,7 @@ from loe_serve.errors import ServiceError
 from loe_serve.service.runtime.answers import ServedModel
 from loe_serve.service.runtime.inputs import drop_oversized, drop_unknown_names, payload_with
 from loe_serve.service.runtime.limits import MAX_ID_CHARACTERS
+from loe_serve.service.runtime.metrics import DecisionLabels
 from loe_serve.service.runtime.refusals import RefusalStatus
 from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload, Refusal
 from loe_serve.v1.decision_pb2 import BatchRow, DecideRequest, DecideResponse, RowResult
@@ -38,6 +39,8 @@ class PendingResult(NamedTuple):
     result: DecisionOrError
     entry: Entry | None
     """None for a retry, whose decision is in the log already."""
+    labels: DecisionLabels | None = None
+    """What a new decision is counted under, once it is recorded."""
 
 
 def pending_refusal(call: Call, row: RequestRow, error: ServiceError) -> PendingResult:

@@ -51,7 +51,9 @@ class PolicyAnswers:
                 )
                 for name, value in option.changes.items()
             ]
-            response.options.add(changes=changes, rule_id=option.rule_id)
+            response.options.add(
+                changes=changes, rule_id=option.rule_id, score=option.score, pd=option.pd
+            )
         return response
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from loe_serve.audit.records import Event
 from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
+from loe_serve.service.runtime.metrics import DecisionLabels
 from loe_serve.service.runtime.wire import ACTIONS
 from loe_serve.v1.audit_pb2 import Outcome, RecordHeader
 from loe_serve.v1.decision_pb2 import DecideResponse, GetModelResponse, Trace
@@ -17,6 +18,7 @@ class Summary(NamedTuple):
     response: bytes
     """A serialised DecideResponse with the model, the prediction, the rule and the action."""
     event: Event
+    labels: DecisionLabels
 
 
 class AnswerBuilder(ABC):
@@ -57,7 +59,15 @@ class AnswerBuilder(ABC):
                 response.values.extend(decision.output)
         self._fill_summary(response, decision)
         header = RecordHeader(model=self._name, model_digest=model.digest, outcome=outcome)
-        return Summary(response.SerializeToString(), Event.of(header))
+        labels = DecisionLabels(
+            self._name,
+            outcome.rule_id,
+            decision.partial,
+            decision.action,
+            self._score_band(decision),
+            outcome.grade,
+        )
+        return Summary(response.SerializeToString(), Event.of(header), labels)
 
     @abstractmethod
     def fill_trace(self, trace: Trace, decision: Decision) -> None:
@@ -74,3 +84,7 @@ class AnswerBuilder(ABC):
     @abstractmethod
     def _fill_summary(self, response: DecideResponse, decision: Decision) -> None:
         """Add this kind's fields to the answer."""
+
+    def _score_band(self, decision: Decision) -> str:
+        """The name of the decision's score band. It is empty for a kind that gives no score."""
+        return ""

@@ -1,5 +1,6 @@
 """Builds the trace of a rule set's decision."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -7,13 +8,14 @@ from google.protobuf.struct_pb2 import NULL_VALUE, Value
 
 from loe_serve.model.decisions import Decision
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.values import Row
 from loe_serve.v1.decision_pb2 import ClauseTrace, RuleTrace, Trace
 
 _CACHED_PARTS = 4096
 
 
-class _Part(NamedTuple):
-    """The part of a trace that is about one rule, without the applicant's values."""
+class TracePart(NamedTuple):
+    """A serialised part of a trace, such as one rule's, without the applicant's values."""
 
     trace: bytes
     features: tuple[str, ...]
@@ -50,33 +52,21 @@ class RuleTracer:
             if truth & masks[lower] == masks[lower]:
                 pieces.append(self._also_matched[lower])
         trace.MergeFromString(b"".join(pieces))
+        fill_observed_values(trace, names, row)
 
-        # Slicing is quicker than iterating over a repeated field, which ends with an exception.
-        clauses = trace.clauses[:]
-        for rule in trace.passed_over[:]:
-            clauses += rule.failed[:]
-        for name, clause in zip(names, clauses, strict=True):
-            value = row[name]
-            if isinstance(value, float):
-                clause.observed.number_value = value
-            elif value is not None:
-                clause.observed.string_value = value
-
-    def _build_fired(self, index: int, truth: int) -> _Part:
+    def _build_fired(self, index: int, truth: int) -> TracePart:
         clauses = self._clause_traces(index, truth)
         held, total = truth.bit_count(), len(clauses)
-        summary = f"{held} of {total} {'clause' if total == 1 else 'clauses'} held"
-        if held < total:
-            summary += ", and no rule held in full"
+        summary = held_summary(held, total)
         trace = Trace(summary=summary, clauses=clauses, clauses_held=held, clauses_total=total)
-        return _Part(trace.SerializeToString(), tuple(clause.feature for clause in clauses))
+        return TracePart(trace.SerializeToString(), tuple(clause.feature for clause in clauses))
 
-    def _build_passed_over(self, index: int, truth: int) -> _Part:
+    def _build_passed_over(self, index: int, truth: int) -> TracePart:
         failed = [clause for clause in self._clause_traces(index, truth) if not clause.held]
         rule = self._rule_trace(index)
         rule.failed.extend(failed)
         trace = Trace(passed_over=[rule])
-        return _Part(trace.SerializeToString(), tuple(clause.feature for clause in failed))
+        return TracePart(trace.SerializeToString(), tuple(clause.feature for clause in failed))
 
     def _rule_trace(self, index: int) -> RuleTrace:
         rule = self._predictor.rules[index]
@@ -96,3 +86,26 @@ class RuleTracer:
             )
             for bit, clause in enumerate(clauses, first_bit)
         ]
+
+
+def held_summary(held: int, total: int) -> str:
+    """Say how many of the fired rule's clauses held."""
+    summary = f"{held} of {total} {'clause' if total == 1 else 'clauses'} held"
+    return f"{summary}, and no rule held in full" if held < total else summary
+
+
+def fill_observed_values(trace: Trace, names: Sequence[str], row: Row) -> None:
+    """Write the applicant's values into the fired rule's clauses, and then into the failed ones.
+
+    `names` holds the feature of each of those clauses, in that order.
+    """
+    # Slicing is quicker than iterating over a repeated field, which ends with an exception.
+    clauses = trace.clauses[:]
+    for rule in trace.passed_over[:]:
+        clauses += rule.failed[:]
+    for name, clause in zip(names, clauses, strict=True):
+        value = row[name]
+        if isinstance(value, float):
+            clause.observed.number_value = value
+        elif value is not None:
+            clause.observed.string_value = value
