@@ -1,11 +1,13 @@
 """Drafting a policy as a library call."""
 
+import re
 import tomllib
 
 import pytest
 
 from loe_serve import DataError
 from loe_serve.lending.policy.config import read_config
+from loe_serve.model.scorecard.scale import Scale
 from loe_serve.operations.init import draft_policy
 from loe_serve.tables.options import ReadOptions
 
@@ -20,6 +22,17 @@ def test_the_draft_is_a_valid_policy_for_the_last_column(loans):
     draft = draft_policy(loans, ReadOptions())
     assert (draft.target, draft.likely_codes) == ("outcome", {"months_since_delinquency": (-7,)})
     assert read_config(tomllib.loads(draft.toml)).bad_label == "default"
+
+
+def test_the_commented_scorecard_keys_are_valid_and_match_the_rates(loans):
+    toml = draft_policy(loans, ReadOptions()).toml
+    rates = read_config(tomllib.loads(toml))
+    toml = re.sub(r"(?m)^(approve_up_to|decline_from) =.*", "", toml)
+    toml = re.sub(r"(?m)^# (\[\[\w+\]\]$|\w+ = )", r"\1", toml)
+    scores = read_config(tomllib.loads(toml))
+    assert (len(scores.grades), len(scores.segments), len(scores.knock_outs)) == (4, 1, 1)
+    assert Scale().pd(scores.approve_from_score) == pytest.approx(rates.approve_up_to, rel=0.07)
+    assert Scale().pd(scores.decline_up_to_score) == pytest.approx(rates.decline_from, rel=0.07)
 
 
 def test_a_quantity_is_not_an_outcome(loans):

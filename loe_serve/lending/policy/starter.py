@@ -1,12 +1,14 @@
 """Writes the commented policy file that `loe init` gives a lender to start from."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from loe_serve.model.columns import Column
+from loe_serve.model.scorecard.scale import Scale
 from loe_serve.model.values import Floats, number_text, text_form
 
 _BAD_WORDS = ("bad", "default", "defaulted", "charged off", "delinquent")
@@ -19,18 +21,37 @@ _HEAD = """\
 bad_label = {bad}
 
 # A rule approves if its bad rate is at most the first, declines if it is at least the second, and
-# otherwise refers. The bad rate of all rows is {rate:.1%}.
+# otherwise refers. A scorecard does the same with each applicant's probability of default (PD).
+# The bad rate of all rows is {rate:.1%}.
 approve_up_to = {approve}
 decline_from = {decline}
 
 # For an applicant whom no rule fits in full, or who has a value that training never saw:
-# "refer", "decline", or "follow" the fired rule.
+# "refer", "decline", or "follow" the cut-offs.
 on_partial_match = "refer"
 on_unseen_value = "refer"
 
 max_reasons = 4
 
-# A knock-out declines whatever the rules say, if all of its conditions hold. A condition takes
+# The next keys are only for `--kind scorecard`, and their scores are on its default scale.
+# Cut-offs may be given as scores, in place of the two rates above.
+# approve_from_score = {approve_score}
+# decline_up_to_score = {decline_score}
+#
+# Risk grades, each with its lowest score. The worst grade also takes every score below its own.
+# grades = {{ {grades} }}
+#
+# Reasons compare an applicant's points with the "average" of all applicants, or with those of the
+# applicants at the approval "cut-off".
+# reason_baseline = "average"
+#
+# A segment gets a card of its own, and everyone else gets the last card. Its conditions are those
+# of a knock-out, or missing = true. Without segments, training looks for useful ones.
+# [[segments]]
+# name = "The card's name"
+# when = [{{ feature = {example}, below = 0 }}]
+
+# A knock-out declines whatever the model says, if all of its conditions hold. A condition takes
 # above, at_least, below, at_most, or one_of = [...] for categories and special codes.
 # [[knock_outs]]
 # when = [{{ feature = {example}, below = 0 }}]
@@ -40,10 +61,14 @@ max_reasons = 4
 # Each feature takes:
 #   special_values      codes that are not quantities, each with the wording of its reason
 #   min, max            the valid range; an applicant outside it is referred
-#   risk                "rises" or "falls" as the value rises; the rules will keep to it
+#   risk                "rises" or "falls" as the value rises; the model will keep to it
 #   reason_code, reason, reason_if_missing      what a declined applicant is told
 #   changeable          whether recourse may ask the applicant to change it
-#   prohibited          keeps it out of the model"""
+#   prohibited          keeps it out of the model
+# For a scorecard, it also takes:
+#   force               true puts it on every card
+#   cuts                fixed bins, as a list of numbers; each is the top of a bin
+#   routing             false keeps it from choosing the card"""
 
 
 def starter(columns: Mapping[str, Column], target: Column, notes: Sequence[str]) -> str:
@@ -57,13 +82,18 @@ def starter(columns: Mapping[str, Column], target: Column, notes: Sequence[str])
     bad = label_that_says_bad(counts) or rarest
     rate = counts[bad] / len(target)
     numbers = [name for name, column in columns.items() if column.dtype != object]
+    approve, decline = rate * 0.75, rate + min(rate, (1 - rate) / 4)
+    grades = {"A": approve / 4, "B": approve / 2, "C": approve, "D": decline}
     lines = [
         _HEAD.format(
             labels=", ".join(map(_quoted, sorted(counts))),
             bad=_quoted(bad),
             rate=rate,
-            approve=f"{rate * 0.75:.2g}",
-            decline=f"{rate + min(rate, (1 - rate) / 4):.2g}",
+            approve=f"{approve:.2g}",
+            decline=f"{decline:.2g}",
+            approve_score=_score_at(approve),
+            decline_score=_score_at(decline),
+            grades=", ".join(f"{name} = {_score_at(pd)}" for name, pd in grades.items()),
             example=_quoted(numbers[0] if numbers else "age"),
         )
     ]
@@ -95,6 +125,11 @@ def likely_codes(column: Floats) -> list[float]:
     if len(negatives) <= 3:
         apart |= (distinct < 0) & (distinct == distinct.round())
     return [float(value) for value in distinct[apart & (counts > 1)]]
+
+
+def _score_at(pd: float) -> int:
+    """The score that stands for a PD on the default scale."""
+    return round(Scale().score(math.log(pd / (1 - pd))))
 
 
 def _number_lines(column: Floats) -> Iterator[str]:
