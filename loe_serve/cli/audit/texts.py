@@ -54,7 +54,7 @@ def record_lines(record: Record) -> list[str]:
 def outcome_text(outcome: Outcome) -> str:
     """An outcome in a few words, such as `REFER: good by rule r3 (partial)`."""
     if outcome.HasField("score"):
-        return f"{_score_text(outcome)}; {outcome.prediction} by card {outcome.rule_id}"
+        return f"{_score_text(outcome)}, predicted {outcome.prediction} by card {outcome.rule_id}"
     prediction = outcome.prediction or ", ".join(map(number_text, outcome.values))
     source = f"expert {outcome.expert}"
     if outcome.rule_id:

@@ -58,13 +58,12 @@ class ScorecardAnswerBuilder(AnswerBuilder):
 
     def _fill_outcome(self, outcome: Outcome, decision: Decision) -> None:
         outcome.rule_id, outcome.match = self._cards[decision.source].id, MATCH_FULL
-        outcome.MergeFrom(Outcome(score=decision.score, pd=decision.pd, grade=decision.grade))
+        outcome.MergeFrom(Outcome(score=decision.score, pd=decision.pd, grade=decision.grade or ""))
 
     def _fill_summary(self, response: DecideResponse, decision: Decision) -> None:
-        card = self._cards[decision.source]
-        response.MergeFrom(
-            DecideResponse(rule=card, score=decision.score, pd=decision.pd, grade=decision.grade)
-        )
+        response.MergeFrom(DecideResponse(score=decision.score, pd=decision.pd))
+        response.grade = decision.grade or ""
+        response.rule.CopyFrom(self._cards[decision.source])
 
     def _score_band(self, decision: Decision) -> str:
         assert decision.score is not None
