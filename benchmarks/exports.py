@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks import protocol
 from loe_exporters import experts_to_onnx, to_onnx
 from loe_exporters.onnx.check import input_feed
-from loe_serve import LoEClassifier, RuleLoEClassifier
+from loe_serve import LoEClassifier, RuleLoEClassifier, ScoreLoEClassifier
 
 ROWS = 1_000_000
 
@@ -36,10 +36,16 @@ def graphs() -> None:
 
     shared = {"special_values": protocol.special_values("heloc"), "random_state": 0}
     policy = {"bad_label": "Bad", "approve_up_to": 0.35, "decline_from": 0.55}
+    graded = policy | {"grades": {"A": 530, "B": 500, "C": 470, "D": 440}}
     trees = LoEClassifier(**shared).fit(X, y)
     ours = {
         "Rule set": to_onnx(RuleLoEClassifier(**shared).fit(X, y)),
         "Rule set with a policy": to_onnx(RuleLoEClassifier(policy=policy, **shared).fit(X, y)),
+        "Scorecard": to_onnx(ScoreLoEClassifier(**shared).fit(X, y)),
+        "Scorecard with a policy": to_onnx(ScoreLoEClassifier(policy=policy, **shared).fit(X, y)),
+        "Scorecard with a policy and grades": to_onnx(
+            ScoreLoEClassifier(policy=graded, **shared).fit(X, y)
+        ),
         "One tree expert": experts_to_onnx(trees)[0][0],
         "League of trees": to_onnx(trees),
         "League of linear experts": to_onnx(LoEClassifier(expert="linear", **shared).fit(X, y)),

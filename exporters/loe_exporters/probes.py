@@ -1,18 +1,20 @@
 """Makes the boundary rows, or probes, on which an export is most likely to go wrong."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, assert_never
 
 import numpy as np
 from numpy.typing import NDArray
 
+from loe_exporters.card_probes import Choices, card_rows, random_row
 from loe_serve.model.clauses import Clause
 from loe_serve.model.features import Feature
 from loe_serve.model.league.league import League
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import Value
 
 Table = dict[str, NDArray[Any]]
@@ -29,38 +31,42 @@ def probe_rows(model: Model, inputs: Sequence[Feature]) -> Table:
     """Make a table of boundary rows with a column for each of `inputs`. It is the same every time.
 
     The values are each threshold and its two float64 neighbours, each special code and category, a
-    new category and missing. For a league, some rows also lie on the borders between experts.
+    new category and missing. For a league, some rows also lie on the borders between experts. For
+    a scorecard, some rows bring each value to each card, and some earn each score.
     """
     rng = np.random.default_rng(0)
-    table = _threshold_rows([*model.predictor.conditions, *_policy_conditions(model)], inputs, rng)
+    overrides = model.policy_engine.overrides if model.policy else []
+    conditions = [*model.predictor.conditions, *(own.clauses for own in overrides if own.clauses)]
+    clauses = [clause for condition in conditions for clause in condition]
+    values = {feature.name: _edge_values(feature, clauses) for feature in inputs}
+    rows = _threshold_rows(conditions, values, model.by_name, rng)
     match model.predictor:
         case RuleSetPredictor():
-            return table
+            return _as_table(rows, inputs)
         case LeaguePredictor(league=league):
-            return _with_border_rows(model, league, table, rng)
+            return _with_border_rows(model, league, _as_table(rows, inputs), rng)
+        case ScorecardPredictor() as predictor:
+            return _as_table([*rows, *card_rows(predictor, overrides, values, rng)], inputs)
         case _:
             assert_never(model.predictor)
 
 
-def _policy_conditions(model: Model) -> list[Sequence[Clause]]:
-    """The groups of clauses by which the lending policy overrides an action."""
-    overrides = model.policy_engine.overrides if model.policy else []
-    return [override.clauses for override in overrides if override.clauses]
+def _as_table(rows: Sequence[Mapping[str, Value]], inputs: Sequence[Feature]) -> Table:
+    return {
+        own.name: np.array([row[own.name] for row in rows], float if own.is_number else object)
+        for own in inputs
+    }
 
 
 def _threshold_rows(
-    conditions: Sequence[Sequence[Clause]], inputs: Sequence[Feature], rng: np.random.Generator
-) -> Table:
+    conditions: Sequence[Sequence[Clause]],
+    values: Choices,
+    by_name: Mapping[str, Feature],
+    rng: np.random.Generator,
+) -> list[dict[str, Value]]:
     """Make rows out of the values at the edges of the conditions' clauses."""
-    by_name = {feature.name: feature for feature in inputs}
-    clauses = [clause for condition in conditions for clause in condition]
-    values = {feature.name: _edge_values(feature, clauses) for feature in inputs}
-
-    def random_row(choices: dict[str, list[Value]]) -> dict[str, Value]:
-        return {name: own[int(rng.integers(len(own)))] for name, own in choices.items()}
-
     # Mix the values at random, and then make sure that each one occurs at least once.
-    rows = [random_row(values) for _ in range(_RANDOM_ROWS)]
+    rows = [random_row(values, rng) for _ in range(_RANDOM_ROWS)]
     for name, own in values.items():
         rows += [rows[index % _RANDOM_ROWS] | {name: value} for index, value in enumerate(own)]
 
@@ -72,15 +78,11 @@ def _threshold_rows(
             for c in condition
         }
         for _ in range(_BASE_ROWS_PER_CONDITION):
-            base = rows[rng.integers(_RANDOM_ROWS)] | random_row(meeting)
+            base = rows[rng.integers(_RANDOM_ROWS)] | random_row(meeting, rng)
             for clause in condition:
                 edges = _edge_values(by_name[clause.feature], [clause])
                 rows += [base | {clause.feature: value} for value in edges]
-
-    return {
-        name: np.array([row[name] for row in rows], float if feature.is_number else object)
-        for name, feature in by_name.items()
-    }
+    return rows
 
 
 def _edge_values(feature: Feature, clauses: Sequence[Clause]) -> list[Value]:
@@ -95,7 +97,7 @@ def _edge_values(feature: Feature, clauses: Sequence[Clause]) -> list[Value]:
         for value in (math.nextafter(t, -math.inf), t, math.nextafter(t, math.inf))
     ]
     marks = feature.profile.marks
-    typical = marks[:: max(1, len(marks) // _TYPICAL_VALUES)]
+    typical = marks[:: max(1, len(marks) // _TYPICAL_VALUES)] or (0.5,)
     return [None, *feature.special_values, *typical, *filter(math.isfinite, around)]
 
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from loe_exporters.onnx.assembly import graph_inputs
 from loe_exporters.onnx.check import expected_outputs, run_graph
-from loe_exporters.parity import require_same
+from loe_exporters.parity import FLOAT64_TOLERANCE, require_same
 from loe_exporters.probes import probe_rows
+from loe_exporters.sql.check import expected_columns
 from tests.service.support import clause, rule, rule_set
 
 
@@ -24,11 +25,20 @@ def with_probes(model, table):
     return {name: np.concatenate([table[name], probes[name]]) for name in table}
 
 
-def assert_graph_agrees(model, graph, table):
+def assert_graph_agrees(model, graph, table, tolerance=FLOAT64_TOLERANCE):
     """Check that the graph has the model's outputs, in order, and the same values in them."""
     expected, actual = expected_outputs(model, table), run_graph(graph, table)
     assert list(actual) == list(expected)
+    require_same(expected, actual, table, tolerance)
+
+
+def assert_query_agrees(model, actual, table):
+    """Check a scorecard's columns, in order. Its floats must be as near as the manual says."""
+    expected = expected_columns(model, table)
+    assert [name for name in actual if name != "n"] == list(expected)
     require_same(expected, actual, table)
+    for name in ("pd", "probability"):
+        assert np.abs(actual[name] - expected[name]).max() <= 1e-15
 
 
 def awkward_model(*more_names):

@@ -1,11 +1,8 @@
 """The SQL export, run in each engine."""
 
-import numpy as np
-import psycopg
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from psycopg.sql import SQL, Identifier
 
 from loe_exporters import to_sql
 from loe_exporters.parity import require_same
@@ -18,92 +15,6 @@ from tests.cases import model_from_case
 from tests.commands import loe
 from tests.exports.support import awkward_model, table_of
 from tests.lending.support import UNDER_AGE, lender, models_with_policy
-
-
-def numbered_rows(table):
-    """The table as rows that each start with their number.
-
-    A missing value is NULL in the odd rows, and NaN or empty text in the even ones.
-    """
-    rows = []
-    for number, values in enumerate(
-        zip(*(column.tolist() for column in table.values()), strict=True)
-    ):
-        blanks = [v is None or v != v for v in values]
-        spelled = ["" if v is None else v for v in values]
-        rows.append(
-            [
-                number,
-                *(None if b and number % 2 else v for b, v in zip(blanks, spelled, strict=True)),
-            ]
-        )
-    return rows
-
-
-def as_columns(names, rows):
-    """Sort an engine's result rows by their number, and return them as columns."""
-    return {
-        name: np.array(column)
-        for name, column in zip(names, zip(*sorted(rows), strict=True), strict=True)
-    }
-
-
-def run_duckdb(model, table):
-    return run_query(build_query(model, "duckdb", "t", ()), "t", table)
-
-
-def run_postgres(url, model, table):
-    columns = [
-        SQL("{} " + ("text" if column.dtype == object else "float8")).format(Identifier(name))
-        for name, column in table.items()
-    ]
-    with psycopg.connect(url) as connection, connection.cursor() as cursor:
-        cursor.execute(SQL("CREATE TEMP TABLE t (n int, {})").format(SQL(",").join(columns)))
-        with cursor.copy("COPY t FROM STDIN") as copy:
-            for row in numbered_rows(table):
-                copy.write_row(row)
-        cursor.execute(build_query(model, "postgres", "t", ["n"]))
-        return as_columns([column.name for column in cursor.description], cursor.fetchall())
-
-
-@pytest.fixture(scope="module")
-def spark():
-    from pyspark.sql import SparkSession
-
-    builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
-    session = builder.config("spark.driver.host", "127.0.0.1").getOrCreate()
-    yield session
-    session.stop()
-
-
-def run_spark(session, model, table):
-    from pyspark.sql import types
-
-    fields = [types.StructField("n", types.IntegerType())] + [
-        types.StructField(
-            name, types.StringType() if column.dtype == object else types.DoubleType()
-        )
-        for name, column in table.items()
-    ]
-    session.createDataFrame(numbered_rows(table), types.StructType(fields)).createOrReplaceTempView(
-        "t"
-    )
-    result = session.sql(build_query(model, "spark", "t", ["n"]))
-    return as_columns(result.columns, map(tuple, result.collect()))
-
-
-@pytest.fixture(
-    scope="module", params=["duckdb", "postgres", pytest.param("spark", marks=pytest.mark.spark)]
-)
-def run(request):
-    """A function that runs a model's query on a table, in one of the engines."""
-    if request.param == "duckdb":
-        return run_duckdb
-    if request.param == "spark":
-        session = request.getfixturevalue("spark")
-        return lambda model, table: run_spark(session, model, table)
-    url = request.getfixturevalue("postgres").url()
-    return lambda model, table: run_postgres(url, model, table)
 
 
 def test_the_query_gives_the_reference_answers(run, resolution_cases):

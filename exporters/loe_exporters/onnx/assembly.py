@@ -27,21 +27,22 @@ def graph_inputs(model: Model) -> Sequence[Feature]:
     return model.inputs.required or model.inputs.accepted[:1]
 
 
-def _add_outputs(
+def add_outputs(
     model: Model, predictor: PredictorGraph, features: FeatureTensors
 ) -> dict[str, str]:
     """Add the nodes of the predictor and of any policy, and return the tensor of each output."""
     tensors = predictor.add_nodes(features)
-    if not model.policy:
-        return tensors.outputs
-    assert tensors.risk, "a valid model has a policy only if its kind gives a risk"
-    return tensors.outputs | {"action": add_action(model.policy_engine, features, tensors.risk)}
+    outputs = dict(tensors.outputs)
+    if model.policy:
+        assert tensors.risk, "a valid model has a policy only if its kind gives a risk"
+        outputs["action"] = add_action(model.policy_engine, features, tensors.risk)
+    return outputs | tensors.last_outputs
 
 
 def assemble(model: Model, predictor: PredictorGraph, name: str, digest: str) -> onnx.ModelProto:
     """Build the ONNX model, with `name` as its graph's name. This does not run the parity check."""
     inputs = graph_inputs(model)
-    names = _input_names(inputs, _output_names(model, predictor))
+    names = _input_names(inputs, output_names(model, predictor))
     graph = Graph(taken=names.values())
 
     declared_inputs, tensors = [], {}
@@ -52,7 +53,7 @@ def assemble(model: Model, predictor: PredictorGraph, name: str, digest: str) ->
         flat = graph.flatten(input_name)
         tensors[feature.name] = flat if feature.is_number else category_codes(graph, feature, flat)
 
-    outputs = _add_outputs(model, predictor, FeatureTensors(graph, model.by_name, tensors))
+    outputs = add_outputs(model, predictor, FeatureTensors(graph, model.by_name, tensors))
     types = output_types(model.target)
     declared_outputs = [
         (tensor, helper.make_tensor_value_info(output, *types[output]))
@@ -69,12 +70,10 @@ def assemble(model: Model, predictor: PredictorGraph, name: str, digest: str) ->
     return graph.finish(name, declared_inputs, declared_outputs, metadata)
 
 
-def _output_names(model: Model, predictor: PredictorGraph) -> list[str]:
+def output_names(model: Model, predictor: PredictorGraph) -> list[str]:
     """Find out which outputs the graph will have, by building its nodes in a scratch graph."""
     placeholders = {feature.name: feature.name for feature in graph_inputs(model)}
-    return list(
-        _add_outputs(model, predictor, FeatureTensors(Graph(), model.by_name, placeholders))
-    )
+    return list(add_outputs(model, predictor, FeatureTensors(Graph(), model.by_name, placeholders)))
 
 
 def _input_names(inputs: Sequence[Feature], outputs: Collection[str]) -> dict[str, str]:

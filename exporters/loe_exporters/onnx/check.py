@@ -1,7 +1,7 @@
 """Runs a graph in onnxruntime, and compares its answers with the model's."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,18 @@ def check_graph(
         near_tie = first - second <= 2 * tolerance
         expected["label"] = np.where(near_tie, actual["label"], expected["label"])
     require_same(expected, actual, probes, tolerance)
+
+
+def check_card_graphs(model: Model, graphs: Sequence[onnx.ModelProto]) -> None:
+    """Raise an ExportError unless each card's graph answers as the scorecard does.
+
+    A graph is run only on the boundary rows that the routing sends to its card.
+    """
+    probes = probe_rows(model, graph_inputs(model))
+    cards = model.decide_table(model.read(probes)).source
+    for position, exported in enumerate(graphs):
+        own = {name: column[cards == position] for name, column in probes.items()}
+        require_same(expected_outputs(model, own), run_graph(exported, own), own)
 
 
 def expected_outputs(model: Model, table: Table) -> Answers:

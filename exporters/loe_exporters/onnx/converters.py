@@ -9,31 +9,42 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from skl2onnx import update_registered_converter
-from skl2onnx.common.data_types import DoubleTensorType, Int64TensorType, StringTensorType
+from skl2onnx.common.data_types import (
+    BooleanTensorType,
+    DoubleTensorType,
+    Int64TensorType,
+    StringTensorType,
+)
 
-from loe_exporters.onnx.assembly import graph_inputs
+from loe_exporters.onnx.assembly import add_outputs, graph_inputs, output_names
 from loe_exporters.onnx.features import FeatureTensors, category_codes
 from loe_exporters.onnx.graph import OPSETS, Graph
 from loe_exporters.onnx.kinds import predictor_graph
 from loe_exporters.onnx.outputs import output_types
 from loe_serve.errors import ExportError
 from loe_serve.model.features import Feature
+from loe_serve.model.predictor import ModelKind
 from loe_serve.model.values import number_text
 from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
 from loe_serve.train.rules.estimators import RuleLoEClassifier, RuleLoERegressor
+from loe_serve.train.scorecard.estimator import ScoreLoEClassifier
 
+_ESTIMATORS = (LoEClassifier, LoERegressor, RuleLoEClassifier, RuleLoERegressor, ScoreLoEClassifier)
 _TENSOR_TYPES: dict[int, Any] = {
+    TensorProto.BOOL: BooleanTensorType,
     TensorProto.DOUBLE: DoubleTensorType,
     TensorProto.INT64: Int64TensorType,
     TensorProto.STRING: StringTensorType,
 }
 _ML_OPSET = 2
 """The version of the ai.onnx.ml operators that the LabelEncoder of `category_codes` needs."""
+_SCORECARD_OPSET = 14
+"""The first version of the standard operators that can add bytes, as a scorecard's nodes do."""
 
 
 def register_estimators() -> None:
     """Tell skl2onnx how to convert each of the estimators."""
-    for estimator_class in (LoEClassifier, LoERegressor, RuleLoEClassifier, RuleLoERegressor):
+    for estimator_class in _ESTIMATORS:
         update_registered_converter(
             estimator_class,
             _alias(estimator_class),
@@ -50,8 +61,12 @@ def _alias(estimator_class: type) -> str:
     return f"LoeServe{estimator_class.__name__}"
 
 
-def _output_names(estimator: Any) -> tuple[str, ...]:
-    return ("label", "probabilities") if estimator.model_.target.classes else ("value",)
+def _output_names(estimator: Any) -> list[str]:
+    """A scorecard has all the outputs of `to_onnx`. Other kinds have only their prediction."""
+    model = estimator.model_
+    if model.kind is ModelKind.SCORECARD:
+        return output_names(model, predictor_graph(model))
+    return ["label", "probabilities"] if model.target.classes else ["value"]
 
 
 def _declare_outputs(scope: Any, estimator: Any, inputs: Any, custom_parsers: Any = None) -> Any:
@@ -78,10 +93,12 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     """The converter. It builds the predictor's nodes, and copies them into skl2onnx's container."""
     estimator = operator.raw_operator
     model, graph = estimator.model_, Graph(prefix=scope.get_unique_variable_name("loe") + "_")
+    if model.kind is ModelKind.SCORECARD and container.target_opset < _SCORECARD_OPSET:
+        raise ExportError(f"a scorecard needs a target_opset of {_SCORECARD_OPSET} or more")
     columns = _input_columns(operator)
     tensors = {f.name: _feature_tensor(graph, f, *columns[f.name]) for f in graph_inputs(model)}
     features = FeatureTensors(graph, model.by_name, tensors)
-    outputs = predictor_graph(model).add_nodes(features).outputs
+    outputs = add_outputs(model, predictor_graph(model), features)
     wanted = [outputs[name] for name in _output_names(estimator)]
     _copy_nodes(graph, wanted, container)
     for tensor, variable in zip(wanted, operator.outputs, strict=True):

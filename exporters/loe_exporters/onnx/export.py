@@ -1,24 +1,28 @@
 """The public functions that export to ONNX."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, assert_never
 
 import onnx
 
 from loe_exporters.onnx.assembly import assemble
-from loe_exporters.onnx.check import check_graph
+from loe_exporters.onnx.check import check_card_graphs, check_graph
 from loe_exporters.onnx.kinds import predictor_graph
 from loe_exporters.onnx.league import SingleExpertGraph, has_foreign_expert
-from loe_exporters.onnx.manifest import manifest_json
+from loe_exporters.onnx.manifest import league_manifest, scorecard_manifest
+from loe_exporters.onnx.scorecard import ScorecardGraph
 from loe_exporters.source import model_of
 from loe_serve.errors import ExportError
 from loe_serve.model.league.league import League
+from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
 from loe_serve.model.predictor import ModelKind
+from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 
 
 def to_onnx(source: object) -> onnx.ModelProto:
-    """Export a model as one ONNX graph: a rule set with its lending policy, or a league.
+    """Export a model as one ONNX graph: a rule set or scorecard with its policy, or a league.
 
     The graph is run on boundary rows, and is returned only if it answers as the model does.
 
@@ -35,7 +39,8 @@ def to_onnx(source: object) -> onnx.ModelProto:
 
         The outputs are ``label`` and ``probabilities`` for a classifier, or ``value`` for a
         regression. A rule set adds ``rule_id`` and ``partial``, a policy adds ``action``, and a
-        league adds ``expert``.
+        league adds ``expert``. A scorecard has a rule set's outputs, with its card's ID in
+        ``rule_id``, and then ``score``, ``pd`` and, if the policy names grades, ``grade``.
 
     Raises
     ------
@@ -71,7 +76,7 @@ def league_to_onnx(source: object) -> onnx.ModelProto:
     Raises
     ------
     ExportError
-        If the model holds no league, or for any of the causes that `to_onnx` lists.
+        If the model is a scorecard or holds no league, or for any cause that `to_onnx` lists.
     """
     model = model_of(source)
     league_model = _answering_by(_league_of(model), model)
@@ -79,7 +84,7 @@ def league_to_onnx(source: object) -> onnx.ModelProto:
 
 
 def experts_to_onnx(source: object) -> tuple[list[onnx.ModelProto], dict[str, Any]]:
-    """Export each expert of a model's league as an ONNX graph of its own.
+    """Export each expert of a league, or each card of a scorecard, as an ONNX graph of its own.
 
     The caller finds each row's expert from the manifest, and runs only that expert's graph. Every
     graph is run on boundary rows, and is returned only if it answers as its expert does.
@@ -87,18 +92,25 @@ def experts_to_onnx(source: object) -> tuple[list[onnx.ModelProto], dict[str, An
     Parameters
     ----------
     source : Model or fitted estimator
-        A league, or a rule set that still holds its league.
+        A league, a scorecard, or a rule set that still holds its league.
 
     Returns
     -------
     graphs : list of onnx.ModelProto
         A graph for each expert, in order. Each takes only the features that its expert uses, in the
         form described for `to_onnx`, and gives ``label`` and ``probabilities``, or ``value``.
+
+        A card's graph has all the inputs and outputs that `to_onnx` gives the scorecard, because
+        the policy also reads features that are not on the card.
     manifest : dict
         JSON data that says how to find the nearest expert: the encoding (``terms``), the distance
         (``metric``, ``scales`` and ``whitening``), and the ``file`` name, ``anchor`` and training
         ``rows`` of each of the ``experts``. It also has the ``digest``, ``features`` and
         ``classes`` of the model.
+
+        For a scorecard, each of the ``experts`` has routing ``clauses`` instead of an anchor, and
+        a row belongs to the first whose clauses all hold. The ``scale`` and the ``bad_label``
+        replace the encoding and the distance.
 
     Raises
     ------
@@ -106,9 +118,15 @@ def experts_to_onnx(source: object) -> tuple[list[onnx.ModelProto], dict[str, An
         If the model holds no league, or for any of the causes that `to_onnx` lists.
     """
     model = model_of(source)
-    league, digest = _league_of(model), _digest(model)
-    graphs = [_expert_graph(model, league, index, digest) for index in range(len(league.experts))]
-    return graphs, manifest_json(model, league, digest)
+    match model.predictor:
+        case RuleSetPredictor() | LeaguePredictor():
+            league, digest = _league_of(model), _digest(model)
+            graphs = [_expert_graph(model, league, at, digest) for at in range(len(league.experts))]
+            return graphs, league_manifest(model, league, digest)
+        case ScorecardPredictor() as predictor:
+            return _card_graphs(model, predictor), scorecard_manifest(model, predictor.scorecard)
+        case _:
+            assert_never(model.predictor)
 
 
 def _checked_graph(model: Model, name: str, digest: str) -> onnx.ModelProto:
@@ -129,7 +147,22 @@ def _expert_graph(model: Model, league: League, index: int, digest: str) -> onnx
     return exported
 
 
+def _card_graphs(model: Model, predictor: ScorecardPredictor) -> list[onnx.ModelProto]:
+    """Build and check a graph for each card of a scorecard."""
+    graphs = []
+    for position in range(len(predictor.cards)):
+        card = ScorecardGraph(predictor, model.policy, only_card=position)
+        graphs.append(assemble(model, card, f"loe_serve_expert_{position}", model.digest))
+    check_card_graphs(model, graphs)
+    return graphs
+
+
 def _league_of(model: Model) -> League:
+    if model.kind is ModelKind.SCORECARD:
+        raise ExportError(
+            "a scorecard has no separate league: export it whole with --format onnx (to_onnx), "
+            "or card by card with --format onnx-experts (experts_to_onnx)"
+        )
     if model.league is None:
         raise ExportError("the model has no league: its rules were brought, or an edit dropped it")
     return model.league

@@ -37,6 +37,8 @@ class FeatureTensors:
 
     def all_hold(self, clauses: Sequence[Clause]) -> str:
         """Whether every clause holds, for each row."""
+        if not clauses:
+            return self.repeat_for_rows(self.graph.constant([True], bool))
         return self.graph.chain("And", [self.holds(clause) for clause in clauses])
 
     def holds(self, clause: Clause) -> str:

@@ -79,6 +79,19 @@ class Graph:
         """Compute `table[positions]` for a constant table."""
         return self.op("Gather", self.constant(table, dtype), positions)
 
+    def look_up_in_list(self, values: Any, positions: str, dtype: Any = np.float64) -> str:
+        """Compute `values[positions]`, where both have one dimension.
+
+        For numbers, onnxruntime does this about ten times faster than `look_up`.
+        """
+        return self.op("GatherElements", self.constant(values, dtype), positions)
+
+    def side_by_side(self, columns: Sequence[str]) -> str:
+        """Join tensors of shape [N] into one of shape [N, columns]."""
+        rows = [self.op("Unsqueeze", column, self.integers([0])) for column in columns]
+        # Joining along the last axis would copy one number at a time, which is slower.
+        return self.op("Transpose", self.op("Concat", *rows, axis=0), perm=[1, 0])
+
     def inline(self, model: onnx.ModelProto, source: str) -> list[str]:
         """Copy in another model's nodes, feed them from `source`, and return their outputs."""
         inner = onnx.compose.add_prefix(model, f"{next(self._new_names)}/").graph

@@ -29,5 +29,8 @@ def output_types(target: Target) -> dict[str, tuple[int, list[Any]]]:
         "rule_id": (TensorProto.STRING, ["N"]),
         "partial": (TensorProto.BOOL, ["N"]),
         "action": (TensorProto.STRING, ["N"]),
+        "score": (TensorProto.INT64, ["N"]),
+        "pd": (TensorProto.DOUBLE, ["N"]),
+        "grade": (TensorProto.STRING, ["N"]),
         "expert": (TensorProto.INT64, ["N"]),
     }

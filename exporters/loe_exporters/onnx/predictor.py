@@ -1,7 +1,7 @@
 """The interface that each kind of model implements for the ONNX exporter."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from loe_exporters.onnx.features import FeatureTensors
@@ -17,6 +17,8 @@ class PredictorTensors:
     """The tensor of each output, in the order of the graph's outputs."""
     risk: RiskTensors | None = None
     """What a lending policy acts on. It is None for a kind that takes no policy."""
+    last_outputs: dict[str, str] = field(default_factory=dict)
+    """The outputs that come after the policy's `action`."""
 
 
 class PredictorGraph(ABC):

@@ -16,7 +16,8 @@ def check_query(model: Model) -> None:
 
     The query is written in DuckDB's dialect, because that engine needs no server.
     """
-    probes = probe_rows(model, model.inputs.required)
+    # A table needs a column to have rows, even if the model requires none.
+    probes = probe_rows(model, model.inputs.required or model.inputs.accepted[:1])
     actual = run_query(build_query(model, "duckdb", "probes", ()), "probes", probes)
     require_same(expected_columns(model, probes), actual, probes)
 

@@ -14,7 +14,7 @@ def to_sql(
     table: str = "applications",
     carry: Sequence[str] = (),
 ) -> str:
-    """Export a rule set, with its lending policy, as one SQL SELECT statement.
+    """Export a rule set or a scorecard, with its lending policy, as one SQL SELECT statement.
 
     The DuckDB form of the query is run on boundary rows, and the query is returned only if that
     answers as the model does.
@@ -22,7 +22,7 @@ def to_sql(
     Parameters
     ----------
     source : Model or fitted estimator
-        The rule set to export.
+        The rule set or scorecard to export.
     dialect : {"duckdb", "postgres", "spark"}, default "duckdb"
         The engine that will run the query.
     table : str, default "applications"
@@ -35,12 +35,13 @@ def to_sql(
     -------
     str
         The query, after a comment line with the model's digest. It gives the `carry` columns, and
-        then the columns that ``loe predict`` writes.
+        then the columns that ``loe predict`` writes. The engine computes a scorecard's ``pd`` and
+        ``probability``, so their last digits can differ. Every other column is exact.
 
     Raises
     ------
     ExportError
-        If `source` is not a rule set, if the dialect is unknown, if the engine cannot hold one of
+        If `source` is a league, if the dialect is unknown, if the engine cannot hold one of
         the names or values, or if the query and the model answer differently.
     """
     model = model_of(source)

@@ -27,11 +27,13 @@ class FeatureColumns:
 
     def from_inputs(self) -> list[Any]:
         """The SELECT list that reads the required inputs from the user's table."""
-        return [_read(own).as_(self._aliases[own.name]) for own in self._model.inputs.required]
+        read = [_read(own).as_(self._aliases[own.name]) for own in self._model.inputs.required]
+        # A card with base points alone reads nothing, but a SELECT list must not be empty.
+        return read or [exp.convert(0).as_("unused")]
 
     def all_hold(self, clauses: Sequence[Clause]) -> Any:
         """A test of whether every clause holds. Like `holds`, it must not be negated."""
-        return exp.and_(*map(self.holds, clauses))
+        return exp.and_(*map(self.holds, clauses)) if clauses else exp.true()
 
     def holds(self, clause: Clause) -> Any:
         """A test that is true where the clause holds, and false or NULL elsewhere.

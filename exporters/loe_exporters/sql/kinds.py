@@ -7,10 +7,12 @@ from typing import assert_never
 from loe_exporters.sql.features import FeatureColumns
 from loe_exporters.sql.predictor import PredictorSql
 from loe_exporters.sql.rule_set import rule_set_sql
+from loe_exporters.sql.scorecard import scorecard_sql
 from loe_serve.errors import ExportError
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 
 
 def predictor_writer(model: Model) -> Callable[[FeatureColumns], PredictorSql]:
@@ -18,7 +20,11 @@ def predictor_writer(model: Model) -> Callable[[FeatureColumns], PredictorSql]:
     match model.predictor:
         case RuleSetPredictor() as predictor:
             return partial(rule_set_sql, predictor)
+        case ScorecardPredictor() as predictor:
+            return partial(scorecard_sql, predictor, model.policy)
         case LeaguePredictor():
-            raise ExportError("only a rule set has an SQL form; export a league to ONNX")
+            raise ExportError(
+                "only a rule set or a scorecard has an SQL form; export a league to ONNX"
+            )
         case _:
             assert_never(model.predictor)

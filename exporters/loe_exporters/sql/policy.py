@@ -1,17 +1,17 @@
 """The lending policy as an SQL expression, for any kind of model that gives a risk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from loe_exporters.sql.expressions import if_else, look_up
+from loe_exporters.sql.expressions import if_else
 from loe_exporters.sql.features import FeatureColumns
 from loe_serve.model.policy import PolicyEngine
 
 
 @dataclass(frozen=True)
 class RiskSql:
-    """Each row's risk, given as a position in a list of the risks that the predictor can give.
+    """Each row's risk, given as one of a list of the risks that the predictor can give.
 
     The cut-offs are applied to that list in Python, so rounding in the engine cannot move a row
     across one.
@@ -19,20 +19,21 @@ class RiskSql:
 
     levels: Sequence[float | None]
     """The possible risks, such as the bad rate of each rule. None means that there is no risk."""
-    position: Any
-    """An expression for the row's position in `levels`."""
-    partial: Any
-    """A test of whether the row is a partial match."""
+    choose: Callable[[Sequence[str]], Any]
+    """Given a text for each of `levels`, writes an expression for the text of the row's level."""
+    partial: Any | None
+    """A test of whether the row is a partial match. It is None if no row can be."""
 
 
 def action_sql(engine: PolicyEngine, features: FeatureColumns, risk: RiskSql) -> Any:
     """An expression that gives each row's action as text, as `PolicyEngine.actions` does."""
     text = features.dialect.text
-    by_risk = [text(engine.policy.action_at(level).value) for level in risk.levels]
-    action = look_up(by_risk, risk.position)
+    action = risk.choose([engine.policy.action_at(level).value for level in risk.levels])
     # Each override wraps the expression so far, so the last one that applies wins.
     for override in engine.overrides:
         holds = risk.partial if override.clauses is None else features.all_hold(override.clauses)
+        if holds is None:
+            continue
         forced = text(override.action.value)
         action = if_else(holds, forced, action) if override.when else if_else(holds, action, forced)
     return action

@@ -1,6 +1,6 @@
 """What each kind of model must supply to the SQL exporter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from loe_exporters.sql.policy import RiskSql
@@ -18,3 +18,7 @@ class PredictorSql:
     """The probability of the predicted class. It is None for a regression."""
     risk: RiskSql
     """What a lending policy acts on."""
+    last_results: dict[str, Any] = field(default_factory=dict)
+    """The result columns after `probability`."""
+    is_costly: bool = False
+    """Whether the engine must be kept from computing a working column again at each use."""

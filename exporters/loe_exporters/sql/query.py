@@ -35,15 +35,24 @@ def build_query(model: Model, dialect_name: str, table: str, carry: Sequence[str
         *(exp.column(name, quoted=True).as_(alias) for name, alias in carried.items()),
         *features.from_inputs(),
     ).from_(_table(table))
-    resolved = exp.select(
-        exp.Star(), *(value.as_(name) for name, value in predictor.working_columns.items())
-    ).from_(inputs.subquery("inputs"))
+    resolved = _with_working_columns(inputs.subquery("inputs"), predictor, dialect)
     query = exp.select(
         *(exp.column(alias).as_(name, quoted=True) for name, alias in carried.items()),
         *(value.as_(name, quoted=True) for name, value in results.items()),
     ).from_(resolved.subquery("resolved"))
     # Not pretty=True: it would also indent after a line break inside a name or a value.
     return f"-- loe-serve model {model.digest}\n{query.sql(dialect.name)}\n"
+
+
+def _with_working_columns(inputs: Any, predictor: PredictorSql, dialect: Dialect) -> Any:
+    """A SELECT of every column of `inputs`, and of the predictor's working columns."""
+    working = [value.as_(name) for name, value in predictor.working_columns.items()]
+    if not (predictor.is_costly and dialect.name == "postgres"):
+        return exp.select(exp.Star(), *working).from_(inputs)
+    # PostgreSQL copies a subquery's expression to each place that uses it, unless the subquery has
+    # an OFFSET. That is put on a lateral subquery, so that a filter can still reach the table.
+    once = exp.Lateral(this=exp.select(*working).offset(0).subquery("working"))
+    return exp.select(exp.Star()).from_(inputs).join(once, join_type="cross")
 
 
 def _result_columns(
@@ -55,7 +64,7 @@ def _result_columns(
         results["action"] = action_sql(model.policy_engine, features, predictor.risk)
     if predictor.probability is not None:
         results["probability"] = predictor.probability
-    return results
+    return results | predictor.last_results
 
 
 def _table(name: str) -> exp.Table:

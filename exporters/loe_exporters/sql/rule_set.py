@@ -37,7 +37,9 @@ def rule_set_sql(predictor: RuleSetPredictor, features: FeatureColumns) -> Predi
         working_columns={"fired": _fired_rule(rules, features)},
         results=results,
         probability=probability,
-        risk=RiskSql(predictor.risks, position, partial),
+        risk=RiskSql(
+            predictor.risks, lambda texts: look_up([*map(text, texts)], position), partial
+        ),
     )
 
 

@@ -28,7 +28,7 @@ def export(
         typer.Option(
             "--format",
             help="onnx and sql export the model itself. onnx-league exports its league of experts, "
-            "and onnx-experts exports each expert separately.",
+            "and onnx-experts exports each expert, or each card of a scorecard, separately.",
         ),
     ],
     out: Annotated[Path, typer.Option(help="The file to write; for onnx-experts, a new folder.")],
