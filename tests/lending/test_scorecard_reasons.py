@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from loe_serve import Advisor
 from tests import strategies
-from tests.lending.scorecard_support import (
+from tests.lending.sample_cards import (
     BEST,
     allowed_values,
     directed_scorecards,

@@ -12,7 +12,7 @@ from loe_serve import Advisor, ScoreLoEClassifier
 from loe_serve.model.cells import Cells
 from tests import strategies
 from tests.commands import loe
-from tests.lending.scorecard_support import (
+from tests.lending.sample_cards import (
     BEST,
     allowed_values,
     directed_scorecards,

@@ -14,11 +14,13 @@ def check(
     model: ModelFile,
     allow: Annotated[
         list[str] | None,
-        typer.Option(help="Do not fail on: gap, unreachable, direction, wording or cut-short."),
+        typer.Option(
+            help="Do not fail on: gap, unreachable, cut-off, direction, wording or cut-short."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
 ) -> None:
-    """Look for gaps, hidden rules, breached directions and missing wording. Exits with 1 on any."""
+    """Look for gaps, unreachable parts, breached directions or missing wording. Exits 1 on any."""
     from loe_serve.lending.review import checks
     from loe_serve.lending.review.findings import FindingKind
     from loe_serve.model.model import load

@@ -16,6 +16,7 @@ class FindingKind(StrEnum):
     DIRECTION = "direction"
     WORDING = "wording"
     CUT_SHORT = "cut-short"
+    CUT_OFF = "cut-off"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ _SEARCH_SUBJECTS = {
     FindingKind.UNREACHABLE: "unreachable rules",
     FindingKind.DIRECTION: "breaches of a direction",
     FindingKind.WORDING: "missing wording",
+    FindingKind.CUT_OFF: "cut-offs that no score reaches",
 }
 
 
@@ -62,7 +64,10 @@ class SearchCutShort(Finding):
 
     kind = FindingKind.CUT_SHORT
     searched_for: FindingKind
+    subject: str = ""
+    """What was searched for, in words, if the usual words for its kind do not fit."""
 
     @property
     def text(self) -> str:
-        return f"the search for {_SEARCH_SUBJECTS[self.searched_for]} reached its bound"
+        subject = self.subject or _SEARCH_SUBJECTS[self.searched_for]
+        return f"the search for {subject} reached its bound"

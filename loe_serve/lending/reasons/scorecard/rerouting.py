@@ -95,7 +95,8 @@ class Rerouter:
         cells, valid = self._cells[name], self._engine.validity.get(name)
         feature = cells.feature
         by_cell: dict[int, list[Value]] = {}
-        for value in (*feature.profile.marks, *feature.categories):
+        candidates: list[Value] = [*feature.profile.marks, *feature.categories]
+        for value in candidates:
             if feature.was_seen(value) and (valid is None or valid.holds(feature, value)):
                 by_cell.setdefault(cells.index(value), []).append(value)
         return by_cell
