@@ -73,6 +73,35 @@ def test_the_frontier_scores_each_size_on_held_out_rows(loans):
     assert all(point.r_squared is None for point in points)
 
 
+def scorecard_settings(**fields):
+    policy = read_config({"bad_label": "default"})
+    return TrainSettings(EstimatorKind.SCORECARD, policy=policy, experts=1, **fields)
+
+
+def test_a_scorecards_frontier_has_the_sizes_that_fit_its_columns_and_forced_features(loans):
+    settings = scorecard_settings(max_features=6, force=("job", "housing", "purpose", "debt_ratio"))
+    points = Trainer(loans, settings).frontier()
+    assert [point.max_features for point in points] == [5, 6, 7]
+    assert all(4 <= point.features <= point.max_features for point in points)
+    assert all(point.cards == 1 and point.bins >= point.features for point in points)
+
+
+@pytest.mark.filterwarnings("ignore:.*is in only 2 of the rows")
+def test_a_scorecards_frontier_ranks_by_the_bad_label_and_needs_both_classes_held_out(tmp_path):
+    frame = pd.DataFrame({"x": [1.5, 2.5] * 100, "outcome": ["default", "repaid"] * 100})
+    (point,) = Trainer(read(tmp_path, frame, "outcome"), scorecard_settings()).frontier()
+    assert (point.features, point.bins, point.auc, point.gini) == (1, 2, 1, 1)
+    # With this seed, both bad rows fall among the three quarters that are fitted.
+    frame["outcome"] = ["default"] * 2 + ["repaid"] * 198
+    with pytest.raises(DataError, match="too few rows"):
+        Trainer(read(tmp_path, frame, "outcome"), scorecard_settings(seed=1)).frontier()
+
+
+def test_a_scorecards_frontier_does_not_hide_a_faulty_setting(loans):
+    with pytest.raises(DataError, match="'jbo'"):
+        Trainer(loans, scorecard_settings(force=("jbo",))).frontier()
+
+
 def test_a_league_has_no_frontier(loans):
     with pytest.raises(DataError, match="--kind rules"):
         Trainer(loans, TrainSettings(EstimatorKind.LINEAR_LEAGUE)).frontier()

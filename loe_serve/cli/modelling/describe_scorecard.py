@@ -124,7 +124,8 @@ def _notes(model: Model, predictor: ScorecardPredictor) -> Iterator[str]:
 
 def _action_table(policy: Policy, predictor: ScorecardPredictor) -> Table:
     """The scores that the cut-offs give each action, beside the cut-offs as PDs."""
-    approve, decline = _pd_text(policy.approve_up_to), _pd_text(policy.decline_from)
+    approve = _cut_off_text(policy.approve_up_to, policy.approve_from_score)
+    decline = _cut_off_text(policy.decline_from, policy.decline_up_to_score)
     # Where the two cut-offs are equal, a PD on them is declined.
     comparison = "up to" if policy.approve_up_to < policy.decline_from else "below"
     pd_texts = {
@@ -137,6 +138,11 @@ def _action_table(policy: Policy, predictor: ScorecardPredictor) -> Table:
         scores = [s for s in predictor.scores if policy.action_at(predictor.scale.pd(s)) is action]
         result.add_row(action.value, _scores_text(scores, predictor.scores), text)
     return result
+
+
+def _cut_off_text(pd: float, score: int | None) -> str:
+    """A cut-off's PD: in full if the lender gave it, and rounded if it follows from a score."""
+    return f"{100 * pd:.12g}%" if score is None else _pd_text(pd)
 
 
 def _grade_table(policy: Policy, predictor: ScorecardPredictor) -> Table:
