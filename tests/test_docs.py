@@ -73,6 +73,14 @@ def test_the_tutorial_ends_in_a_decline_with_reasons_and_recourse(tutorial):
         assert any(line.startswith(promised) for line in printed[printed.index("DECLINE") :])
 
 
+def test_the_tutorials_scorecard_grades_every_loan_and_declines_the_same_applicant(tutorial):
+    folder, printed = tutorial
+    scored = pd.read_csv(folder / "scored.csv")
+    assert set(scored["grade"]) == set("ABCD")
+    assert scored["reasons"][scored["action"] == "DECLINE"].notna().all()
+    assert printed.count("Reason 1: Debt is above the policy's limit [K1]") == 2
+
+
 def test_the_readme_goes_from_a_file_to_an_audited_decline(folder, tmp_path):
     (tmp_path / "loe-demo").symlink_to(folder / "loe-demo")
     train, rest = blocks("../README.md", "sh").split("make test\n")[1].split("loe serve ")

@@ -143,6 +143,11 @@ def test_the_demo_does_the_whole_job(tmp_path):
     assert all(record["decision_id"] in text for record in records)
     assert "synthetic" in text
     assert "OK: 3 records" in text
+    card_log = tmp_path / "loe-demo" / "scorecard-audit.db"
+    listed = loe("audit", "list", "--json", "--audit", card_log).out
+    records = [json.loads(line) for line in listed.splitlines()]
+    assert sorted(record["action"] for record in records) == ["ACTION_APPROVE", "ACTION_DECLINE"]
+    assert all(f"score {record['score']}, PD" in text for record in records)
 
 
 def test_heloc_trains_with_its_special_codes(data_folder, tmp_path):

@@ -6,12 +6,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from loe_serve.cli.output import escaped
 from loe_serve.errors import LoeError
+
+if TYPE_CHECKING:
+    from loe_serve.v1.decision_pb2 import DecideResponse
 
 _STEADY = {
     "credit_score": 742,
@@ -45,15 +48,19 @@ special_values = { "-7" = "No delinquency on record" }
 risk = "falls"
 reason = "A delinquency is too recent"
 """
+_WHICH_KIND = """
+Which kind to choose:
+  A scorecard gives each applicant a score and a probability of default (PD), and usually ranks
+  applicants better. Choose it to price by risk, to assign grades or to meet an approval rate.
+  A rule set is shorter, and one rule explains each decision. Choose it for a policy that people
+  apply by hand, or when the target has more than two classes or is a quantity."""
 
 
 def demo(
     folder: Annotated[Path, typer.Option(help="Where to leave the files.")] = Path("loe-demo"),
 ) -> None:
-    """Train on a synthetic loan book, serve the model, decide and read the audit log."""
-    from loe_serve.cli.audit.texts import answer_lines, verdict_lines
+    """Train a rule set and a scorecard on synthetic loans, serve them and read the audit log."""
     from loe_serve.cli.demo.loan_book import synthetic_loan_book
-    from loe_serve.client.client import Client
 
     folder.mkdir(parents=True, exist_ok=True)
     data, model, audit = (str(folder / n) for n in ("synthetic-loans.csv", "loans.loe", "audit.db"))
@@ -64,18 +71,41 @@ def demo(
         escaped(f"Wrote {data}: {len(book):,} synthetic loans, of which {bad_rate:.0%} defaulted.")
     )
     (policy := folder / "policy.toml").write_text(_POLICY)
-    _run("train", data, "--target", "outcome", "--config", str(policy), "--out", model)
-    with _running_server(model, audit) as address, Client(address) as client:
-        for name, features in _APPLICATIONS.items():
-            answer = client.decide(features, subject_ref=f"synthetic-{name}")
-            lines = *verdict_lines(answer), *answer_lines(answer)
-            print(f"\nDecide, for the {name} applicant:", *lines, sep="\n  ")
+    training = "train", data, "--target", "outcome", "--config", str(policy)
+
+    print("\nPart 1: a rule set.")
+    _run(*training, "--out", model)
+    answer = _serve_and_decide(model, audit, list(_APPLICATIONS))
     _run("audit", "list", "--audit", audit)
     _run("audit", "show", answer.decision_id, "--audit", audit)
     _run("audit", "verify", "--audit", audit)
-    print("\nThe server has stopped and the files stay. Try:")
-    for arguments in (("predict", model, data), ("serve", model, "--audit", audit)):
+
+    print("\nPart 2: a scorecard, from the same loans and the same policy.")
+    card, card_audit = str(folder / "scorecard.loe"), str(folder / "scorecard-audit.db")
+    _run(*training, "--kind", "scorecard", "--experts", "1", "--max-bins", "25", "--out", card)
+    _serve_and_decide(card, card_audit, ["steady", "stretched"])
+
+    print(_WHICH_KIND)
+    print("\nThe servers have stopped and the files stay. Try:")
+    for arguments in (
+        ("predict", model, data),
+        ("predict", card, data, "--reasons"),
+        ("serve", model, "--audit", audit),
+    ):
         print(escaped(f"  {shlex.join([_program_name(), *arguments])}"))
+
+
+def _serve_and_decide(model: str, audit: str, applicants: list[str]) -> "DecideResponse":
+    """Serve a model, and print its answer for each named applicant. Return the last answer."""
+    from loe_serve.cli.audit.texts import answer_lines, verdict_lines
+    from loe_serve.client.client import Client
+
+    with _running_server(model, audit) as address, Client(address) as client:
+        for name in applicants:
+            answer = client.decide(_APPLICATIONS[name], subject_ref=f"synthetic-{name}")
+            lines = *verdict_lines(answer), *answer_lines(answer)
+            print(f"\nDecide, for the {name} applicant:", *lines, sep="\n  ")
+    return answer
 
 
 def _program_name() -> str:
