@@ -6,11 +6,15 @@ from pathlib import Path
 
 from loe_serve.errors import DataError
 from loe_serve.files import read_text
+from loe_serve.lending.json_input import parse_json
 from loe_serve.lending.policy.editing import PolicyEdit
 from loe_serve.lending.review.edits import Change, EditResult, ModelEditor
+from loe_serve.lending.review.forms import parse_form
 from loe_serve.lending.review.rule_set.changes import ReplaceRules
-from loe_serve.lending.review.rule_set.forms import ModelForm, RulesForm, parse_form
+from loe_serve.lending.review.rule_set.forms import ModelForm, RulesForm
 from loe_serve.lending.review.rule_set.written_rules import empty_rule_set, with_classes
+from loe_serve.lending.review.scorecard.changes import ReplaceCards
+from loe_serve.lending.review.scorecard.forms import ScorecardForm
 from loe_serve.model.model import load
 from loe_serve.model.target import Target
 from loe_serve.operations.reading import read_labelled
@@ -59,7 +63,13 @@ def edit_file(
     policy = policy or PolicyEdit()
     written = None
     if source.suffix.lower() == ".json":
-        written = parse_form(ModelForm, read_text(source), str(source))
+        text = read_text(source)
+        if _holds_cards(text, source):
+            raise DataError(
+                f"{source} holds a scorecard, which is edited through its model; "
+                "run `loe edit MODEL DATA --rules FILE.json`"
+            )
+        written = parse_form(ModelForm, text, str(source))
         parent, parent_digest = empty_rule_set(written, target_column), written.digest
         changes = [ReplaceRules(tuple(written.rules)), *changes]
         if policy.replacement is None:
@@ -81,9 +91,17 @@ def edit_file(
     )
 
 
-def read_rules(path: Path) -> ReplaceRules:
-    """Read the change that replaces all rules by those in an edited `loe show --json`."""
-    return ReplaceRules(tuple(parse_form(RulesForm, read_text(path), str(path)).rules))
+def read_rules(path: Path) -> ReplaceRules | ReplaceCards:
+    """Read an edited `loe show --json` as the change that replaces all rules, or all cards."""
+    text = read_text(path)
+    if _holds_cards(text, path):
+        return ReplaceCards(parse_form(ScorecardForm, text, str(path)))
+    return ReplaceRules(tuple(parse_form(RulesForm, text, str(path)).rules))
+
+
+def _holds_cards(text: str, path: Path) -> bool:
+    form = parse_json(text, str(path))
+    return isinstance(form, dict) and "cards" in form and not form.get("rules")
 
 
 def _renamed(target: Target, column: str | None) -> Target:

@@ -1,24 +1,28 @@
-"""`loe edit`: change a model's rules or policy by hand."""
+"""`loe edit`: change a model's rules, cards or policy by hand."""
 
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from loe_serve.cli import output
-from loe_serve.cli.modelling.policy_flags import ApproveUpTo, BadLabel, ConfigFile, DeclineFrom
+from loe_serve.cli.modelling.policy_flags import (
+    ApproveFromScore,
+    ApproveUpTo,
+    BadLabel,
+    ConfigFile,
+    DeclineFrom,
+    DeclineUpToScore,
+)
 from loe_serve.cli.options import DataFile, check_output
 from loe_serve.cli.table_command import read_options
-from loe_serve.errors import DataError
-
-if TYPE_CHECKING:
-    from loe_serve.lending.review.edits import Change
 
 Repeated = list[str] | None
 """The values of a flag that may be given several times."""
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
+
+def _for_scorecards(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="Scorecards")
 
 
 def edit(
@@ -30,34 +34,88 @@ def edit(
         str, typer.Option(envvar=["LOE_AUTHOR", "USER"], help="Who made the edit.")
     ] = "",
     note: Annotated[str, typer.Option(help="Why.")] = "",
-    rules: Annotated[Path | None, typer.Option(help="All rules, as `loe show --json`.")] = None,
+    rules: Annotated[
+        Path | None, typer.Option(help="All rules or cards, as `loe show --json`.")
+    ] = None,
     remove_rule: Annotated[Repeated, typer.Option(metavar="ID", help="A rule to remove.")] = None,
     add_rule: Annotated[
         Repeated, typer.Option(metavar="JSON", help="Its clauses and label.")
     ] = None,
-    threshold: Annotated[Repeated, typer.Option(help="[RULE_ID:]FEATURE:OLD=NEW")] = None,
+    threshold: Annotated[Repeated, typer.Option(help="[ID:]FEATURE:OLD=NEW")] = None,
     round_to: Annotated[Repeated, typer.Option(help="FEATURE=STEP, such as income=100.")] = None,
+    merge_bins: Annotated[
+        Repeated, _for_scorecards("FEATURE:VALUE,VALUE joins the bins that hold these values.")
+    ] = None,
+    split_bin: Annotated[
+        Repeated,
+        _for_scorecards(
+            "FEATURE:VALUE cuts at a number, or takes out a category, a code or missing."
+        ),
+    ] = None,
+    set_points: Annotated[
+        Repeated, _for_scorecards("FEATURE:VALUE=POINTS, for the bin that holds the value.")
+    ] = None,
+    add_characteristic: Annotated[
+        Repeated, _for_scorecards("FEATURE, or FEATURE:CUT,CUT. Its points are fitted.")
+    ] = None,
+    remove_characteristic: Annotated[
+        Repeated, _for_scorecards("Take a feature off the card.", "FEATURE")
+    ] = None,
+    card: Annotated[
+        str | None, _for_scorecards("Change only the card with this number, name or ID.")
+    ] = None,
+    refit: Annotated[
+        bool,
+        typer.Option(
+            "--refit", help="Then fit all points that were not set.", rich_help_panel="Scorecards"
+        ),
+    ] = False,
+    recalibrate: Annotated[
+        bool,
+        typer.Option(
+            "--recalibrate", help="Then fit only the base points.", rich_help_panel="Scorecards"
+        ),
+    ] = False,
     config: ConfigFile = None,
     bad_label: BadLabel = None,
     approve_up_to: ApproveUpTo = None,
     decline_from: DeclineFrom = None,
+    approve_from_score: ApproveFromScore = None,
+    decline_up_to_score: DeclineUpToScore = None,
     target: Annotated[str | None, typer.Option(help="The outcome's column, if renamed.")] = None,
     weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
     context: typer.Context,
 ) -> None:
-    """Change rules or policy, recount and re-rank on DATA, and write a new model."""
+    """Change rules, cards or policy, count them again on DATA, and write a new model."""
+    from loe_serve.cli.modelling.edit_flags import EditFlags
     from loe_serve.lending.policy.config import read_toml
     from loe_serve.lending.policy.editing import PolicyEdit
     from loe_serve.operations.edit import edit_file
 
     check_output(out, source, data, rules, config)
     policy_keys = read_toml(config) if config else None
+    flags = EditFlags(
+        rules=rules,
+        remove_rule=remove_rule or [],
+        add_rule=add_rule or [],
+        threshold=threshold or [],
+        round_to=round_to or [],
+        remove_characteristic=remove_characteristic or [],
+        add_characteristic=add_characteristic or [],
+        split_bin=split_bin or [],
+        merge_bins=merge_bins or [],
+        set_points=set_points or [],
+        card=card,
+        refit=refit,
+        recalibrate=recalibrate,
+    )
+    cut_offs = (approve_up_to, decline_from, approve_from_score, decline_up_to_score)
     result = edit_file(
         source,
-        _parse_changes(rules, remove_rule, threshold, round_to, add_rule),
+        flags.changes(),
         data,
         read_options(context),
-        policy=PolicyEdit(policy_keys, bad_label, approve_up_to, decline_from),
+        policy=PolicyEdit(policy_keys, bad_label, *cut_offs),
         target_column=target,
         weight_column=weight,
         author=author,
@@ -67,42 +125,3 @@ def edit(
     for change in result.changes:
         print(output.escaped(change.text))
     output.note(f"wrote {out}")
-
-
-def _parse_changes(
-    rules: Path | None,
-    removals: Repeated,
-    thresholds: Repeated,
-    roundings: Repeated,
-    additions: Repeated,
-) -> list["Change"]:
-    """Turn the flags into changes. They apply in this order, whatever order they were given in."""
-    from loe_serve.lending.review.rule_set.changes import (
-        AddRule,
-        MoveThreshold,
-        RemoveRule,
-        RoundThresholds,
-    )
-    from loe_serve.lending.review.rule_set.forms import RuleForm, parse_form
-    from loe_serve.operations.edit import read_rules
-
-    changes: list[Change] = [read_rules(rules)] if rules else []
-    changes += [RemoveRule(rule_id) for rule_id in removals or ()]
-    for entry in thresholds or ():
-        pattern = rf"(?:(r[0-9a-f]{{9}}):)?(.+):({_NUMBER})=({_NUMBER})"
-        rule_id, feature, old, new = _groups(pattern, entry, "--threshold takes FEATURE:OLD=NEW")
-        changes.append(MoveThreshold(feature, float(old), float(new), rule_id))
-    for entry in roundings or ():
-        feature, step = _groups(rf"(.+)=({_NUMBER})", entry, "--round-to takes FEATURE=STEP")
-        if float(step) <= 0:
-            raise DataError(f"--round-to needs a step above 0, not {step}")
-        changes.append(RoundThresholds(feature, float(step)))
-    changes += [AddRule(parse_form(RuleForm, text, "--add-rule")) for text in additions or ()]
-    return changes
-
-
-def _groups(pattern: str, entry: str, usage: str) -> tuple[str, ...]:
-    """The pattern's groups in a flag's value, or a DataError that shows the usage."""
-    if found := re.fullmatch(pattern, entry):
-        return found.groups()
-    raise DataError(f"{usage}, not {entry!r}")

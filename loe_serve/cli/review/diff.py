@@ -1,5 +1,6 @@
 """`loe diff`: compare two models."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,7 +22,7 @@ def diff(
     *,
     context: typer.Context,
 ) -> None:
-    """Show the rules and policy that changed, and who in DATA gets another answer."""
+    """Show the rules, points and policy that changed, and who in DATA gets another answer."""
     from loe_serve.operations.diff import diff_files
 
     result = diff_files(old, new, data, read_options(context))
@@ -35,10 +36,15 @@ def _change_lines(result: "ModelDiff") -> list[str]:
     """A line for each difference, or one line that says there is none."""
     lines = ["~ the league"] if result.league_changed else []
     lines += [rule.text for rule in result.rules]
+    lines += [difference.text for difference in result.scorecard or ()]
     lines += [setting.text for setting in result.policy]
     if lines:
         return lines
-    return ["The models are the same." if result.same_digest else "No rule or policy differs."]
+    if result.same_digest:
+        return ["The models are the same."]
+    if result.scorecard is None:
+        return ["No rule or policy differs."]
+    return ["No card or policy differs. The models differ only in their counts or their history."]
 
 
 def _print_swaps(swaps: "SwapTable") -> None:
@@ -50,3 +56,17 @@ def _print_swaps(swaps: "SwapTable") -> None:
         bad_rate = "-" if swap.bad_rate is None else f"{swap.bad_rate:.1%}"
         shown.add_row(escaped(swap.old), escaped(swap.new), f"{swap.rows:,}", share, bad_rate)
     console().print(f"\n{swaps.moved_rows:,} of {total:,} rows move", shown)
+    if swaps.score_shifts:
+        print(_score_shift_text(swaps.score_shifts))
+
+
+def _score_shift_text(rows_by_shift: Mapping[int, int]) -> str:
+    changed = {shift: rows for shift, rows in rows_by_shift.items() if shift}
+    if not changed:
+        return "No row's score changes."
+    rows = sum(changed.values())
+    mean = sum(shift * count for shift, count in changed.items()) / rows
+    return (
+        f"The score changes in {rows:,} of {sum(rows_by_shift.values()):,} rows, "
+        f"by {min(changed):+} to {max(changed):+} points and by {mean:+.1f} on average."
+    )

@@ -1,17 +1,20 @@
 """Changes the policy of an existing model, of any kind, as part of an edit."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from loe_serve.errors import DataError
 from loe_serve.lending.policy import applying
-from loe_serve.lending.policy.config import read_config
+from loe_serve.lending.policy.config import CUT_OFF_KEYS, PolicyConfig, read_config
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 from loe_serve.model.sample import Sample
+from loe_serve.model.scorecard.cards import Scorecard
 from loe_serve.model.target import Target
+
+_CUT_OFFS = (*CUT_OFF_KEYS, *CUT_OFF_KEYS.values())
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,12 @@ class PolicyEdit:
     replacement: Mapping[str, Any] | None = None
     """The keys of a policy file. They replace the whole policy, and the features' directions."""
     bad_label: str | None = None
-    """This and the two cut-offs override the replacement, if there is one."""
+    """This and the cut-offs override the replacement, if there is one."""
     approve_up_to: float | None = None
     decline_from: float | None = None
+    approve_from_score: int | None = None
+    """A scorecard's cut-off may be given as a score, in place of a PD."""
+    decline_up_to_score: int | None = None
 
 
 class PolicyEditor:
@@ -35,13 +41,11 @@ class PolicyEditor:
     def __init__(self, parent: Model, edit: PolicyEdit, data_columns: Collection[str]) -> None:
         self._parent, self._replaces_policy = parent, edit.replacement is not None
         keys = dict(_label_and_cut_offs(parent) if edit.replacement is None else edit.replacement)
-        overrides = {
-            "bad_label": edit.bad_label,
-            "approve_up_to": edit.approve_up_to,
-            "decline_from": edit.decline_from,
-        }
-        keys |= {name: value for name, value in overrides.items() if value is not None}
-        self._config = read_config(keys)
+        given = {key: getattr(edit, key) for key in ("bad_label", *_CUT_OFFS)}
+        overrides = {key: value for key, value in given.items() if value is not None}
+        if not parent.scorecard and overrides.keys() & CUT_OFF_KEYS.values():
+            raise DataError("only a scorecard has scores, so give the cut-offs as bad rates")
+        self._config = read_config(keys, overrides)
         self.features = parent.features
         """The features of the edited model, before they are counted on the new rows."""
         if self._replaces_policy:
@@ -50,18 +54,33 @@ class PolicyEditor:
 
     def declared_target(self, target: Target) -> Target:
         """The target with the new policy's bad label."""
-        return applying.declared_target(target, self._config)
+        declared = applying.declared_target(target, self._config)
+        if self._parent.scorecard and declared.bad_class != target.bad_class:
+            raise DataError(
+                "a scorecard's bins and points were learned for its bad label, so that label "
+                f"cannot become {self._config.bad_label!r}; train a new scorecard"
+            )
+        return declared
 
     def apply(self, model: Model, sample: Sample) -> Model:
         """Give the edited model its policy. `sample` holds the rows that it was counted on."""
         old_policy = self._parent.policy
         if old_policy and not self._replaces_policy:
-            cut_offs = self._config.model_dump(include={"approve_up_to", "decline_from"})
+            scale = model.scorecard.scale if model.scorecard else None
+            wanted = self._config.to_policy(model.by_name, scale)
+            cut_offs = {key: getattr(wanted, key) for key in _CUT_OFFS}
             model = replace(model, policy=replace(old_policy, **cut_offs))
             return applying.with_policy_counts(model, sample)
         model = applying.with_policy(model, self._config, sample)
         if old_policy and not model.policy:
             warnings.warn("the policy has no cut-offs, so the model gives no actions", stacklevel=2)
+        if model.scorecard and (
+            unmet := list(_unmet_training_keys(self._config, model.scorecard, model.by_name))
+        ):
+            text = (
+                f"the cards do not follow these keys, which only guide training: {', '.join(unmet)}"
+            )
+            warnings.warn(text, stacklevel=2)
         return model
 
     def _check_names(self, data_columns: Collection[str]) -> None:
@@ -76,8 +95,9 @@ class PolicyEditor:
         for name in sorted(config.features.keys() - parent.by_name - set(config.prohibited)):
             warnings.warn(f"the policy describes {name!r}, which the model lacks", stacklevel=2)
         if in_use := parent.predictor.used_features.intersection(config.prohibited):
+            users = "cards" if parent.scorecard else "rules"
             raise DataError(
-                f"rules use the prohibited {min(in_use)!r}; edit them first, or retrain"
+                f"{users} use the prohibited {min(in_use)!r}; edit them first, or retrain"
             )
 
     def _declared_features(self) -> tuple[Feature, ...]:
@@ -100,5 +120,26 @@ def _label_and_cut_offs(model: Model) -> dict[str, Any]:
     if target.bad_class is not None:
         keys["bad_label"] = target.classes[target.bad_class]
     if policy := model.policy:
-        keys |= {"approve_up_to": policy.approve_up_to, "decline_from": policy.decline_from}
+        for pd_key, score_key in CUT_OFF_KEYS.items():
+            key = pd_key if getattr(policy, score_key) is None else score_key
+            keys[key] = getattr(policy, key)
     return keys
+
+
+def _unmet_training_keys(
+    config: PolicyConfig, scorecard: Scorecard, features: Mapping[str, Feature]
+) -> Iterator[str]:
+    """The policy's `segments`, `force`, `cuts` and `routing` keys that the cards do not follow."""
+    cards = scorecard.cards
+    routes = [set(segment.clauses(features)) for segment in config.segments if segment.when]
+    if config.segments and routes != [set(card.clauses) for card in cards[:-1]]:
+        yield "segments"
+    for name, wanted in config.features.items():
+        scored = [own for card in cards for own in card.characteristics if own.feature == name]
+        cuts = {cut for own in scored for one in own.bins for cut in one.clause.thresholds}
+        if wanted.force and len(scored) < len(cards):
+            yield f"features.{name}.force"
+        if wanted.cuts is not None and cuts != set(wanted.cuts):
+            yield f"features.{name}.cuts"
+        if not wanted.routing and any(c.feature == name for card in cards for c in card.clauses):
+            yield f"features.{name}.routing"

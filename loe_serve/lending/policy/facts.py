@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from loe_serve.lending.policy.config import CUT_OFF_KEYS
 from loe_serve.model.clauses import conjunction_text
 from loe_serve.model.model import Model
-from loe_serve.model.policy import FeaturePolicy
+from loe_serve.model.policy import FeaturePolicy, Policy
 from loe_serve.model.values import text_form
 
 
@@ -45,6 +46,9 @@ def policy_facts(model: Model) -> dict[str, str]:
             facts[name] = getattr(policy, name)
         for name in ("on_partial_match", "on_unseen_value"):
             facts[name] = (getattr(policy, name) or "follow").lower()
+        if model.scorecard:
+            del facts["on_partial_match"]  # a card always matches in full
+            facts |= _score_facts(policy)
         facts["prohibited"] = ", ".join(policy.prohibited)
         for rule in policy.knock_outs:
             text = conjunction_text(rule.clauses, model.by_name)
@@ -64,3 +68,14 @@ def policy_facts(model: Model) -> dict[str, str]:
         }
         facts |= {f"{feature.name}: {key}": value for key, value in parts.items()}
     return {name: shown for name, value in facts.items() if (shown := text_form(value))}
+
+
+def _score_facts(policy: Policy) -> dict[str, object]:
+    """The settings that only a scorecard has."""
+    facts: dict[str, object] = {}
+    for pd_key, score_key in CUT_OFF_KEYS.items():
+        if (score := getattr(policy, score_key)) is not None:
+            # The score is the setting. Its PD follows from it, and needs no more digits than these.
+            facts |= {score_key: score, pd_key: float(f"{getattr(policy, pd_key):.4g}")}
+    facts |= {f"grade {grade.name}": f"from {grade.from_score}" for grade in policy.grades}
+    return facts | {"reason_baseline": "cut-off" if policy.baseline_at_cut_off else "average"}

@@ -4,17 +4,24 @@ from dataclasses import dataclass, field
 from typing import assert_never
 
 from loe_serve.lending.policy.facts import PolicyChange, policy_changes
+from loe_serve.lending.review.differences import Difference, general_differences
 from loe_serve.lending.review.rule_set.comparison import (
     RuleDifference,
     RuleSummary,
     rule_differences,
     summarise_rules,
 )
+from loe_serve.lending.review.scorecard.comparison import (
+    baseline_differences,
+    card_differences,
+)
 from loe_serve.lending.review.swaps import SwapTable
 from loe_serve.model.league.league import League
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.scorecard.cards import Scorecard
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,8 @@ class ModelDiff:
     policy: tuple[PolicyChange, ...]
     swaps: SwapTable | None
     """How the answers differ, if the models were run on applicants."""
+    scorecard: tuple[Difference, ...] | None = None
+    """All that differs besides the policy, if either model is a scorecard. Otherwise None."""
 
 
 @dataclass(frozen=True)
@@ -37,17 +46,27 @@ class _Content:
 
     rules: dict[str, RuleSummary] = field(default_factory=dict)
     league: League | None = None
+    scorecard: Scorecard | None = None
 
 
 def compare_models(old: Model, new: Model, swaps: SwapTable | None = None) -> ModelDiff:
     """Compare two models, which may be of different kinds. `swaps` comes from a `SwapCounter`."""
     before, after = _content(old), _content(new)
+    scorecard = None
+    if before.scorecard or after.scorecard:
+        scorecard = general_differences(old, new)
+        if before.scorecard and after.scorecard:
+            cards = (before.scorecard, after.scorecard)
+            scorecard += card_differences(*cards, old.by_name, new.by_name)
+            scorecard += baseline_differences(*cards)
     return ModelDiff(
         same_digest=old.digest == new.digest,
         league_changed=bool(before.league and after.league and before.league != after.league),
-        rules=rule_differences(before.rules, after.rules),
+        # Against a scorecard every rule would be listed, which says no more than the kinds do.
+        rules=rule_differences(before.rules, after.rules) if scorecard is None else (),
         policy=policy_changes(old, new),
         swaps=swaps,
+        scorecard=scorecard,
     )
 
 
@@ -57,5 +76,7 @@ def _content(model: Model) -> _Content:
             return _Content(rules=summarise_rules(model, predictor))
         case LeaguePredictor(league=league):
             return _Content(league=league)
+        case ScorecardPredictor(scorecard=scorecard):
+            return _Content(scorecard=scorecard)
         case _:
             assert_never(model.predictor)

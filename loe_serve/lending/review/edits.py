@@ -1,6 +1,6 @@
 """Edits a model in memory. The result is a new model that records its parent and what changed."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias, assert_never
 
@@ -9,6 +9,8 @@ from loe_serve.lending.policy.editing import PolicyEdit, PolicyEditor
 from loe_serve.lending.policy.facts import PolicyChange, policy_changes
 from loe_serve.lending.review.rule_set.changes import AppliedRuleChange, RuleChange
 from loe_serve.lending.review.rule_set.editing import edit_rule_set
+from loe_serve.lending.review.scorecard.changes import AppliedCardChange, CardChange
+from loe_serve.lending.review.scorecard.editing import edit_scorecard
 from loe_serve.model.columns import Column
 from loe_serve.model.history import Edit
 from loe_serve.model.model import Model
@@ -30,15 +32,11 @@ class Recounted:
         return f"counted on {self.rows:,} rows"
 
 
-Change: TypeAlias = RuleChange
+Change: TypeAlias = RuleChange | CardChange
 """A change that an edit can be asked to make to a model's predictor."""
 
-AppliedChange: TypeAlias = AppliedRuleChange | PolicyChange | Recounted
+AppliedChange: TypeAlias = AppliedRuleChange | AppliedCardChange | PolicyChange | Recounted
 """One thing that an edit did. Its `text` is stored in the new model's history."""
-
-_PredictorEdit: TypeAlias = Callable[
-    [Model, Sequence[Change], Sample], tuple[Model, Sequence[AppliedChange]]
-]
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,8 @@ def edit_model(
     parent : Model
         The model to start from. It stays as it is.
     changes : sequence of Change
-        The changes to make, in order. With none, the model is only counted again.
+        The changes to make, in order. With none, the model is only counted again. They are in
+        `thresholds`, `rule_set.changes` and `scorecard.changes`.
     table : mapping of str to ndarray
         A column for each feature and for the outcome, as `operations.reading.read_labelled` gives
         them. Numbers are floats, with NaN for missing. Categories and labels are text, with None
@@ -88,7 +87,7 @@ def edit_model(
     DataError
         If the model is a league, a column is absent, or a change cannot be made.
     ModelError
-        If a rule matches no row, or the rows contradict its label.
+        If a rule or a card gets no row, or the rows contradict a rule's label.
     """
     editor = ModelEditor(parent, policy or PolicyEdit(), table.keys())
     return editor.apply(
@@ -117,8 +116,9 @@ class ModelEditor:
         data_columns: Collection[str],
         name: str = "the model",
     ) -> None:
-        self._parent = parent
-        self._edit_predictor = _predictor_edit_for(parent, name)
+        if parent.kind is ModelKind.LEAGUE:
+            raise DataError(f"{name} is a league; only a rule set or a scorecard can be edited")
+        self._parent, self._name = parent, name
         self._policy = PolicyEditor(parent, policy, data_columns)
         self.features = self._policy.features
 
@@ -138,19 +138,34 @@ class ModelEditor:
             if name not in table:
                 raise DataError(f"the rows have no column {name!r}")
         sample = recounted(self.features, self._policy.declared_target(target), table, weights)
-        model, to_predictor = self._edit_predictor(self._parent, changes, sample)
+        model, to_predictor = self._edit_predictor(changes, sample)
         model = self._policy.apply(model, sample)
         applied = (*to_predictor, *policy_changes(self._parent, model), Recounted(len(sample)))
         texts = tuple(change.text for change in applied)
         record = Edit(parent_digest, author, note, texts, fingerprint(sample))
         return EditResult(replace(model, edits=(*self._parent.edits, record)), applied)
 
-
-def _predictor_edit_for(model: Model, name: str) -> _PredictorEdit:
-    match model.kind:
-        case ModelKind.RULE_SET:
-            return edit_rule_set
-        case ModelKind.LEAGUE:
-            raise DataError(f"{name} is a league; only a rule set can be edited")
-        case _:
-            assert_never(model.kind)
+    def _edit_predictor(
+        self, changes: Sequence[Change], sample: Sample
+    ) -> tuple[Model, Sequence[AppliedChange]]:
+        """Apply the changes by the model's kind. Refuse any that are for the other kind."""
+        kind = self._parent.kind
+        assert kind is not ModelKind.LEAGUE
+        match kind:
+            case ModelKind.RULE_SET:
+                to_rules = [change for change in changes if isinstance(change, RuleChange)]
+                if len(to_rules) < len(changes):
+                    raise DataError(
+                        f"{self._name} is a rule set, so it has no cards, bins or points "
+                        "to change, refit or recalibrate"
+                    )
+                return edit_rule_set(self._parent, to_rules, sample)
+            case ModelKind.SCORECARD:
+                to_cards = [change for change in changes if isinstance(change, CardChange)]
+                if len(to_cards) < len(changes):
+                    raise DataError(
+                        f"{self._name} is a scorecard, so it has no rules to add, remove or replace"
+                    )
+                return edit_scorecard(self._parent, to_cards, sample)
+            case _:
+                assert_never(kind)

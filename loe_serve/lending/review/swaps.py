@@ -6,7 +6,7 @@ regressions the old answer is always "value", and the new one is "higher", "lowe
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,8 @@ class SwapTable:
     """The sets in which the answer changes, and then those in which it stays."""
     unseen_rows: Mapping[str, int]
     """For each feature, the rows whose value one model or the other never saw in training."""
+    score_shifts: Mapping[int, int] = field(default_factory=dict)
+    """For two scorecards, the number of rows by their new score minus their old score."""
 
     @property
     def total_rows(self) -> int:
@@ -66,6 +68,7 @@ class SwapCounter:
         self._with_outcome: Counter[tuple[str, str]] = Counter()
         self._bad: Counter[tuple[str, str]] = Counter()
         self._unseen: Counter[str] = Counter()
+        self._score_shifts: Counter[int] = Counter()
 
     def add(self, old_table: Mapping[str, Column], new_table: Mapping[str, Column]) -> None:
         """Count some rows. The two tables hold the same rows, each typed for its own model.
@@ -76,6 +79,11 @@ class SwapCounter:
         self._unseen += old.count_unseen() | new.count_unseen()
         was, now = self._answers(old, new)
         self._rows.update(zip(was.tolist(), now.tolist(), strict=True))
+        if self._old.scorecard and self._new.scorecard:
+            before, after = self._old.decide_table(old).scores, self._new.decide_table(new).scores
+            assert before is not None
+            assert after is not None
+            self._score_shifts.update((after - before).tolist())
         if self.target and (name := self.target.names[0]) in old_table:
             known = np.flatnonzero(old_table[name].astype(bool))
             is_bad = outcomes(self.target, {name: old_table[name][known]}) == self.target.bad_class
@@ -88,7 +96,7 @@ class SwapCounter:
             SwapSet(*pair, self._rows[pair], self._with_outcome[pair], self._bad[pair])
             for pair in sorted(self._rows, key=lambda pair: (pair[0] == pair[1], pair))
         )
-        return SwapTable(tuple(sets), dict(self._unseen))
+        return SwapTable(tuple(sets), dict(self._unseen), dict(self._score_shifts))
 
     def _answers(self, old: Columns, new: Columns) -> list[NDArray[Any]]:
         """Each row's answer under the old model, and under the new one."""

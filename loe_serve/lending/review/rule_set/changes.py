@@ -4,12 +4,11 @@ Within one edit, a rule keeps the ID that it had before the edit, even after its
 The `text` of each record is stored in the model, and so is covered by its digest.
 """
 
-import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from loe_serve.errors import DataError
 from loe_serve.lending.review.rule_set.forms import RuleForm
+from loe_serve.lending.review.thresholds import MoveThreshold, RoundThresholds
 
 
 @dataclass(frozen=True)
@@ -24,36 +23,6 @@ class AddRule:
     """Add one rule. Its rank comes from the data."""
 
     rule: RuleForm
-
-
-@dataclass(frozen=True)
-class MoveThreshold:
-    """Move a feature's threshold from `old` to `new`.
-
-    It moves in every rule that has it, so that neighbouring ranges still meet. Give `rule_id` to
-    move it in that rule alone.
-    """
-
-    feature: str
-    old: float
-    new: float
-    rule_id: str | None = None
-
-    def __post_init__(self) -> None:
-        if not math.isfinite(self.new):
-            raise DataError(f"a threshold of {self.feature!r} must be finite, not {self.new}")
-
-
-@dataclass(frozen=True)
-class RoundThresholds:
-    """Round each threshold of a feature to a multiple of `step`. Halves round away from zero."""
-
-    feature: str
-    step: float
-
-    def __post_init__(self) -> None:
-        if not 0 < self.step < math.inf:
-            raise DataError(f"rounding needs a finite step above 0, not {self.step}")
 
 
 @dataclass(frozen=True)

@@ -3,24 +3,27 @@
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from decimal import ROUND_HALF_UP, Decimal
 from typing import assert_never
 
 from loe_serve.errors import DataError
 from loe_serve.lending.review.rule_set.changes import (
     AddRule,
     AppliedRuleChange,
-    MoveThreshold,
     RemoveRule,
     ReplaceRules,
-    RoundThresholds,
     RuleAdded,
     RuleChange,
     RuleRemoved,
     RuleRewritten,
 )
 from loe_serve.lending.review.rule_set.forms import RuleForm
-from loe_serve.model.clauses import Clause, Origin, Range, conjunction_text
+from loe_serve.lending.review.thresholds import (
+    MoveThreshold,
+    RoundThresholds,
+    rounded,
+    with_thresholds,
+)
+from loe_serve.model.clauses import conjunction_text
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.counting import RuleDraft, count_rules
 from loe_serve.model.rule_set.rules import Basis, Rule, rule_id
@@ -118,10 +121,12 @@ class _RuleEditor:
             )
 
     def _round_thresholds(self, rounding: RoundThresholds) -> None:
+        if rounding.card is not None:
+            raise DataError("a rule set has no cards, so its thresholds are rounded in every rule")
         clauses = (clause for draft in self._drafts.values() for clause in draft.clauses)
         if not any(clause.feature == rounding.feature and clause.thresholds for clause in clauses):
             raise DataError(f"no rule has a threshold on {rounding.feature!r} to round")
-        self._map_thresholds(rounding.feature, lambda own: _rounded(own, rounding.step))
+        self._map_thresholds(rounding.feature, lambda own: rounded(own, rounding.step))
 
     def _map_thresholds(
         self, feature: str, new_value: Callable[[float], float], only_rule: str | None = None
@@ -130,7 +135,7 @@ class _RuleEditor:
         count = len(self.applied)
         for identifier, draft in self._drafts.items():
             clauses = tuple(
-                _with_thresholds(clause, new_value) if clause.feature == feature else clause
+                with_thresholds(clause, new_value) if clause.feature == feature else clause
                 for clause in draft.clauses
             )
             if only_rule in (None, identifier) and clauses != draft.clauses:
@@ -163,19 +168,3 @@ class _RuleEditor:
         if draft.label is None:
             return text
         return f"{text} -> {self._sample.target.classes[draft.label]}"
-
-
-def _rounded(threshold: float, step: float) -> float:
-    """The nearest multiple of `step`. Decimal arithmetic makes 3 steps of 0.1 exactly 0.3."""
-    unit = Decimal(str(step))
-    steps = (Decimal(str(threshold)) / unit).to_integral_value(ROUND_HALF_UP)
-    return float(steps * unit) + 0.0  # adding zero turns -0.0 into 0.0
-
-
-def _with_thresholds(clause: Clause, new_value: Callable[[float], float]) -> Clause:
-    """The clause with its bounds passed through `new_value`, marked as edited if any moved."""
-    if clause.range is None:
-        return clause
-    bounds = (clause.range.above, clause.range.at_most)
-    span = Range(*(None if bound is None else new_value(bound) for bound in bounds))
-    return clause if span == clause.range else replace(clause, range=span, origin=Origin.EDITED)

@@ -1,0 +1,110 @@
+"""One difference between two models, and the differences that any two kinds of model can have."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from loe_serve.model.clauses import Clause, all_seen
+from loe_serve.model.features import Feature
+from loe_serve.model.model import Model
+from loe_serve.model.values import number_text
+
+
+class Part(StrEnum):
+    """The part of a model that differs. Each value is the part's name in a line of text."""
+
+    KIND = "kind of model"
+    LABELS = "labels"
+    CLASS_WEIGHTS = "class weights"
+    FEATURE = "feature"
+    SEEN_VALUE = "value seen in training"
+    SCALE = "scale"
+    CARD = "card"
+    POSITION = "place in the routing order"
+    NAME = "name"
+    ROUTE = "route"
+    BASE_POINTS = "base points"
+    CHARACTERISTIC = "characteristic"
+    ORDER = "order of characteristics"
+    BIN = "bin"
+    UNSEEN_POINTS = "points for an unseen value of"
+    BASELINE = "reason baseline of"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A part that differs between two models. A model that lacks the part has None.
+
+    The values of a bin, and of the other parts that hold points, are numbers of points.
+    """
+
+    part: Part
+    old: str | float | None
+    new: str | float | None
+    subject: str = ""
+    """Which one of its kind the part is: a feature's name, a bin's text or a key of the scale."""
+    card: int | None = None
+    """The card's number, from 1. It is that in the new model, unless the card was removed."""
+
+    @property
+    def words(self) -> str:
+        """Such as "card 1: base points: 480 -> 482" or "card 1: added bin age > 30 (5 points)"."""
+        where = f"card {self.card}: " if self.card else ""
+        what = f"{self.part} {self.subject}".rstrip()
+        if self.old is not None and self.new is not None:
+            return f"{where}{what}: {self._shown(self.old, unit=False)} -> {self._shown(self.new)}"
+        verb, value = ("added", self.new) if self.old is None else ("removed", self.old)
+        assert value is not None
+        return f"{where}{verb} {what} ({self._shown(value)})"
+
+    @property
+    def text(self) -> str:
+        """The words, after "+" if the part was added, "-" if it was removed, or else "~"."""
+        sign = "+" if self.old is None else "-" if self.new is None else "~"
+        return f"{sign} {self.words}"
+
+    def _shown(self, value: str | float, unit: bool = True) -> str:
+        text = value if isinstance(value, str) else number_text(float(value))
+        if unit and self.part is Part.BIN:
+            return f"{text} point" if value in (1, -1) else f"{text} points"
+        return text
+
+
+def general_differences(old: Model, new: Model) -> tuple[Difference, ...]:
+    """Compare the kinds, the labels, the features in use and the values that training saw."""
+    before, after = _summary(old), _summary(new)
+    found = [Difference(part, before[part], after[part]) for part in before]
+    if before[Part.LABELS] != after[Part.LABELS]:  # weights of other classes do not compare
+        found = [one for one in found if one.part is not Part.CLASS_WEIGHTS]
+    was, now = ({feature.name: feature for feature in model.used} for model in (old, new))
+    for name in was | now:
+        kinds = [str(own[name].kind) if name in own else None for own in (was, now)]
+        found.append(Difference(Part.FEATURE, kinds[0], kinds[1], name))
+        if kinds[0] == kinds[1]:
+            # An unseen value earns a warning, and the policy may refer it.
+            seen_before, seen_now = (dict.fromkeys(seen_values(own[name])) for own in (was, now))
+            for value in seen_before | seen_now:
+                seen = ["yes" if value in own else "no" for own in (seen_before, seen_now)]
+                subject = f"({value.text(now[name])})"
+                found.append(Difference(Part.SEEN_VALUE, seen[0], seen[1], subject))
+    return tuple(one for one in found if one.old != one.new)
+
+
+def seen_values(feature: Feature) -> Iterator[Clause]:
+    """A clause for each thing that training saw: ordinary numbers, a code, a category, missing."""
+    seen, name = all_seen(feature), feature.name
+    if seen.range:
+        yield Clause(name, seen.range)
+    yield from (Clause(name, codes=(code,)) for code in seen.codes)
+    yield from (Clause(name, categories=(category,)) for category in seen.categories)
+    if seen.missing:
+        yield Clause(name, missing=True)
+
+
+def _summary(model: Model) -> dict[Part, str]:
+    target = model.target
+    return {
+        Part.KIND: model.kind.replace("_", " "),
+        Part.LABELS: ", ".join(map(repr, target.classes)) or "none",
+        Part.CLASS_WEIGHTS: ", ".join(map(number_text, target.class_weights)),
+    }

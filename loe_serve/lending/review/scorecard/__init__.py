@@ -1,0 +1,1 @@
+"""Checks, edits and compares scorecards."""
