@@ -11,6 +11,7 @@ from loe_serve.evaluation.league import LeagueEvaluation, evaluate_league
 from loe_serve.evaluation.performance import Performance, measure_performance
 from loe_serve.evaluation.ranking import rank_features
 from loe_serve.evaluation.rule_set import RuleSetEvaluation, evaluate_rule_set
+from loe_serve.evaluation.scorecard import ScorecardEvaluation, evaluate_scorecard
 from loe_serve.evaluation.scored import ScoredSample, SegmentSummary
 from loe_serve.interpret import Interpretation
 from loe_serve.model.columns import Column, read_columns
@@ -20,12 +21,13 @@ from loe_serve.model.policy import Action
 from loe_serve.model.recounting import outcomes
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.sample import Sample, fingerprint
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import Floats
 
-# A rule set is compared with a tree that has a leaf for each rule. A league has no such size.
-_LEAGUE_BASELINE_LEAVES = 12
+# A rule set is compared with a tree that has a leaf for each rule. Other kinds have no such size.
+_BASELINE_LEAVES = 12
 
-KindEvaluation = RuleSetEvaluation | LeagueEvaluation
+KindEvaluation = RuleSetEvaluation | LeagueEvaluation | ScorecardEvaluation
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def evaluate(
         model=model,
         data=data,
         bad_class=scored.bad_class,
-        performance=measure_performance(sample, scored.outputs, scored.bad_class),
+        performance=measure_performance(sample, scored.outputs, scored.bad_class, scored.classes),
         baselines=baselines(sample, baseline_leaves, scored.bad_class),
         calibration=calibration(sample, scored.outputs, scored.bad_class),
         actions=_summarise_actions(scored),
@@ -107,7 +109,9 @@ def _evaluate_kind(scored: ScoredSample) -> tuple[KindEvaluation, int]:
         case RuleSetPredictor(rules=rules):
             return evaluate_rule_set(scored, predictor), max(len(rules), 2)
         case LeaguePredictor(league=league):
-            return evaluate_league(scored, league, compare=False), _LEAGUE_BASELINE_LEAVES
+            return evaluate_league(scored, league, compare=False), _BASELINE_LEAVES
+        case ScorecardPredictor():
+            return evaluate_scorecard(scored, predictor), _BASELINE_LEAVES
         case _:
             assert_never(predictor)
 

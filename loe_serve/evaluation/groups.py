@@ -53,7 +53,7 @@ def _group(scored: ScoredSample, value: str | None, rows: Flags) -> Group:
         actions = scored.actions[rows]
         action_rates = {action: rate(actions == action.value, weights) for action in Action}
     elif scored.bad_class is not None:
-        predicted = rate(scored.outputs[rows].argmax(axis=1) == scored.bad_class, weights)
+        predicted = rate(scored.classes[rows] == scored.bad_class, weights)
     elif not scored.has_classes:
         predicted = mean(scored.outputs[rows, 0], weights)
     return Group(value, scored.summarise(rows), action_rates, predicted)

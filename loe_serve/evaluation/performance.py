@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from loe_serve.evaluation.estimates import Estimate, rate
 from loe_serve.model.sample import Sample
-from loe_serve.model.values import Floats
+from loe_serve.model.values import Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,22 @@ class RegressionPerformance:
 Performance = ClassifierPerformance | RegressionPerformance
 
 
-def measure_performance(sample: Sample, outputs: Floats, bad_class: int | None) -> Performance:
-    """Compare class probabilities or predicted values, of shape (rows, width), with outcomes."""
+def measure_performance(
+    sample: Sample, outputs: Floats, bad_class: int | None, classes: Indices | None = None
+) -> Performance:
+    """Compare class probabilities or predicted values, of shape (rows, width), with outcomes.
+
+    `classes` holds a classifier's predicted classes. By default they are the most probable ones.
+    """
     if sample.target.classes:
-        return _of_classifier(sample, outputs, bad_class)
+        predicted = outputs.argmax(axis=1) if classes is None else classes
+        return _of_classifier(sample, outputs, bad_class, predicted)
     return _of_regression(sample, outputs)
 
 
-def _of_classifier(sample: Sample, outputs: Floats, bad_class: int | None) -> ClassifierPerformance:
+def _of_classifier(
+    sample: Sample, outputs: Floats, bad_class: int | None, predicted: Indices
+) -> ClassifierPerformance:
     weights, width = sample.weights, outputs.shape[1]
     truth = np.eye(width, dtype=bool)[sample.y]
     measured = range(width) if bad_class is None else [bad_class]
@@ -63,7 +71,7 @@ def _of_classifier(sample: Sample, outputs: Floats, bad_class: int | None) -> Cl
         ks = float(np.mean([np.abs(tpr - fpr).max() for fpr, tpr in roc_curves]))
     squared_errors = (outputs - truth)[:, measured] ** 2
     return ClassifierPerformance(
-        accuracy=rate(outputs.argmax(axis=1) == sample.y, weights),
+        accuracy=rate(predicted == sample.y, weights),
         auc=auc,
         gini=gini,
         ks=ks,

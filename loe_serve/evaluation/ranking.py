@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from loe_serve.interpret import Interpretation, interpret
-from loe_serve.interpret.ensemble import BUILT_IN_EXPLAINERS
+from loe_serve.interpret.ensemble import built_in_explainers
 from loe_serve.model.columns import Column
 from loe_serve.model.model import Model
 from loe_serve.model.sample import Sample
@@ -27,7 +27,7 @@ def rank_features(
         model,
         pd.DataFrame({name: table[name] for name in model.inputs.by_name}),
         target.labels[sample.y] if target.classes else target.predictions(sample.y),
-        explainers=BUILT_IN_EXPLAINERS,
+        explainers=built_in_explainers(model),
         features=[feature.name for feature in model.used],
         sample_weight=sample.weights,
     )

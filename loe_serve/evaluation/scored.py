@@ -37,6 +37,8 @@ class ScoredSample:
         self.sample = sample
         self.decisions = model.decide_table(sample.columns)
         self.outputs = self.decisions.outputs
+        self.classes = self.decisions.classes
+        """A classifier's predicted classes. A scorecard's need not be the most probable ones."""
         self.actions = model.actions(sample.columns, self.decisions) if model.policy else None
         self.has_classes = bool(model.target.classes)
         self.bad_class = _bad_class(model.target)
@@ -48,6 +50,13 @@ class ScoredSample:
     def mean_among(self, rows: Flags, values: Floats) -> Estimate | None:
         """The weighted mean of `values` in `rows`, or None if there are no rows."""
         return mean(values[rows], self.sample.weights[rows]) if rows.any() else None
+
+    def mean_risk(self, rows: Flags) -> float | None:
+        """The weighted mean probability of the bad class, or None if there are no rows."""
+        if not rows.any():
+            return None
+        risks = self.outputs[rows, self.bad_class]
+        return float(np.average(risks, weights=self.sample.weights[rows]))
 
     def observed(self, rows: Flags, label: int | None) -> Estimate | None:
         """The rate of the class at position `label`, or the mean of a regression's first target."""
@@ -64,7 +73,7 @@ class ScoredSample:
             return SegmentSummary(count, share, observed)
         outputs, y, weights = self.outputs[rows], self.sample.y[rows], self.sample.weights[rows]
         if self.has_classes:
-            accuracy = rate(outputs.argmax(axis=1) == y, weights)
+            accuracy = rate(self.classes[rows] == y, weights)
             return SegmentSummary(count, share, observed, accuracy=accuracy)
         mae = mean(np.abs(outputs - y).mean(axis=1), weights)
         return SegmentSummary(count, share, observed, mae=mae)

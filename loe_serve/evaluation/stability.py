@@ -6,6 +6,11 @@ from collections.abc import Sequence
 _ROWS_IN_AN_EMPTY_BIN = 0.5
 
 
+def psi(expected: Sequence[int], observed: Sequence[int]) -> float | None:
+    """The PSI between two samples, given their rows in each bin, or None if one has no rows."""
+    return sum(psi_terms(expected, observed)) if any(expected) and any(observed) else None
+
+
 def psi_terms(expected: Sequence[int], observed: Sequence[int]) -> list[float]:
     """Give each bin's term of the PSI between two samples. The PSI is the sum of the terms.
 

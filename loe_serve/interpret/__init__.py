@@ -2,7 +2,8 @@
 
 `interpret` runs the explainers on a model. `combine`, `points`, `disagreement`, `l_score` and
 `kendall_tau` work on any lists of names. `EnsembleSelector` selects features by the combined list.
-`EXPLAINERS` holds the name of every explainer.
+`EXPLAINERS` names the explainers that are tried by default. A scorecard also has the exact
+explainer "scorecard".
 """
 
 from loe_serve.interpret.ensemble import EXPLAINERS, Interpretation, interpret

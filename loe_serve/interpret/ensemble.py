@@ -1,7 +1,7 @@
 """Runs the explainers on a model, and combines their lists."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from numbers import Integral
 from typing import Any
@@ -12,7 +12,7 @@ from loe_serve.errors import DataError
 from loe_serve.interpret import attributions, effects, surrogates
 from loe_serve.interpret.explained import ExplainedModel
 from loe_serve.interpret.lists import combine, disagreement, points, ranked
-from loe_serve.interpret.reading import read_explained
+from loe_serve.interpret.reading import read_explained, scorecard_of
 from loe_serve.model.values import Floats
 from loe_serve.train.dataset import SpecialValues, check_names
 
@@ -27,10 +27,10 @@ _TABLE_EXPLAINERS: dict[str, Callable[[ExplainedModel, np.random.Generator], Flo
     "interaction": effects.interaction,
 }
 EXPLAINERS = (*_TABLE_EXPLAINERS, "league")
-"""The name of every explainer. Add new ones at the end: their positions go into the seeds."""
+"""The explainers that are tried by default. For a scorecard, "scorecard" replaces "league"."""
 
-BUILT_IN_EXPLAINERS = tuple(name for name in EXPLAINERS if name != "shap")
-"""The explainers that need no optional package, and so run in every installation."""
+# Add new names at the end: their positions go into the seeds.
+_ALL_EXPLAINERS = (*EXPLAINERS, "scorecard")
 
 # Scores are rounded to this many places, so that floating-point noise cannot break a tie.
 _DECIMALS = 10
@@ -56,11 +56,15 @@ class Interpretation:
         For each explainer, each feature's score, averaged over the runs.
     skipped : dict of str to str
         For each explainer that was left out, the reason.
+    contributions : dict of str to float
+        If the "scorecard" explainer explained one row: the points by which each feature moves the
+        row's score above or below training's mean score. Otherwise it is empty.
     """
 
     runs: dict[str, list[list[str]]]
     scores: dict[str, dict[str, float]]
     skipped: dict[str, str]
+    contributions: dict[str, float] = field(default_factory=dict)
 
     @property
     def lists(self) -> dict[str, list[str]]:
@@ -123,12 +127,13 @@ def interpret(
     y : array of shape (rows,) or (rows, targets), optional
         The true outcomes, with none missing. Only the "permutation" explainer needs them.
     explainers : list of str, optional
-        Names from `EXPLAINERS`: "lime", "shap", "pdp", "ale", "permutation", "gam", "surrogate",
-        "interaction" and "league". By default, all that apply are run.
+        Any of "lime", "shap", "pdp", "ale", "permutation", "gam", "surrogate", "interaction",
+        "league" and "scorecard". By default, all that apply are run.
     features : list of str, optional
         The features to rank, by default all. The model still reads the other columns.
     row : int, optional
-        Explain only the row at this position in `X`, counted from 0. Only "lime" and "shap" can.
+        Explain only the row at this position in `X`, counted from 0. Only "lime", "shap" and
+        "scorecard" can.
     n_runs : int, default 1
         How many times to run each explainer, each time with another seed.
     sample_weight : array of shape (rows,), optional
@@ -152,9 +157,10 @@ def interpret(
     """
     check_whole_number("n_runs", n_runs, 1)
     check_whole_number("random_state", random_state, 0)
-    asked = list(EXPLAINERS if explainers is None else _names("explainers", explainers))
-    if unknown := [name for name in asked if name not in EXPLAINERS]:
-        raise DataError(f"there is no explainer {unknown[0]!r}; there are {', '.join(EXPLAINERS)}")
+    asked = _default_explainers(model) if explainers is None else _names("explainers", explainers)
+    if unknown := [name for name in asked if name not in _ALL_EXPLAINERS]:
+        known = ", ".join(_ALL_EXPLAINERS)
+        raise DataError(f"there is no explainer {unknown[0]!r}; there are {known}")
     explained = read_explained(model, X, y, sample_weight, special_values)
     names = explained.names if features is None else _names("features", features)
     check_names(names, explained.names, "features")
@@ -167,7 +173,8 @@ def interpret(
     runs, scores = {}, {}
     for explainer in (name for name in asked if name not in skipped):
         # Seed each explainer separately, so that its list does not depend on which others run.
-        seeds = np.random.SeedSequence([random_state, EXPLAINERS.index(explainer)]).spawn(n_runs)
+        position = _ALL_EXPLAINERS.index(explainer)
+        seeds = np.random.SeedSequence([random_state, position]).spawn(n_runs)
         found = [_scores(explainer, explained, row, np.random.default_rng(seed)) for seed in seeds]
         table = np.round([[run.get(name, 0.0) for name in names] for run in found], _DECIMALS)
         runs[explainer] = [ranked(dict(zip(names, run, strict=True))) for run in table]
@@ -178,7 +185,16 @@ def interpret(
         for explainer in all_zero:
             skipped[explainer] = "scores every feature 0"
             del runs[explainer], scores[explainer]
-    return Interpretation(runs, scores, skipped)
+    if row is None or "scorecard" not in asked or explained.contributions is None:
+        return Interpretation(runs, scores, skipped)
+    own = explained.contributions(np.array([row]))
+    signed = {name: float(own[name][0]) if name in own else 0.0 for name in names}
+    return Interpretation(runs, scores, skipped, signed)
+
+
+def built_in_explainers(model: Any) -> list[str]:
+    """The default explainers of a model that need no optional package, and so run everywhere."""
+    return [name for name in _default_explainers(model) if name != "shap"]
 
 
 def check_whole_number(setting: str, value: Any, least: int, most: int | None = None) -> None:
@@ -188,6 +204,12 @@ def check_whole_number(setting: str, value: Any, least: int, most: int | None = 
         span = f"from {least} up" if most is None else f"from {least} to {most}"
         shown = value if np.isscalar(value) else type(value).__name__
         raise DataError(f"{setting} must be a whole number {span}, got {shown!r}")
+
+
+def _default_explainers(model: Any) -> list[str]:
+    if scorecard_of(model) is None:
+        return list(EXPLAINERS)
+    return [name for name in _ALL_EXPLAINERS if name != "league"]
 
 
 def _names(setting: str, given: Sequence[str]) -> list[str]:
@@ -200,6 +222,8 @@ def _names(setting: str, given: Sequence[str]) -> list[str]:
 
 def _reason_to_skip(explainer: str, explained: ExplainedModel, row: int | None) -> str | None:
     """Why the explainer cannot run here, as words that follow its name, or None if it can."""
+    if explainer == "scorecard":
+        return None if explained.contributions else "needs a model that is a scorecard"
     if row is not None and explainer not in _ROW_EXPLAINERS:
         return "explains a table, not one row"
     if explainer == "shap" and find_spec("shap") is None:
@@ -217,6 +241,8 @@ def _scores(
     """Run an explainer once. Features that cannot change an answer may be absent."""
     if explainer == "league":
         return dict(explained.league_importance)
+    if explainer == "scorecard":
+        return _mean_contributions(explained, row)
     if not explained.variables:
         return {}
     if row is None:
@@ -224,3 +250,14 @@ def _scores(
     else:
         found = _ROW_EXPLAINERS[explainer](explained, rng, row)
     return {v.name: score for v, score in zip(explained.variables, found.tolist(), strict=True)}
+
+
+def _mean_contributions(explained: ExplainedModel, row: int | None) -> dict[str, float]:
+    """Each feature's absolute contribution to a score: in one row, or averaged over all rows."""
+    assert explained.contributions is not None
+    rows = np.arange(len(explained.weights)) if row is None else np.array([row])
+    weights = explained.weights if row is None else None
+    return {
+        name: float(np.average(np.abs(points), weights=weights))
+        for name, points in explained.contributions(rows).items()
+    }

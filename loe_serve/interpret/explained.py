@@ -93,6 +93,8 @@ class ExplainedModel:
     """The true outcomes, if they were given, in the same form as the answers of `predict`."""
     league_importance: Mapping[str, float]
     """The importances stored with the model's league. It is empty if there is no league."""
+    contributions: Callable[[Indices], Mapping[str, Floats]] | None = None
+    """For a scorecard: maps rows of the table to each feature's points above or below average."""
 
     def draw(self, count: int, rng: np.random.Generator) -> Indices:
         """Draw up to `count` rows at random.

@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from loe_serve.errors import DataError, UnseenValueWarning
 from loe_serve.interpret.explained import ExplainedModel, Variable
+from loe_serve.interpret.scorecard import contributions
 from loe_serve.model.columns import Columns, as_matrix, column_names
 from loe_serve.model.model import Model
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import Floats, Indices, text_form
 from loe_serve.train.base import Estimator
 from loe_serve.train.dataset import SpecialValues, check_names, read_weights
@@ -32,6 +34,7 @@ class _Adapter:
     """Predicts made-up rows, given each variable's donors and the number of rows."""
     classes: Sequence[str | None]
     league_importance: Mapping[str, float] = field(default_factory=dict)
+    contributions: Callable[[Indices], Mapping[str, Floats]] | None = None
 
 
 def read_explained(
@@ -68,7 +71,16 @@ def read_explained(
         read_weights(sample_weight, len(frame)),
         outcomes,
         adapter.league_importance,
+        adapter.contributions,
     )
+
+
+def scorecard_of(model: Any) -> ScorecardPredictor | None:
+    """The scorecard of a Model or of this package's fitted estimator, if it is one."""
+    own = getattr(model, "model_", None) if isinstance(model, Estimator) else model
+    if isinstance(own, Model) and isinstance(own.predictor, ScorecardPredictor):
+        return own.predictor
+    return None
 
 
 def read_frame(X: Any, fitted_names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -123,7 +135,9 @@ def _adapt_loe_model(model: Model, frame: pd.DataFrame) -> _Adapter:
     ]
     names, shares = list(model.by_name), model.league.importances if model.league else ()
     importance = dict(zip(names, shares, strict=True)) if shares else {}
-    return _Adapter(names, variables, answer, model.target.classes, importance)
+    scorecard = scorecard_of(model)
+    exact = (lambda rows: contributions(scorecard, columns.take(rows))) if scorecard else None
+    return _Adapter(names, variables, answer, model.target.classes, importance, exact)
 
 
 def _adapt_sklearn_model(

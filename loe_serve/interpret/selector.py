@@ -15,7 +15,7 @@ from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from loe_serve.errors import DataError
-from loe_serve.interpret.ensemble import BUILT_IN_EXPLAINERS, check_whole_number, interpret
+from loe_serve.interpret.ensemble import built_in_explainers, check_whole_number, interpret
 from loe_serve.interpret.reading import holds_numbers, read_frame
 from loe_serve.model.values import Flags
 from loe_serve.train.dataset import SpecialValues
@@ -41,7 +41,7 @@ class EnsembleSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     n_features : int, optional
         How many features to keep. The default is half of them, rounded down, and at least one.
     explainers : list of str, optional
-        Names from `EXPLAINERS`. The default is all that apply except "shap", so that the selection
+        Names as for `interpret`. The default is all that apply except "shap", so that the selection
         does not depend on whether that optional package is installed.
     n_runs : int, default 1
         How many times to run each explainer, each time with another seed.
@@ -95,11 +95,12 @@ class EnsembleSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         validate_data(self, X, skip_check_array=True)
         model = self._forest(frame, y) if self.estimator is None else clone(self.estimator)
         self.estimator_ = model.fit(frame, y)
+        default = built_in_explainers(self.estimator_)
         self.interpretation_ = interpret(
             self.estimator_,
             frame,
             y,
-            explainers=BUILT_IN_EXPLAINERS if self.explainers is None else self.explainers,
+            explainers=default if self.explainers is None else self.explainers,
             n_runs=self.n_runs,
             special_values=self.special_values,
             random_state=self.random_state,

@@ -3,7 +3,8 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from loe_serve.evaluation.cut_offs import CutOff
 from loe_serve.evaluation.estimates import Estimate
 from loe_serve.evaluation.evaluation import Evaluation
 from loe_serve.evaluation.league import MapPoint
+from loe_serve.evaluation.scorecard import ScorecardEvaluation
+from loe_serve.report.scorecard_charts import draw_characteristic, draw_distribution
 from loe_serve.report.sections import KindSections
 
 _STYLE: Any = {
@@ -35,9 +39,9 @@ def draw_charts(evaluation: Evaluation, sections: KindSections) -> dict[str, str
     """The data URL of each chart that has something to show, by the name that the page uses."""
     charts = {"calibration": _data_url(lambda axes: _calibration(axes, evaluation))}
     if sections.rule_set:
-        approved = [cut_off.approved for cut_off in sections.rule_set.cut_offs]
-        if points := [(each.share.value, each.observed) for each in approved if each.observed]:
-            charts["cut_offs"] = _data_url(lambda axes: _cut_offs(axes, points))
+        charts |= _cut_off_chart(sections.rule_set.cut_offs)
+    if sections.scorecard:
+        charts |= _scorecard_charts(sections.scorecard)
     if league := sections.league:
         charts["importances"] = _data_url(lambda axes: _importances(axes, league.importances))
         if league.map:
@@ -45,14 +49,35 @@ def draw_charts(evaluation: Evaluation, sections: KindSections) -> dict[str, str
     return charts
 
 
+def _cut_off_chart(cut_offs: Iterable[CutOff]) -> dict[str, str]:
+    """The cut-off curve, or nothing if no cut-off approves anyone."""
+    approved = [cut_off.approved for cut_off in cut_offs]
+    points = [(each.share.value, each.observed) for each in approved if each.observed]
+    return {"cut_offs": _data_url(lambda axes: _cut_offs(axes, points))} if points else {}
+
+
+def _scorecard_charts(scorecard: ScorecardEvaluation) -> dict[str, str]:
+    charts = _cut_off_chart(scorecard.cut_offs.values())
+    charts["distribution"] = _figure_url(partial(draw_distribution, scorecard))
+    for card in scorecard.cards:
+        for own in card.characteristics:
+            charts[f"{card.card.id} {own.feature}"] = _figure_url(partial(draw_characteristic, own))
+    return charts
+
+
 def _data_url(draw: Callable[[Axes], None]) -> str:
+    """Let `draw` fill the only axes of a new figure, and return the figure as an SVG data URL."""
+    return _figure_url(lambda figure: draw(figure.add_subplot()))
+
+
+def _figure_url(draw: Callable[[Figure], None]) -> str:
     """Let `draw` fill a new figure, and return the figure as an SVG data URL."""
     svg = io.BytesIO()
     with rc_context(_STYLE), warnings.catch_warnings():
         # A glyph that matplotlib's font lacks does no harm, because the browser draws the text.
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure(figsize=(4.8, 3.3), layout="constrained")
-        draw(figure.add_subplot())
+        draw(figure)
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 

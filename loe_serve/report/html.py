@@ -24,6 +24,7 @@ def render_html(evaluation: Evaluation) -> str:
         model=model,
         rule_set=sections.rule_set,
         league=sections.league,
+        scorecard=sections.scorecard,
         charts=draw_charts(evaluation, sections),
         settings=training_settings(model),
         policy=policy_facts(model),

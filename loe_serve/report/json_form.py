@@ -5,9 +5,12 @@ results, so that renaming a field cannot change them.
 """
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any, assert_never
 
+from loe_serve.evaluation.cards import CardEvaluation, CharacteristicEvaluation, PartCounts
+from loe_serve.evaluation.cut_offs import CutOff
 from loe_serve.evaluation.estimates import Estimate
 from loe_serve.evaluation.evaluation import Evaluation
 from loe_serve.evaluation.groups import Group
@@ -18,8 +21,10 @@ from loe_serve.evaluation.performance import (
     RegressionPerformance,
 )
 from loe_serve.evaluation.rule_set import RuleCounts, RuleSetEvaluation
+from loe_serve.evaluation.scorecard import ScorecardEvaluation, ScoreGroup
 from loe_serve.evaluation.scored import SegmentSummary
 from loe_serve.lending.policy.facts import policy_facts
+from loe_serve.lending.review.findings import Finding
 from loe_serve.model.model import Model
 from loe_serve.report.sections import kind_sections
 
@@ -41,6 +46,8 @@ def render_json(evaluation: Evaluation) -> str:
     }
     if sections.rule_set:
         form |= _rule_set(model, sections.rule_set)
+    if sections.scorecard:
+        form |= _scorecard(model, sections.scorecard)
     if actions := evaluation.actions:
         form["actions"] = {action.value: _segment(model, actions[action]) for action in actions}
     if sections.league:
@@ -130,15 +137,17 @@ def _rule_set(model: Model, rule_set: RuleSetEvaluation) -> _Json:
             for each in rule_set.rules
         ],
         "fallback": _segment(model, rule_set.fallback),
-        "cut_offs": [
-            {"approve_up_to": cut_off.approve_up_to, **_segment(model, cut_off.approved)}
-            for cut_off in rule_set.cut_offs
-        ],
-        "findings": [
-            {"kind": finding.kind, "text": finding.text, "examples": finding.examples}
-            for finding in rule_set.findings
-        ],
+        "cut_offs": [_cut_off(model, cut_off) for cut_off in rule_set.cut_offs],
+        "findings": _findings(rule_set.findings),
     }
+
+
+def _cut_off(model: Model, cut_off: CutOff) -> _Json:
+    return {"approve_up_to": cut_off.approve_up_to, **_segment(model, cut_off.approved)}
+
+
+def _findings(findings: Iterable[Finding]) -> list[_Json]:
+    return [{"kind": each.kind, "text": each.text, "examples": each.examples} for each in findings]
 
 
 def _rule_counts(model: Model, counts: RuleCounts) -> _Json:
@@ -150,6 +159,92 @@ def _rule_counts(model: Model, counts: RuleCounts) -> _Json:
     if model.target.classes:
         form["precision"] = _estimate(counts.precision)
     return form
+
+
+def _scorecard(model: Model, scorecard: ScorecardEvaluation) -> _Json:
+    scale = scorecard.scale
+    form: _Json = {
+        "scale": {"pdo": scale.pdo, "base_score": scale.base_score, "base_odds": scale.base_odds},
+        "cards": [_card(card) for card in scorecard.cards],
+        "scores": {
+            "approve_from_score": scorecard.approve_from_score,
+            "decline_up_to_score": scorecard.decline_up_to_score,
+            "psi": scorecard.psi,
+            "distribution": [
+                {
+                    "from_score": each.from_score,
+                    "to_score": each.to_score,
+                    "rows": each.rows,
+                    "share_of_goods": each.share_of_goods,
+                    "share_of_bads": each.share_of_bads,
+                }
+                for each in scorecard.distribution
+            ],
+        },
+        "bands": [
+            _score_group(model, band.data)
+            | {
+                "training": {
+                    "rows": band.training_rows,
+                    "observed": _estimate(band.training_observed),
+                }
+            }
+            for band in scorecard.bands
+        ],
+        "cut_offs": [
+            {"approve_from_score": score, **_cut_off(model, cut_off)}
+            for score, cut_off in scorecard.cut_offs.items()
+        ],
+        "findings": _findings(scorecard.findings),
+    }
+    if scorecard.grades:
+        form["grades"] = [_score_group(model, grade) for grade in scorecard.grades]
+    return form
+
+
+def _score_group(model: Model, group: ScoreGroup) -> _Json:
+    calibration = {"mean_pd": group.mean_pd, "differs": group.is_miscalibrated}
+    return {"name": group.name, **_segment(model, group.summary), **calibration}
+
+
+def _card(result: CardEvaluation) -> _Json:
+    return {
+        "id": result.card.id,
+        "name": result.card.name,
+        "text": result.route,
+        "base_points": result.card.base_points,
+        "training": _part(result.training),
+        "data": _part(result.data),
+        "mean_pd": result.mean_pd,
+        "performance": _performance(result.performance) if result.performance else None,
+        "characteristics": [_characteristic(each) for each in result.characteristics],
+    }
+
+
+def _characteristic(result: CharacteristicEvaluation) -> _Json:
+    return {
+        "feature": result.feature,
+        "information_value": {
+            "training": result.training_information_value,
+            "data": result.data_information_value,
+        },
+        "psi": result.psi,
+        "bins": [
+            {
+                "text": each.text,
+                "points": each.points,
+                "training": _part(each.training),
+                "data": _part(each.data),
+                "differs": each.differs,
+            }
+            for each in result.bins
+        ],
+    }
+
+
+def _part(counts: PartCounts) -> _Json:
+    observed = _estimate(counts.observed)
+    return {"rows": counts.rows, "share": counts.share, "observed": observed, "woe": counts.woe}
 
 
 def _league(model: Model, league: LeagueEvaluation) -> _Json:

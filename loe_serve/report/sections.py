@@ -6,6 +6,7 @@ from typing import assert_never
 from loe_serve.evaluation.evaluation import Evaluation
 from loe_serve.evaluation.league import LeagueEvaluation
 from loe_serve.evaluation.rule_set import RuleSetEvaluation
+from loe_serve.evaluation.scorecard import ScorecardEvaluation
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class KindSections:
 
     rule_set: RuleSetEvaluation | None = None
     league: LeagueEvaluation | None = None
+    scorecard: ScorecardEvaluation | None = None
 
 
 def kind_sections(evaluation: Evaluation) -> KindSections:
@@ -24,5 +26,7 @@ def kind_sections(evaluation: Evaluation) -> KindSections:
             return KindSections(rule_set=details, league=details.league)
         case LeagueEvaluation():
             return KindSections(league=details)
+        case ScorecardEvaluation():
+            return KindSections(scorecard=details)
         case _:
             assert_never(details)

@@ -1,12 +1,8 @@
-import json
-import os
-import shutil
 from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 from scipy import stats
 from sklearn.metrics import r2_score, roc_auc_score
 
@@ -16,20 +12,13 @@ from loe_serve.evaluation import estimates
 from loe_serve.operations.evaluate import evaluate_file
 from loe_serve.tables.options import ReadOptions
 from tests.commands import loe
+from tests.report.support import HOSTILE, make_report, opened
 
-HOSTILE = "<script>document.title='$x^$'</script>"
 POLICY = {"bad_label": "default", "approve_up_to": 0.1, "decline_from": 0.3}
 
 
 def renamed(book):
     return book.rename(columns={"debt_ratio": HOSTILE})
-
-
-def make_report(estimator, book, folder, *flags):
-    estimator.save(folder / "m.loe")
-    book.to_csv(folder / "d.csv", index=False)
-    loe("report", folder / "m.loe", folder / "d.csv", "--out", folder / "r.html", *flags)
-    return json.loads((folder / "r.json").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -140,24 +129,11 @@ def test_a_model_with_no_policy_is_evaluated_on_its_rarer_class(loan_model, loan
 
 def test_the_page_renders_with_no_network_and_users_text_stays_text(made):
     figures, _, folder = made
-    chromium = os.environ.get("LOE_CHROMIUM") or shutil.which("chromium")
-    if chromium is None:
-        pytest.skip("Chromium is not installed; name one in LOE_CHROMIUM")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page, requested = browser.new_context(offline=True).new_page(), []
-        page.on("request", lambda request: requested.append(request.url))
-        page.goto((folder / "r.html").as_uri())
-        widths = page.eval_on_selector_all("img", "images => images.map(i => i.naturalWidth)")
-        assert len(widths) == 4
-        assert all(widths)
-        assert [url for url in requested if not url.startswith("data:")] == [page.url]
+    with opened(folder / "r.html", images=4) as page:
         assert page.locator("#rules tbody").count() == len(figures["rules"])
         assert f"{figures['performance']['auc']:.3f}" in page.inner_text("#performance")
         assert HOSTILE in page.inner_text("#rules")
         assert "<b>south</b>" in page.inner_text("#groups")
-        assert page.locator("script").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
 
 
 def test_a_regression_has_its_own_measures_and_training_rows_are_flagged(loan_book, tmp_path):

@@ -60,6 +60,8 @@ def _print_json(result: "FileInterpretation") -> None:
         "disagreement": found.disagreement,
         "skipped": found.skipped,
     }
+    if found.contributions:
+        form["contributions"] = found.contributions
     if agreements := result.agreements.items():
         form["l_score"] = {label: agreement.l_score for label, agreement in agreements}
         form["kendall_tau"] = {label: agreement.kendall_tau for label, agreement in agreements}
@@ -71,11 +73,18 @@ def _print_tables(result: "FileInterpretation") -> None:
     found = result.interpretation
     lists = found.lists
     places = table("Feature", "Points", *lists)
+    if found.contributions:
+        places.add_column("Effect on the score", justify="right")
     for name, points in found.points.items():
         ranks = (str(names.index(name) + 1) for names in lists.values())
-        places.add_row(escaped(name), str(points), *ranks)
+        effect = [f"{found.contributions[name]:+z.1f}"] if found.contributions else []
+        places.add_row(escaped(name), str(points), *ranks, *effect)
     screen = console()
     screen.print(places)
+    if found.contributions:
+        total = sum(found.contributions.values())
+        side = "below" if total < 0 else "above"
+        screen.print(f"\nThe row scores {abs(total):.1f} points {side} training's mean score.")
     screen.print(f"\nDisagreement: {found.disagreement:.2f} (0 is none, 0.5 is chance)")
     if result.agreements:
         scores = table("List", "L-score", "Kendall's tau")
