@@ -34,7 +34,7 @@ class RateBreach:
 
 @dataclass(frozen=True)
 class OutcomeBreach:
-    """A segment's observed bad rate or mean is too far from the figure in training."""
+    """A segment's observed bad rate or mean is too far from the expected figure."""
 
     segment: SegmentCheck
     bad_label: str | None

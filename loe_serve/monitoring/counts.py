@@ -1,6 +1,6 @@
 """Counts one model's logged decisions by segment, by feature bin and by period."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import date
 
@@ -10,12 +10,15 @@ from loe_serve.audit.records import Record
 from loe_serve.errors import AuditError, DataError
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import Value
 from loe_serve.monitoring.bins import FeatureBins
 from loe_serve.monitoring.limits import MonitoringLimits
 from loe_serve.monitoring.rates import ALL_PERIODS, Period, PeriodRates, check_rate
+from loe_serve.monitoring.score_shift import BinCounter, ScoreShift
 from loe_serve.monitoring.segments import segment_finder
 from loe_serve.monitoring.stability import StabilityCheck, check_stability
+from loe_serve.v1.audit_pb2 import Outcome
 from loe_serve.v1.decision_pb2 import MATCH_PARTIAL
 from loe_serve.v1.model_pb2 import ACTION_REFER
 
@@ -41,6 +44,9 @@ class DecisionCounts:
         self._period = period
         self._by_period: defaultdict[str, _PeriodCounts] = defaultdict(_PeriodCounts)
         self._by_feature = [(bins, [0] * len(bins.names)) for bins in map(FeatureBins, model.used)]
+        self._by_rule_id: Counter[str] = Counter()
+        predictor = model.predictor
+        self._by_bin = BinCounter(predictor) if isinstance(predictor, ScorecardPredictor) else None
 
     def add(self, record: Record) -> int:
         """Count one decision, and return the position of its segment."""
@@ -49,12 +55,13 @@ class DecisionCounts:
             raise _does_not_fit(record)
         self.names.add(record.header.model)
         self.by_segment[segment] += 1
+        self._by_rule_id[record.header.outcome.rule_id] += 1
         self._count_periods(record)
         if record.payload is None:
             self.without_inputs += 1
         else:
             try:
-                self._count_features(record.payload.inputs)
+                self._count_features(record.payload.inputs, record.header.outcome)
             except DataError:
                 raise _does_not_fit(record) from None
         return segment
@@ -65,6 +72,20 @@ class DecisionCounts:
         names = [segment.name for segment in segments]
         training = [segment.training_rows for segment in segments]
         return check_stability(self._finder.mix_name, names, training, self.by_segment, limits)
+
+    def check_card_mix(self, limits: MonitoringLimits) -> StabilityCheck | None:
+        """Check the stability of the spread over a scorecard's cards, if it has more than one."""
+        cards = self.model.scorecard.cards if self.model.scorecard else ()
+        if len(cards) < 2:
+            return None
+        names = [f"card {number}" for number in range(1, len(cards) + 1)]
+        training = [card.counts.total_rows for card in cards]
+        live = [self._by_rule_id[card.id] for card in cards]
+        return check_stability("card mix", names, training, live, limits)
+
+    def score_shift(self) -> ScoreShift | None:
+        """A scorecard's characteristic analysis, if any of its decisions still has its inputs."""
+        return self._by_bin.shift() if self._by_bin else None
 
     def check_features(self, limits: MonitoringLimits) -> list[StabilityCheck]:
         """Check the stability of each feature that the model uses."""
@@ -99,11 +120,13 @@ class DecisionCounts:
             counts.fallbacks += outcome.match == MATCH_PARTIAL
             counts.referrals += outcome.action == ACTION_REFER
 
-    def _count_features(self, stored: Struct) -> None:
+    def _count_features(self, stored: Struct, outcome: Outcome) -> None:
         inputs = self.model.inputs
         row = inputs.feature_row({one.name: _stored_value(one, stored) for one in inputs.required})
         for bins, live in self._by_feature:
             live[bins.index(row[bins.feature.name])] += 1
+        if self._by_bin:
+            self._by_bin.add(row, outcome)
 
 
 def _stored_value(feature: Feature, stored: Struct) -> Value:

@@ -56,13 +56,14 @@ class OutcomeJoin:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._run = database.execute
         self._run(
-            "CREATE TABLE decisions (id TEXT PRIMARY KEY, digest, segment, outcome) WITHOUT ROWID"
+            "CREATE TABLE decisions (id TEXT PRIMARY KEY, digest, segment, pd, outcome) "
+            "WITHOUT ROWID"
         )
 
-    def add_decision(self, decision_id: str, digest: str, segment: int) -> None:
+    def add_decision(self, decision_id: str, digest: str, segment: int, pd: float | None) -> None:
         """Remember a decision, so that its outcome can be matched later."""
-        sql = "INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, NULL)"
-        self._run(sql, (decision_id, digest, segment))
+        sql = "INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, NULL)"
+        self._run(sql, (decision_id, digest, segment, pd))
 
     def add_outcomes(
         self, rows: OutcomeRows, by_digest: Mapping[str, ObservedOutcomes]
@@ -75,16 +76,16 @@ class OutcomeJoin:
         for given_id, outcome in rows:
             # The lender's database may have stored the ID as a UUID, with capitals and hyphens.
             decision_id = given_id.lower().replace("-", "")
-            sql = "SELECT digest, segment, outcome FROM decisions WHERE id = ?"
+            sql = "SELECT digest, segment, pd, outcome FROM decisions WHERE id = ?"
             found = self._run(sql, (decision_id,)).fetchone()
             if found is None:
                 counts.unmatched += 1
                 continue
-            digest, segment, earlier = found
+            digest, segment, pd, earlier = found
             if outcome is None or is_missing(outcome):
                 counts.blank += 1
             elif earlier is None:
-                by_digest[digest].add(decision_id, segment, outcome)
+                by_digest[digest].add(decision_id, segment, outcome, pd)
                 self._run("UPDATE decisions SET outcome = ? WHERE id = ?", (outcome, decision_id))
                 counts.used += 1
             elif earlier == outcome:

@@ -1,4 +1,4 @@
-"""Compares the outcomes of each segment's decisions with the outcomes that it had in training."""
+"""Compares the outcomes of each segment's decisions with those that the model expected."""
 
 import math
 from collections.abc import Sequence
@@ -26,7 +26,10 @@ class SegmentCheck:
     outcomes: int
     """How many of the decisions have an outcome."""
     expected: float | None
-    """The figure in training, or None if the model stores none for this segment."""
+    """The figure in training or, for a scorecard, the mean PD of the decisions with an outcome.
+
+    It is None if there is no such figure.
+    """
     observed: float | None
     interval: Interval | None
     """The 95% interval of `observed`, or None if there are too few outcomes to give one."""
@@ -78,8 +81,10 @@ class ObservedOutcomes:
         else:
             self._position = _regression_output(target, column, bad_label)
         self._observed = [_RunningMean() for _ in self._segments]
+        self._expects_pd = model.scorecard is not None
+        self._pds = [_RunningMean() for _ in self._segments]
 
-    def add(self, decision_id: str, segment: int, outcome: str | float) -> None:
+    def add(self, decision_id: str, segment: int, outcome: str | float, pd: float | None) -> None:
         """Add one decision's outcome. A DataError is raised for a label that the model lacks."""
         classes = self._target.classes
         if classes and outcome not in classes:
@@ -88,12 +93,15 @@ class ObservedOutcomes:
                 f"are {_listing(classes)}; --missing names a spelling of no outcome"
             )
         self._observed[segment].add(float(outcome == self._bad_label if classes else outcome))
+        if pd is not None:
+            self._pds[segment].add(pd if self._position == self._target.bad_class else 1 - pd)
 
     def check(self, decisions: Sequence[int], limits: MonitoringLimits) -> OutcomeChecks:
         """Check every segment. `decisions` counts each one's decisions, with an outcome or not."""
         checks = []
-        for segment, decided, seen in zip(self._segments, decisions, self._observed, strict=True):
-            expected, interval = self._expected(segment), self._interval(seen)
+        counted = zip(self._segments, decisions, self._observed, self._pds, strict=True)
+        for segment, decided, seen, pds in counted:
+            expected, interval = self._expected(segment, pds), self._interval(seen)
             checks.append(
                 SegmentCheck(
                     name=segment.name,
@@ -107,8 +115,12 @@ class ObservedOutcomes:
             )
         return OutcomeChecks(self._bad_label, checks)
 
-    def _expected(self, segment: Segment) -> float | None:
-        """The segment's bad rate or mean in training, by sample weight."""
+    def _expected(self, segment: Segment, pds: _RunningMean) -> float | None:
+        """A score band's mean PD, or another segment's bad rate or mean in training, by weight."""
+        if self._expects_pd:
+            # The band's rate in training would be too lenient where a cut-off divides the band,
+            # because only its better applicants get a loan, and so an outcome.
+            return pds.mean if pds.count else None
         tally = segment.outcomes
         if tally is None or not segment.training_rows or (weight := sum(tally.weights)) <= 0:
             return None

@@ -22,6 +22,7 @@ from loe_serve.monitoring.outcomes import (
 )
 from loe_serve.monitoring.performance import ObservedOutcomes, OutcomeChecks
 from loe_serve.monitoring.rates import Period, PeriodRates
+from loe_serve.monitoring.score_shift import ScoreShift
 from loe_serve.monitoring.stability import StabilityCheck
 
 
@@ -40,10 +41,19 @@ class MonitoredModel:
     periods: list[PeriodRates]
     performance: OutcomeChecks | None
     """None if no outcomes were given."""
+    card_mix: StabilityCheck | None
+    """None unless the model is a scorecard of several cards."""
+    score_shift: ScoreShift | None
+    """None unless the model is a scorecard, and some of its decisions still have their inputs."""
+
+    @property
+    def stability(self) -> list[StabilityCheck]:
+        """Every stability check: the segments, the cards, and then each feature."""
+        return [self.mix, *([self.card_mix] if self.card_mix else []), *self.features]
 
     def statuses(self) -> Iterator[CheckStatus]:
         """The status of every check."""
-        yield from (check.status for check in (self.mix, *self.features))
+        yield from (check.status for check in self.stability)
         for period in self.periods:
             yield from (check.status for check in (period.fallback, period.referral) if check)
         if self.performance:
@@ -78,7 +88,7 @@ class MonitoringReport:
     def breaches(self, model: MonitoredModel) -> Iterator[Breach]:
         """The breaches of one of `models`: stability first, then rates, then outcomes."""
         limits = self.limits
-        for check in (model.mix, *model.features):
+        for check in model.stability:
             if check.psi is not None and check.status is CheckStatus.BREACH:
                 yield StabilityBreach(check.name, check.psi, limits.max_psi)
         for period in model.periods:
@@ -126,6 +136,8 @@ def monitor_log(
             features=counts.check_features(limits),
             periods=counts.check_rates(limits),
             performance=observed[digest].check(counts.by_segment, limits) if observed else None,
+            card_mix=counts.check_card_mix(limits),
+            score_shift=counts.score_shift(),
         )
         for digest, counts in by_digest.items()
     ]
@@ -144,5 +156,7 @@ def _count_decisions(
                 by_digest[digest] = DecisionCounts(store.model(digest), period)
             segment = by_digest[digest].add(record)
             if join:
-                join.add_decision(record.header.decision_id, digest, segment)
+                outcome = record.header.outcome
+                pd = outcome.pd if outcome.HasField("pd") else None
+                join.add_decision(record.header.decision_id, digest, segment, pd)
     return by_digest

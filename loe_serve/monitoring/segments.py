@@ -1,4 +1,4 @@
-"""Finds the segment of a logged decision. This is all that monitoring needs to know of a kind."""
+"""Finds the segment of a logged decision. Each kind of model has its own way."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, assert_never
@@ -6,8 +6,12 @@ from typing import ClassVar, assert_never
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
+from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.v1.audit_pb2 import Outcome
 from loe_serve.v1.decision_pb2 import MATCH_PARTIAL
+
+SCORE_BANDS = "score bands"
+"""What the report calls the spread of a scorecard's decisions over its segments."""
 
 
 class SegmentFinder(ABC):
@@ -30,6 +34,8 @@ def segment_finder(model: Model) -> SegmentFinder:
             return _RuleFinder(model.predictor)
         case LeaguePredictor():
             return _ExpertFinder(model.predictor)
+        case ScorecardPredictor():
+            return _BandFinder(model.predictor)
         case _:
             assert_never(model.predictor)
 
@@ -62,3 +68,19 @@ class _ExpertFinder(SegmentFinder):
     def index(self, outcome: Outcome) -> int | None:
         is_known = outcome.HasField("expert") and outcome.expert < self._experts
         return outcome.expert if is_known else None
+
+
+class _BandFinder(SegmentFinder):
+    """A decision is in the band of its score."""
+
+    mix_name = SCORE_BANDS
+    has_fallback = False
+
+    def __init__(self, predictor: ScorecardPredictor) -> None:
+        self._by_score = dict(zip(predictor.scores, predictor.band_by_score.tolist(), strict=True))
+        self._card_ids = {card.id for card in predictor.cards}
+
+    def index(self, outcome: Outcome) -> int | None:
+        is_whole = outcome.HasField("score") and outcome.HasField("pd")
+        is_known = is_whole and outcome.rule_id in self._card_ids
+        return self._by_score.get(outcome.score) if is_known else None

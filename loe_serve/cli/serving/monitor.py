@@ -60,7 +60,7 @@ def monitor(
         int, typer.Option(help="Decisions needed to judge a stability index or a rate.")
     ] = MonitoringLimits.min_decisions,
     min_outcomes: Annotated[
-        int, typer.Option(help="Outcomes needed to judge a rule's bad rate or mean.")
+        int, typer.Option(help="Outcomes needed to judge a rule or a score band.")
     ] = MonitoringLimits.min_outcomes,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     *,

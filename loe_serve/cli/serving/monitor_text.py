@@ -11,6 +11,8 @@ from loe_serve.monitoring.limits import CheckStatus
 from loe_serve.monitoring.performance import OutcomeChecks, SegmentCheck
 from loe_serve.monitoring.rates import ALL_PERIODS, PeriodRates, RateCheck
 from loe_serve.monitoring.report import MonitoredModel, MonitoringReport
+from loe_serve.monitoring.score_shift import CharacteristicShift, ScoreShift
+from loe_serve.monitoring.segments import SCORE_BANDS
 from loe_serve.monitoring.stability import StabilityCheck
 
 _BINS_NAMED = 3
@@ -43,17 +45,42 @@ def _print_model(model: MonitoredModel) -> None:
     print(escaped(heading), end="\n\n")
     _print_table(
         ["Stability", "PSI", "Status", "Moved most (training -> live)"],
-        map(_stability_row, (model.mix, *model.features)),
+        map(_stability_row, model.stability),
     )
+    if model.score_shift:
+        _print_score_shift(model.score_shift, has_cards=model.card_mix is not None)
     _print_table(["Period", "Decisions", "Fallback", "Referral"], map(_period_row, model.periods))
     if model.performance:
-        _print_outcomes(model.performance)
+        is_banded = model.mix.name == SCORE_BANDS
+        _print_outcomes(model.performance, "Score band" if is_banded else "Decided by")
 
 
-def _print_outcomes(checks: OutcomeChecks) -> None:
+def _print_score_shift(shift: ScoreShift, *, has_cards: bool) -> None:
+    """Print the characteristic analysis. `has_cards` says that there is more than one card."""
+    change = shift.live_mean - shift.training_mean
+    print(
+        f"Mean score: {shift.training_mean:.1f} in training and {shift.live_mean:.1f} live, "
+        f"a shift of {change:+z.1f} points",
+        end="\n\n",
+    )
+    rows = [["card mix", f"{shift.card_mix:+z.1f}", ""]] if has_cards else []
+    rows += [_shift_row(one, has_cards=has_cards) for one in shift.characteristics]
+    _print_table(["Shift due to", "Points", "Bin with the largest part (training -> live)"], rows)
+
+
+def _shift_row(characteristic: CharacteristicShift, *, has_cards: bool) -> list[str]:
+    """The characteristic's shift, and the bin that pushed furthest in the same direction."""
+    sign = -1 if characteristic.shift < 0 else 1
+    main = max(characteristic.bins, key=lambda one: sign * one.shift)
+    card = f"card {main.card}, " if has_cards else ""
+    move = f"{card}{main.name}: {main.training_share:.1%} -> {main.live_share:.1%}"
+    return [characteristic.name, f"{characteristic.shift:+z.1f}", move if main.shift else ""]
+
+
+def _print_outcomes(checks: OutcomeChecks, heading: str) -> None:
     observed = f"Observed {_measure(checks.bad_label)}"
     _print_table(
-        ["Decided by", "Decisions", "Outcomes", "Expected", observed, "95% interval", "Status"],
+        [heading, "Decisions", "Outcomes", "Expected", observed, "95% interval", "Status"],
         (_segment_row(segment, checks.bad_label) for segment in checks.rules),
     )
 
