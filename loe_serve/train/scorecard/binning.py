@@ -2,16 +2,21 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dger
 
 from loe_serve.errors import DataError
-from loe_serve.model.values import Floats, Indices
+from loe_serve.model.values import Flags, Floats, Indices
+from loe_serve.train.scorecard.shapes import PLAIN_DEVIATIONS
 from loe_serve.train.scorecard.table import BinnedTable, Quadratic
 from loe_serve.train.scorecard.teacher import inverse
 
-B = dict(least=0.3, feature=1.0, ridge=0.05)
+# A light pull toward the teacher. It settles what the rows cannot, such as a prebin with no rows.
+_RIDGE = 0.05
+# A line of the card that saves less deviance than this is not worth printing.
+_LEAST_WORTH = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,150 +29,164 @@ class CardLimits:
     forced: Collection[int]
 
 
+class _Merges(NamedTuple):
+    """Every merge that is possible, with an entry for each in each array."""
+
+    first: Indices
+    second: Indices
+    feature: Indices
+    is_free: Flags
+    """False if the lender fixed the cut between the two bins."""
+    rise: Floats
+    """The second bin's effect less the first's."""
+    cost: Floats
+    """The deviance that the merge adds."""
+
+
 class Binning:
     """The bins of one card, with the effects that fit them best.
 
-    It starts with each prebin as a bin. Merging two bins forces their effects to be equal. Under a
-    quadratic loss that adds `difference ** 2 / variance of the difference` to the deviance, and
-    all other effects adjust by a known amount. So the cost of every possible merge is exact, and
-    allows for what the other features can make up.
+    It starts with each prebin as a bin, and a bin is known by its first prebin. Merging two bins
+    forces their effects to be equal. Under a quadratic loss that adds
+    `difference ** 2 / variance of the difference` to the deviance, and all other effects adjust by
+    a known amount. So the cost of each possible merge allows for what other features can make up.
     """
 
     def __init__(
         self, table: BinnedTable, steps: Indices, prior: Floats, limits: CardLimits
     ) -> None:
-        """`steps` are from `allowed_steps`. A prebin with no rows stays near its `prior` effect."""
+        """`steps` are from `allowed_steps`, and `prior` holds the teacher's effects."""
         self._table, self._steps, self._prior, self._limits = table, steps, prior, limits
-        self.bin_of = np.arange(table.width)
-        """For each prebin, the first prebin of its bin."""
         self.effects = prior
         self._covariance = np.empty((0, 0))
-        self._sizes = table.sums(table.sizes)
-        self._pairs = [self._mergeable(feature) for feature in range(len(table.prebins))]
+        self._bin_of = np.arange(table.width)
+        counted = (table.sizes, table.weights, table.weights * table.is_bad)
+        self._totals = np.array([table.sums(values) for values in counted])
+        """Each bin's size, weight, and weight of bad rows."""
+        features = range(len(table.prebins))
+        self._pairs = [self._mergeable(feature) for feature in features]
+        self._lines = np.array([self._lines_of(feature) for feature in features], dtype=np.intp)
 
     def refit(self, loss: Quadratic) -> None:
         """Fit the present bins to a new loss."""
-        _, positions = np.unique(self.bin_of, return_inverse=True)
+        _, positions = np.unique(self._bin_of, return_inverse=True)
         members = np.eye(positions.max() + 1)[positions]
-        ridge = np.full(len(positions), B["ridge"])
-        covariance = inverse(members.T @ (loss.curvature + np.diag(ridge)) @ members)
-        self._covariance = covariance[np.ix_(positions, positions)]
-        self.effects = self._covariance @ (loss.pull + ridge * self._prior)
+        curvature = loss.curvature + _RIDGE * np.eye(len(positions))
+        self._covariance = inverse(members.T @ curvature @ members)[np.ix_(positions, positions)]
+        self.effects = self._covariance @ (loss.pull + _RIDGE * self._prior)
 
     def reduce(self) -> None:
         """Merge and drop until every limit holds and every bin that is left is worth its line."""
-        while self._merge_a_fault() or self._drop_a_feature() or self._merge_the_cheapest():
-            pass
-
-    def bins(self, feature: int) -> list[Indices]:
-        """The prebins of each bin of a feature, counted within the feature."""
-        own = self.bin_of[self._table.spans[feature]]
-        return [np.flatnonzero(own == first) for first in np.unique(own)]
+        while True:
+            merges = self._possible_merges()
+            if (chosen := self._required_merge(merges)) is None:
+                if len(used := self.used()) > self._limits.max_features:
+                    optional = (at for at in used if at not in self._limits.forced)
+                    self._drop(min(optional, key=self.worth))
+                    continue
+                if (chosen := self._cheap_merge(merges)) is None:
+                    return
+            self._tie(merges.first[chosen], merges.second[chosen])
+            self._note_change(merges.feature[chosen])
 
     def used(self) -> list[int]:
         """The features that are on the card."""
-        forced = self._limits.forced
-        return [at for at, pairs in enumerate(self._pairs) if pairs.size or at in forced]
+        return [int(feature) for feature in np.flatnonzero(self._lines)]
 
-    def drop_cost(self, feature: int) -> float:
+    def worth(self, feature: int) -> float:
         """The deviance that the card would gain without this feature."""
-        first, *others = np.unique(self.bin_of[self._table.spans[feature]])
+        first, *others = self._bins(feature)
         rows = self._covariance[others] - self._covariance[first]
         differences = self.effects[others] - self.effects[first]
         variances = rows[:, others] - rows[:, [first]]
         return round(float(differences @ np.linalg.solve(variances, differences)), 9)
 
-    def _merge_a_fault(self) -> bool:
-        """Merge two ranges whose effects go the wrong way or, if there are none, a small bin."""
-        pairs, costs = self._costs()
-        first, second, step, feature, is_free = pairs
-        is_wrong = step * np.round(self.effects[second] - self.effects[first], 9) < 0
-        if is_wrong.any():
-            return self._merge(*pairs[:, np.argmax(np.where(is_wrong, costs, -1))])
-        smaller = np.minimum(self._sizes[first], self._sizes[second])
-        is_small = (smaller < self._limits.smallest_bin - 1e-6) & (is_free == 1)
-        if is_small.any():
-            return self._merge(*pairs[:, np.argmin(np.where(is_small, costs, np.inf))])
-        return False
+    def _required_merge(self, merges: _Merges) -> int | None:
+        """A merge that removes a fault, if the card has one.
 
-    def _drop_a_feature(self) -> bool:
-        """Drop the least useful feature, if there are too many."""
-        used, limits = self.used(), self._limits
-        if len(used) <= limits.max_features:
-            return False
-        self._drop(min((at for at in used if at not in limits.forced), key=self.drop_cost))
-        return True
+        The faults are mended in this order: a step between ranges that goes the wrong way, a bin
+        that is too small, and a listed value whose effect contradicts what its bad rate shows.
+        """
+        steps = self._steps[merges.second]
+        if (is_wrong := steps * merges.rise < 0).any():
+            return int(np.argmax(np.where(is_wrong, merges.cost, -1)))
+        sizes, weights, bads = self._totals[:, [merges.first, merges.second]]
+        is_faulty = merges.is_free & (sizes.min(axis=0) < self._limits.smallest_bin - 1e-6)
+        if not is_faulty.any():
+            weights = weights + 1e-9
+            rates, pooled = bads / weights, bads.sum(axis=0) / weights.sum(axis=0)
+            errors = np.sqrt(pooled * (1 - pooled) * (1 / weights).sum(axis=0) + 1e-12)
+            deviations = np.sign(merges.rise) * (rates[1] - rates[0]) / errors
+            is_faulty = merges.is_free & (steps == 0) & (deviations < -PLAIN_DEVIATIONS)
+        return int(np.argmin(np.where(is_faulty, merges.cost, np.inf))) if is_faulty.any() else None
 
-    def _merge_the_cheapest(self) -> bool:
-        """Make the cheapest merge, if the card is too long or the merge costs next to nothing."""
-        pairs, costs = self._costs()
-        lines = np.array([self._lines(at) for at in range(len(self._pairs))])
-        feature, is_free = pairs[3:]
+    def _cheap_merge(self, merges: _Merges) -> int | None:
+        """The cheapest merge, if the card is too long or if that merge costs next to nothing."""
         # A feature's last merge takes it off the card, which saves two lines.
-        is_last = lines[feature] == 2
-        may_merge = (is_free == 1) & ~(is_last & np.isin(feature, list(self._limits.forced)))
-        costs = np.where(may_merge, np.where(is_last, costs / 2, costs), np.inf)
-        is_too_long = lines.sum() > self._limits.max_bins
-        if may_merge.any() and (is_too_long or costs.min() < B["least"]):
-            return self._merge(*pairs[:, np.argmin(costs)])
+        is_last = self._lines[merges.feature] == 2
+        is_forced = np.isin(merges.feature, list(self._limits.forced))
+        costs = np.where(is_last, merges.cost / 2, merges.cost)
+        costs[~merges.is_free | (is_last & is_forced)] = np.inf
+        is_too_long = self._lines.sum() > self._limits.max_bins
+        if costs.min(initial=np.inf) < (np.inf if is_too_long else _LEAST_WORTH):
+            return int(np.argmin(costs))
         if is_too_long:
             raise DataError(
-                f"the forced features and fixed cuts need {lines.sum()} bins, "
-                f"but a card may have {self._limits.max_bins}; raise max_bins"
+                f"the forced features and fixed cuts need {self._lines.sum()} bins, "
+                f"but max_bins is {self._limits.max_bins}"
             )
-        return False
+        return None
 
-    def _lines(self, feature: int) -> int:
-        """The lines that a feature takes on the card. Each range that the lender fixed has one."""
-        prebins, span = self._table.prebins[feature], self._table.spans[feature]
-        own = self.bin_of[span].tolist()
-        if prebins.is_fixed:
-            return prebins.ranges + len(set(own) - set(own[: prebins.ranges]))
-        count = len(set(own))
-        return count if count > 1 or feature in self._limits.forced else 0
-
-    def _costs(self) -> tuple[Indices, Floats]:
-        pairs = np.concatenate([np.empty((5, 0), dtype=np.intp), *self._pairs], axis=1)
-        first, second, covariance = pairs[0], pairs[1], self._covariance
-        variances = covariance[first, first] + covariance[second, second]
-        variances -= 2 * covariance[first, second]
+    def _possible_merges(self) -> _Merges:
+        first, second, feature, is_free = np.hstack([np.empty((4, 0), np.intp), *self._pairs])
+        covariance, rise = self._covariance, self.effects[second] - self.effects[first]
+        variances = (
+            covariance[first, first] + covariance[second, second] - 2 * covariance[first, second]
+        )
         # Rounded, so that the last bits of a sum do not decide between two merges that tie.
-        return pairs, np.round((self.effects[first] - self.effects[second]) ** 2 / variances, 9)
-
-    def _merge(self, first: int, second: int, _step: int, feature: int, _is_free: int) -> bool:
-        self._tie(first, second)
-        self._pairs[feature] = self._mergeable(feature)
-        return True
+        cost = np.round(rise**2 / variances, 9)
+        return _Merges(first, second, feature, is_free == 1, np.round(rise, 9), cost)
 
     def _drop(self, feature: int) -> None:
-        first, *others = np.unique(self.bin_of[self._table.spans[feature]])
+        first, *others = self._bins(feature)
         for other in others:
             self._tie(first, other)
-        self._pairs[feature] = self._mergeable(feature)
+        self._note_change(feature)
 
     def _tie(self, first: int, second: int) -> None:
         """Make two bins one, and move every effect to its best value under that constraint."""
         direction = self._covariance[first] - self._covariance[second]
         scaled = direction / (direction[first] - direction[second])
         self.effects = self.effects - scaled * (self.effects[first] - self.effects[second])
-        # In place, as the matrix is large: covariance -= outer(scaled, direction).
-        dger(-1.0, direction, scaled, a=self._covariance.T, overwrite_a=True)
-        self.bin_of[self.bin_of == second] = first
-        self._sizes[first] += self._sizes[second]
+        # This is `covariance -= outer(scaled, direction)`, without the large temporary matrix.
+        self._covariance = dger(-1.0, direction, scaled, a=self._covariance.T, overwrite_a=True).T
+        self._bin_of[self._bin_of == second] = first
+        self._totals[:, first] += self._totals[:, second]
+
+    def _note_change(self, feature: int) -> None:
+        self._pairs[feature] = self._mergeable(feature)
+        self._lines[feature] = self._lines_of(feature)
+
+    def _bins(self, feature: int) -> Indices:
+        return np.unique(self._bin_of[self._table.spans[feature]])
+
+    def _lines_of(self, feature: int) -> int:
+        """The lines that a feature takes on the card. Each range that the lender fixed has one."""
+        prebins, bins = self._table.prebins[feature], self._bins(feature)
+        if prebins.is_fixed:
+            first_listed = self._table.spans[feature].start + prebins.ranges
+            return prebins.ranges + int((bins >= first_listed).sum())
+        return len(bins) if len(bins) > 1 or feature in self._limits.forced else 0
 
     def _mergeable(self, feature: int) -> Indices:
-        """The pairs of a feature's bins that can merge, one to a column.
+        """The pairs of a feature's bins that can merge, as the first four fields of `_Merges`.
 
-        Ranges can merge with their neighbours, and a bin of listed values with any other. A column
-        holds the two bins, the step that is allowed between them or 0, the feature, and whether the
-        merge is free to choose. It is not if the lender fixed the cut between them.
+        Ranges can merge with their neighbours, and a bin of listed values with any other.
         """
-        prebins, span = self._table.prebins[feature], self._table.spans[feature]
-        bins = np.unique(self.bin_of[span])
-        ranges = int(np.searchsorted(bins, span.start + prebins.ranges))
+        prebins, bins = self._table.prebins[feature], self._bins(feature)
+        ranges = np.searchsorted(bins, self._table.spans[feature].start + prebins.ranges)
         low, high = np.triu_indices(len(bins), 1)
         kept = (high >= ranges) | (high == low + 1)
         low, high = low[kept], high[kept]
         is_free = (high >= ranges) | (not prebins.is_fixed)
-        owner = np.full(len(low), feature)
-        return np.array([bins[low], bins[high], self._steps[bins[high]], owner, is_free])
+        return np.array([bins[low], bins[high], np.full(len(low), feature), is_free])

@@ -15,11 +15,11 @@ from loe_serve.model.values import Flags, Floats
 from loe_serve.train.scorecard.binning import Binning, CardLimits
 from loe_serve.train.scorecard.points import characteristic
 from loe_serve.train.scorecard.prebins import Prebins
-from loe_serve.train.scorecard.routing import MAX_ROUTE_CLAUSES, R, Route, best_split, may_split
+from loe_serve.train.scorecard.routing import Candidates, Route, Split, best_split, may_split
 from loe_serve.train.scorecard.selection import screened, shortlisted
 from loe_serve.train.scorecard.shapes import allowed_steps
 from loe_serve.train.scorecard.table import BinnedTable
-from loe_serve.train.scorecard.teacher import boosted_risk, fit_additive, soft_labels
+from loe_serve.train.scorecard.teacher import fit_teacher, soft_labels
 from loe_serve.train.scorecard.territories import territory_routes
 
 # More rows of a class would not change a model of a few dozen numbers. All rows calibrate it.
@@ -30,6 +30,9 @@ _FEWEST_ROWS_IN_A_BIN = 20
 # The shortlist is longer than the card, because a feature's worth is known only once it has its
 # shape.
 _SPARE_FEATURES = 6
+_MOST_ROUTE_CLAUSES = 2
+_SMALLEST_CARD_SHARE = 0.08
+_REFITS = 3
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ def learn_scorecard(sample: Sample, settings: CardSettings, seed: int) -> Scorec
 
 
 class _Learner:
+    """Holds the binned rows and the teacher, which all cards share."""
+
     def __init__(self, sample: Sample, settings: CardSettings, seed: int) -> None:
         self._settings, self._seed = settings, seed
         self._rng = np.random.default_rng(seed)
@@ -73,68 +78,71 @@ class _Learner:
         table = _binned(self._sample, settings.cuts)
         self._table = table = table.keep(screened(table, self._positions(table, settings.forced)))
         self._forced = self._positions(table, settings.forced)
-        self._teacher = fit_additive(table)
-        self._boosted = boosted_risk(table, self._teacher.effects, seed) if table.prebins else None
+        self._teacher = fit_teacher(table)
 
     def cards(self) -> tuple[Card, ...]:
+        """Fit one card to everyone, then find the routes, and then fit a card for each."""
         settings, table = self._settings, self._table
-        labels = soft_labels(table, self._teacher.log_odds, self._boosted)
+        labels = soft_labels(table, self._teacher.log_odds)
         loss = table.quadratic(labels, self._teacher.log_odds)
         shortlist = shortlisted(table, loss, self._forced, settings.max_features + _SPARE_FEATURES)
         single = self._fit_card(np.ones(len(table), dtype=bool), shortlist)
-        routes = [route for _, route in settings.segments] or self._search_routes(single)
-        fits = self._fit_cards(routes, single)
+        if routes := [route for _, route in settings.segments]:
+            fits = self._fit_cards(routes, single)
+        else:
+            routes, fits = self._search_routes(single)
         names = [name for name, _ in settings.segments] or [""] * len(routes)
         return tuple(
             self._rounded(fit, routes[: position + 1], name)
             for position, (fit, name) in enumerate(zip(fits, names, strict=True))
         )
 
-    def _search_routes(self, single: _FittedCard) -> list[Route]:
+    def _search_routes(self, single: _FittedCard) -> tuple[list[Route], list[_FittedCard]]:
         """Split cards in two, one at a time, for as long as validation shows a gain."""
         settings, table = self._settings, self._table
         routes: list[Route] = [()]
+        fits = [single]
         if settings.max_experts == 1 or not single.worth or not may_split(table):
-            return routes
-        barred = self._positions(table, settings.not_routed)
-        on_card = [table.prebins[at] for at in single.worth if at not in barred]
-        proposals = []
-        if on_card and R["league"]:
-            proposals = territory_routes(self._sample, on_card, settings.max_experts, self._seed)
+            return routes, fits
+        on_card = (table.prebins[at] for at in single.worth)
+        routable = [own for own in on_card if own.feature.name not in settings.not_routed]
+        proposals = territory_routes(self._sample, routable, settings.max_experts, self._seed)
         while len(routes) < settings.max_experts:
-            splits = {}
-            fits = self._fit_cards(routes, single)
-            for position, (rows, fit) in enumerate(zip(self._rows_of(routes), fits, strict=True)):
-                own = table.take(rows)
-
-                def is_allowed(names: Collection[str], position: int = position) -> bool:
-                    route = {*names, *(clause.feature for clause in routes[position])}
-                    needed = {*route, *_routed(routes), *settings.forced}
-                    return len(route) <= MAX_ROUTE_CLAUSES and len(needed) <= settings.max_features
-
-                routable = [
-                    at
-                    for at, p in enumerate(table.prebins)
-                    if at not in barred and is_allowed([p.feature.name])
-                ]
-                offered = [route for route in proposals if is_allowed(_routed([route]))]
-                if may_split(own) and (
-                    split := best_split(
-                        self._sample.take(rows),
-                        own,
-                        fit.effects,
-                        routable,
-                        offered,
-                        len(table),
-                        self._rng,
-                    )
-                ):
-                    splits[position] = split
+            splits = {
+                position: split
+                for position, fit in enumerate(fits)
+                if (split := self._best_split(routes, position, fit, proposals))
+            }
             if not splits:
                 break
             position = max(splits, key=lambda position: splits[position].gain)
+            # The new card goes just before the one that it is split from, which keeps the rest.
             routes.insert(position, merge([*routes[position], *splits[position].route]))
-        return routes
+            fits = self._fit_cards(routes, single)
+        return routes, fits
+
+    def _best_split(
+        self, routes: Sequence[Route], position: int, fit: _FittedCard, proposals: Sequence[Route]
+    ) -> Split | None:
+        """The best split of one card that keeps its route short and the features within limit."""
+        settings, rows = self._settings, self._rows_of(routes)[position]
+        table = self._table.take(rows)
+        if not may_split(table):
+            return None
+
+        def is_allowed(names: set[str]) -> bool:
+            return (
+                names.isdisjoint(settings.not_routed)
+                and len(names | _routed([routes[position]])) <= _MOST_ROUTE_CLAUSES
+                and len(names.union(_routed(routes), settings.forced)) <= settings.max_features
+            )
+
+        candidates = Candidates(
+            [at for at, own in enumerate(table.prebins) if is_allowed({own.feature.name})],
+            [route for route in proposals if is_allowed(_routed([route]))],
+            _SMALLEST_CARD_SHARE * len(self._table),
+        )
+        return best_split(self._sample.take(rows), table, fit.effects, candidates, self._rng)
 
     def _fit_cards(self, routes: Sequence[Route], single: _FittedCard) -> list[_FittedCard]:
         """Fit a card for each route. Together with the routes, they keep to `max_features`."""
@@ -154,11 +162,9 @@ class _Learner:
         prior, log_odds = self._teacher.effects[places], self._teacher.log_odds[rows]
         if not rows.all():
             # The card's own teacher departs from the common one only as far as its rows warrant.
-            own = fit_additive(table, offset=log_odds)
+            own = fit_teacher(table, offset=log_odds)
             prior, log_odds = prior + own.effects, own.log_odds
-        labels = soft_labels(
-            table, log_odds, None if self._boosted is None else self._boosted[rows]
-        )
+        labels = soft_labels(table, log_odds)
         loss = table.quadratic(labels, log_odds)
         free = np.linalg.solve(loss.curvature + np.eye(table.width), loss.pull + prior)
         limits = CardLimits(
@@ -168,14 +174,14 @@ class _Learner:
             [position for position, at in enumerate(features) if at in self._forced],
         )
         binning = Binning(table, allowed_steps(table, free, self._rng), prior, limits)
-        for _ in range(3):
+        for _ in range(_REFITS):
             binning.refit(loss)
             binning.reduce()
             # The loss is exact only near the point where it was expanded, so move that point.
             loss = table.quadratic(labels, table.log_odds(binning.effects))
         effects = np.zeros(self._table.width)
         effects[places] = binning.effects
-        return _FittedCard(effects, {features[at]: binning.drop_cost(at) for at in binning.used()})
+        return _FittedCard(effects, {features[at]: binning.worth(at) for at in binning.used()})
 
     def _rounded(self, fit: _FittedCard, routes: list[Route], name: str) -> Card:
         """The card with whole points, and with its most useful characteristic first."""

@@ -1,4 +1,9 @@
-"""Looks for a group of applicants who need a card of their own."""
+"""Looks for a group of applicants who need a card of their own.
+
+A split is judged by how much better the outcomes fit when each side may weight the present card's
+characteristics in its own way. That needs only a few sums for each prebin, so every candidate rule
+can be tried.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,18 +15,20 @@ from scipy.special import expit
 from loe_serve.model.clauses import Clause, all_hold
 from loe_serve.model.sample import Sample
 from loe_serve.model.values import Floats
+from loe_serve.train.scorecard.prebins import Prebins
 from loe_serve.train.scorecard.table import BinnedTable
 
-R = dict(ridge=10.0, gain=0.002, z=2.0, league=True, log=False)
 Route = tuple[Clause, ...]
 
-MAX_ROUTE_CLAUSES = 2
 _FOLDS = 5
+_RIDGE = 10.0
 _MOST_ROWS = 40_000
 _MOST_CHARACTERISTICS = 15
-_MOST_ROUTED_CATEGORIES = 4
-_SMALLEST_SHARE = 0.08
+_MOST_LISTED_IN_A_ROUTE = 4
 _FEWEST_OF_A_CLASS = 60
+# A further card is a further page to review, so its gain must be both certain and sizeable.
+_LEAST_DEVIATIONS = 2.0
+_LEAST_SHARE_OF_DEVIANCE = 0.002
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,16 @@ class Split:
 
     route: Route
     gain: float
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The splits to try: the `proposals`, and each one-clause rule on the `features`."""
+
+    features: Collection[int]
+    proposals: Sequence[Route]
+    fewest_rows: float
+    """On each side."""
 
 
 def may_split(table: BinnedTable) -> bool:
@@ -42,116 +59,40 @@ def best_split(
     sample: Sample,
     table: BinnedTable,
     effects: Floats,
-    routable: Collection[int],
-    proposals: Sequence[Route],
-    all_rows: int,
+    candidates: Candidates,
     rng: np.random.Generator,
 ) -> Split | None:
     """The best way to split one card's rows, or None if validation shows no clear gain.
 
-    `sample` and `table` hold the card's rows, and `effects` are the card's. A split is judged by
-    how much better the outcomes fit when each side may weight the card's characteristics in its
-    own way. The candidates are the `proposals` and every one-clause rule on a `routable` feature.
-
-    The whole choice is cross-validated: the best candidate on four folds is scored on the fifth.
+    `sample` and `table` hold the card's rows, and `effects` are the card's. The whole choice is
+    cross-validated: the candidate that is best on four folds is scored on the fifth.
     """
-    smallest_share = _SMALLEST_SHARE * all_rows / len(table)
-    if len(table) > _MOST_ROWS:
+    share_used = min(1.0, _MOST_ROWS / len(table))
+    if share_used < 1:
         rows = np.sort(rng.permutation(len(table))[:_MOST_ROWS])
         sample, table = sample.take(rows), table.take(rows)
-    routes, members = _candidates(sample, table, effects, routable, proposals)
-    groups = _row_groups(sample, table, proposals)
-    inside = members @ (groups @ np.column_stack([1 - table.is_bad, table.is_bad]))
-    outside = np.array([len(table) - table.is_bad.sum(), table.is_bad.sum()]) - inside
-    is_large = np.ones(len(routes), dtype=bool)
-    for side in (inside, outside):
-        is_large &= side.min(axis=1) >= _FEWEST_OF_A_CLASS
-        is_large &= side.sum(axis=1) >= smallest_share * len(table)
-    if not is_large.any():
+    groups = _row_groups(sample, table, candidates.proposals)
+    routes, members = _large_enough(table, groups, candidates, share_used)
+    if not routes:
         return None
-    routes, members = [routes[at] for at in np.flatnonzero(is_large)], members[is_large]
     log_odds, terms = table.log_odds(effects), _characteristic_effects(table, effects)
-    folds = rng.permutation(len(table)) % _FOLDS
-    by_fold = [
-        _moments(
-            groups[:, folds == fold],
-            table.take(folds == fold),
-            log_odds[folds == fold],
-            terms[folds == fold],
-        )
-        for fold in range(_FOLDS)
-    ]
-    whole, gains = sum(by_fold), np.empty(len(table))
-    for fold, own in enumerate(by_fold):
-        best, shifts = _best_candidate(whole - own, members)
-        rows = np.flatnonzero(folds == fold)
-        is_inside = (members[[best]] @ groups[:, rows]).toarray()[0] > 0
-        split = np.where(is_inside, terms[rows] @ shifts[0], terms[rows] @ shifts[1])
-        losses = [
-            _deviance(table.is_bad[rows], log_odds[rows] + shift)
-            for shift in (terms[rows] @ shifts[2], split)
-        ]
-        gains[rows] = table.weights[rows] * (losses[0] - losses[1])
-    deviance = table.weights @ _deviance(table.is_bad, log_odds)
-    is_clear = gains.sum() > R["z"] * gains.std() * np.sqrt(len(gains))
-    route = routes[_best_candidate(whole, members)[0]]
-    if R["log"]:
-        print(
-            "   split",
-            [c.text(sample.columns.features[c.feature]) for c in route],
-            round(gains.sum(), 1),
-            round(gains.sum() / deviance, 4),
-            round(gains.sum() / gains.std() / np.sqrt(len(gains)), 1),
-            route in proposals,
-        )
-    if not is_clear or gains.sum() < R["gain"] * deviance:
-        return None
-    return Split(route, float(gains.mean() * smallest_share**-1))
-
-
-def _candidates(
-    sample: Sample,
-    table: BinnedTable,
-    effects: Floats,
-    routable: Collection[int],
-    proposals: Sequence[Route],
-) -> tuple[list[Route], csr_array]:
-    """The candidate rules, and a matrix that says which of `_row_groups` each one takes."""
-    routes: list[Route] = []
-    taken: list[Sequence[int]] = []
-    for feature in routable:
-        span = table.spans[feature]
-        for prebins in _prebin_sets(table, feature):
-            routes.append((table.prebins[feature].clause(prebins),))
-            taken.append([span.start + prebin for prebin in prebins])
-    routes += proposals
-    taken += [[table.width + position] for position in range(len(proposals))]
-    members = np.zeros((len(routes), table.width + len(proposals)))
-    for row, groups in zip(members, taken, strict=True):
-        row[groups] = 1
-    return routes, csr_array(members)
-
-
-def _prebin_sets(table: BinnedTable, feature: int) -> Iterator[list[int]]:
-    """The sets of a feature's prebins that make a short clause."""
-    prebins = table.prebins[feature]
-    ranges, listed = prebins.ranges, list(range(prebins.ranges, len(prebins)))
-    for cut in range(1, ranges):
-        yield list(range(cut))
-        if listed:  # otherwise this is the same split as the one above
-            yield list(range(cut, ranges))
-    listed = [prebin for prebin in listed if len(prebins.members[prebin]) == 1]
-    yield from ([prebin] for prebin in listed)
-    span = table.spans[feature]
-    rates = (
-        (table.sums(table.is_bad)[span] + 1) / (table.sums(np.ones(len(table)))[span] + 2)
-        if len(listed) > 1
-        else []
+    order = rng.permutation(len(table))
+    folds = [np.sort(order[fold::_FOLDS]) for fold in range(_FOLDS)]
+    by_fold = [_moments(groups[:, at], table.take(at), log_odds[at], terms[at]) for at in folds]
+    whole, gains = np.sum(by_fold, axis=0), np.empty(len(table))
+    for rows, own in zip(folds, by_fold, strict=True):
+        best, term_weights = _best_candidate(whole - own, members)
+        inside, outside, unsplit = log_odds[rows] + term_weights @ terms[rows].T
+        split = np.where((members[[best]] @ groups[:, rows]).toarray()[0], inside, outside)
+        is_bad = table.is_bad[rows]
+        gains[rows] = table.weights[rows] * (_deviance(is_bad, unsplit) - _deviance(is_bad, split))
+    needed = max(
+        _LEAST_DEVIATIONS * gains.std() * np.sqrt(len(gains)),
+        _LEAST_SHARE_OF_DEVIANCE * table.weights @ _deviance(table.is_bad, log_odds),
     )
-    listed.sort(key=lambda prebin: rates[prebin] if len(rates) else 0)
-    for count in range(2, min(len(listed), _MOST_ROUTED_CATEGORIES) + 1):
-        yield listed[:count]
-        yield listed[-count:]
+    if gains.sum() <= needed:
+        return None
+    return Split(routes[_best_candidate(whole, members)[0]], float(gains.sum() / share_used))
 
 
 def _row_groups(sample: Sample, table: BinnedTable, proposals: Sequence[Route]) -> csr_array:
@@ -166,8 +107,49 @@ def _row_groups(sample: Sample, table: BinnedTable, proposals: Sequence[Route]) 
     return csr_array((np.ones(len(where[0])), where), (table.width + len(proposals), len(table)))
 
 
+def _large_enough(
+    table: BinnedTable, groups: csr_array, candidates: Candidates, share_used: float
+) -> tuple[list[Route], csr_array]:
+    """The rules that leave enough rows on both sides, and a matrix of the groups that each takes."""
+    by_class = groups @ np.column_stack([1 - table.is_bad, table.is_bad])
+    bad_rates = (by_class[:, 1] + 0.5) / (by_class.sum(axis=1) + 1)
+    offered: list[tuple[Route, list[int]]] = []
+    for feature in candidates.features:
+        prebins, span = table.prebins[feature], table.spans[feature]
+        for own in _short_clauses(prebins, bad_rates[span]):
+            offered.append(((prebins.clause(own),), [span.start + prebin for prebin in own]))
+    offered += [(route, [table.width + at]) for at, route in enumerate(candidates.proposals)]
+    routes, members = [], []
+    for route, taken in offered:
+        inside = by_class[taken].sum(axis=0)
+        sides = np.array([inside, by_class[0] - inside])
+        has_rows = sides.sum(axis=1).min() >= candidates.fewest_rows * share_used
+        if has_rows and sides.min() >= _FEWEST_OF_A_CLASS:
+            routes.append(route)
+            members.append(np.bincount(taken, minlength=len(by_class)))
+    return routes, csr_array(np.reshape(members, (len(routes), len(by_class))))
+
+
+def _short_clauses(prebins: Prebins, bad_rates: Floats) -> Iterator[list[int]]:
+    """The sets of a feature's prebins that read as a short clause.
+
+    They are the ranges on one side of a cut, one listed value, or the few best or worst of those.
+    """
+    ranges = prebins.ranges
+    for cut in range(1, ranges):
+        yield list(range(cut))
+        if len(prebins) > ranges:  # otherwise this is the same split as the one above
+            yield list(range(cut, ranges))
+    listed = [at for at in range(ranges, len(prebins)) if len(prebins.members[at]) == 1]
+    yield from ([prebin] for prebin in listed)
+    listed.sort(key=lambda prebin: bad_rates[prebin])
+    for count in range(2, min(len(listed), _MOST_LISTED_IN_A_ROUTE) + 1):
+        yield listed[:count]
+        yield listed[-count:]
+
+
 def _characteristic_effects(table: BinnedTable, effects: Floats) -> Floats:
-    """A column of ones, and then each row's effect from each of the strongest characteristics."""
+    """The *terms*: a column of ones, and each row's effect from the strongest characteristics."""
     used = [at for at, span in enumerate(table.spans) if np.ptp(effects[span]) > 1e-6]
     columns = [effects[table.spans[at]].take(table.codes[:, at]) for at in used]
     columns = sorted((own - own.mean() for own in columns), key=lambda own: -own.std())
@@ -175,7 +157,7 @@ def _characteristic_effects(table: BinnedTable, effects: Floats) -> Floats:
 
 
 def _moments(groups: csr_array, table: BinnedTable, log_odds: Floats, terms: Floats) -> Floats:
-    """For each group, the curvature of the log loss in the terms, with its gradient as a last row."""
+    """For each group, the log loss's curvature in the terms, with its gradient as a last row."""
     risk = expit(log_odds)
     left = np.column_stack([terms * (risk * (1 - risk))[:, None], table.is_bad - risk])
     products = np.einsum("ra,rb->rab", left * table.weights[:, None], terms)
@@ -183,16 +165,16 @@ def _moments(groups: csr_array, table: BinnedTable, log_odds: Floats, terms: Flo
 
 
 def _best_candidate(moments: Floats, members: csr_array) -> tuple[int, Floats]:
-    """The candidate that fits best, and the terms' weights inside it, outside it and with no split."""
+    """The candidate that fits best, and the terms' weights inside it, outside it and unsplit."""
     inside = (members @ moments.reshape(len(moments), -1)).reshape(-1, *moments.shape[1:])
     sides = np.array([inside, moments[0] - inside])
-    shifts, unsplit = _newton_step(sides), _newton_step(moments[0])
-    best = int(np.argmax(np.round((shifts * sides[..., -1, :]).sum(axis=(0, 2)), 6)))
-    return best, np.array([*shifts[:, best], unsplit])
+    steps = _newton_step(sides)
+    best = int(np.argmax(np.round((steps * sides[..., -1, :]).sum(axis=(0, 2)), 6)))
+    return best, np.array([*steps[:, best], _newton_step(moments[0])])
 
 
 def _newton_step(moments: Floats) -> Floats:
-    curvature = moments[..., :-1, :] + R["ridge"] * np.eye(moments.shape[-1])
+    curvature = moments[..., :-1, :] + _RIDGE * np.eye(moments.shape[-1])
     return np.asarray(np.linalg.solve(curvature, moments[..., -1, :, None])[..., 0])
 
 

@@ -7,9 +7,13 @@ from scipy.special import expit
 from loe_serve.model.values import Floats, Indices
 from loe_serve.train.scorecard.table import BinnedTable
 
-S = dict(turn=4.0, plain=0.0)
+PLAIN_DEVIATIONS = 3.0
+"""A difference in bad rates is plain to see if it is this many standard errors."""
+
+_PLAIN_GINI = 0.1
 _FOLDS = 5
-# A turn must lower the held-out deviance by this much. Chance alone seldom gives as much.
+# A turn must lower the held-out deviance by this much, which chance alone seldom does.
+_LEAST_GAIN_TO_TURN = 8.0
 _FEWEST_ROWS_TO_TURN = 200
 
 
@@ -17,11 +21,14 @@ def allowed_steps(table: BinnedTable, effects: Floats, rng: np.random.Generator)
     """For each effect, how it may differ from that of the range below: 1 is up, and -1 is down.
 
     `effects` is a fit without any such limit. A declared direction is always followed. Otherwise a
-    number moves one way, unless cross-validation shows that one turn fits the outcomes better.
+    number turns once if cross-validation supports that, and else moves one way. That way is the one
+    which its own bad rates plainly show, if they show one: a committee would not accept points
+    that run against the bad rates printed beside them.
     """
     risk = expit(table.log_odds(effects))
     variances, residuals = table.weights * risk * (1 - risk), table.weights * (table.is_bad - risk)
     folds = rng.permutation(len(table)) % _FOLDS
+    # With the other features held still, a fold's best effect for a prebin is total / weight.
     weights = np.array([table.sums(variances * (folds == fold)) for fold in range(_FOLDS)]) + 1e-9
     totals = np.array([table.sums(residuals * (folds == fold)) for fold in range(_FOLDS)])
     totals += weights * effects
@@ -32,21 +39,25 @@ def allowed_steps(table: BinnedTable, effects: Floats, rng: np.random.Generator)
         if prebins.feature.direction or prebins.ranges < 2:
             steps[ranges] = prebins.feature.direction
             continue
-        may_turn = prebins.ranges > 2 and len(table) >= _FEWEST_ROWS_TO_TURN
-        turns = may_turn and _held_out_gain(totals[:, ranges], weights[:, ranges]) > S["turn"]
-        steps[ranges] = _best_shape(effects[ranges], weights[:, ranges].sum(axis=0), turns)[0]
-        if S["plain"] and not turns:
-            steps[ranges] = _plain_direction(bads[ranges], rows[ranges]) or steps[ranges]
+        turns = (
+            prebins.ranges > 2
+            and len(table) >= _FEWEST_ROWS_TO_TURN
+            and _held_out_gain(totals[:, ranges], weights[:, ranges]) > _LEAST_GAIN_TO_TURN
+        )
+        plain = 0 if turns else _plain_direction(bads[ranges], rows[ranges])
+        steps[ranges] = plain or _best_shape(effects[ranges], weights[:, ranges].sum(0), turns)[0]
     return steps
 
 
 def _plain_direction(bads: Floats, rows: Floats) -> int:
-    """The direction that a feature's own bad rates plainly show, or 0 if they show none."""
+    """The direction of a trend in bad rates that is both significant and sizeable, or else 0."""
     rate = bads.sum() / rows.sum()
+    variance = rate * (1 - rate) + 1e-12
     ranks = np.cumsum(rows) - rows / 2 - rows.sum() / 2
-    # The Cochran-Armitage test for a trend in proportions.
-    deviations = ranks @ bads / np.sqrt(rate * (1 - rate) * (rows @ ranks**2) + 1e-12)
-    return int(np.sign(deviations)) if abs(deviations) > S["plain"] else 0
+    deviations = ranks @ bads / np.sqrt(variance * (rows @ ranks**2) + 1e-12)  # Cochran-Armitage
+    gini = 2 * ranks @ bads / (variance * rows.sum() ** 2)
+    is_plain = abs(deviations) > PLAIN_DEVIATIONS and abs(gini) > _PLAIN_GINI
+    return int(np.sign(gini)) if is_plain else 0
 
 
 def _held_out_gain(totals: Floats, weights: Floats) -> float:

@@ -81,15 +81,18 @@ class BinnedTable:
         """Add up one value for each row: over all rows, and then over the rows of each prebin."""
         return np.asarray(_prebin_sums(self.codes, self.starts, values))
 
-    def quadratic(self, labels: Floats, log_odds: Floats) -> Quadratic:
-        """Expand the log loss of `labels` to second order around the rows' present `log_odds`."""
+    def quadratic(self, labels: Floats, log_odds: Floats, offset: Floats | float = 0) -> Quadratic:
+        """Expand the log loss of `labels` to second order around the rows' present `log_odds`.
+
+        The `offset` is the part of the log-odds that does not come from the effects.
+        """
         risk = expit(log_odds)
         variances = self.weights * risk * (1 - risk)
         upper = _pair_sums(self.codes, self.starts, variances)
         curvature = upper + upper.T
         curvature[0] = curvature[:, 0] = own = self.sums(variances)
         np.fill_diagonal(curvature, own)
-        pull = self.sums(variances * log_odds + self.weights * (labels - risk))
+        pull = self.sums(variances * (log_odds - offset) + self.weights * (labels - risk))
         return Quadratic(curvature, pull)
 
 

@@ -1,98 +1,72 @@
 """The teacher: a smooth model of the risk, whose probabilities a card learns to imitate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag, lapack
 from scipy.special import expit, logit, ndtri
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 from loe_serve.model.values import Floats
 from loe_serve.train.scorecard.prebins import Prebins
 from loe_serve.train.scorecard.table import BinnedTable
 
-T = dict(
-    rounds=7,
-    nu=1.0,
-    trend=0.3,
-    listed=0.5,
-    gam=0.6,
-    boost=0.3,
-    lr=0.15,
-    iters=80,
-    leaves=6,
-    l2=20,
-    mf=0.3,
-    leaf=20,
-)
-_FIRST_SPREAD = 0.3
+_ROUNDS = 7
 _LONGEST_STEP = 4.0
-_FEWEST_TO_BOOST = 50
+_OUTCOME_SHARE = 0.1
+
+# The prior. Its variances are in squared log-odds, and are multiplied by the feature's spread.
+_TREND_VARIANCE = 0.4
+_LISTED_VARIANCE = 0.5
+_INTERCEPT_VARIANCE = 100.0
+_FIRST_SPREAD = 0.3
+_SPREAD_LIMITS = (1e-4, 25.0)
+# How strongly each feature's spread is drawn to the typical one, in degrees of freedom.
+_POOLING = 0.5
 
 
 @dataclass(frozen=True)
-class AdditiveFit:
+class Teacher:
     """An effect for every prebin, and the log-odds that they give the table's rows."""
 
     effects: Floats
     log_odds: Floats
 
 
-def fit_additive(table: BinnedTable, offset: Floats | None = None) -> AdditiveFit:
-    """Fit a logistic model in which neighbouring prebins have similar effects."""
+def fit_teacher(table: BinnedTable, offset: Floats | None = None) -> Teacher:
+    """Fit a logistic model in which neighbouring prebins have similar effects.
+
+    The effects minimise the log loss plus `sum(effects' @ precision @ effects / spread) / 2` over
+    the features. `precision` says which shapes are plausible. `spread` says how large a feature's
+    effects are likely to be, and is estimated from the data between the Newton steps. So a feature
+    that carries no signal is shrunk to nothing, and no penalty has to be tuned.
+
+    With an `offset`, the effects are what this table's rows add to those log-odds.
+    """
     precisions = [_prior_precision(prebins) for prebins in table.prebins]
-    effects = np.zeros(table.width)
     spreads = np.full(len(precisions), _FIRST_SPREAD)
+    effects = np.zeros(table.width)
     if offset is None:
-        offset = np.zeros(len(table))
         effects[0] = logit((table.weights @ table.is_bad + 0.5) / (table.weights.sum() + 1))
+        offset = np.zeros(len(table))
     log_odds = offset + effects[0]
-    for _ in range(T["rounds"]):
-        loss = table.quadratic(table.is_bad, log_odds)
-        risk = expit(log_odds)
-        pull = loss.pull - table.sums(table.weights * risk * (1 - risk) * offset)
-        for inner in range(2):
-            penalty = block_diag(0.01, *(p / s for p, s in zip(precisions, spreads, strict=True)))
-            covariance = inverse(loss.curvature + penalty)
-            proposed = covariance @ pull
-            spreads = _updated_spreads(table, precisions, spreads, proposed, covariance)
-            if not T.get("twice"):
-                break
+    for _ in range(_ROUNDS):
+        loss = table.quadratic(table.is_bad, log_odds, offset)
+        penalties = (own / spread for own, spread in zip(precisions, spreads, strict=True))
+        covariance = inverse(loss.curvature + block_diag(1 / _INTERCEPT_VARIANCE, *penalties))
+        proposed = covariance @ loss.pull
+        if precisions:
+            spreads = _estimated_spreads(table.spans, precisions, spreads, proposed, covariance)
+        # A full Newton step can overshoot badly where a small group is far from the average.
         change = table.log_odds(proposed - effects)
-        shorten = min(1.0, _LONGEST_STEP / max(np.abs(change).max(), 1e-9))
-        effects, log_odds = effects + shorten * (proposed - effects), log_odds + shorten * change
-    return AdditiveFit(effects, log_odds)
+        share = _LONGEST_STEP / max(np.abs(change).max(), _LONGEST_STEP)
+        effects, log_odds = effects + share * (proposed - effects), log_odds + share * change
+    return Teacher(effects, log_odds)
 
 
-def boosted_risk(table: BinnedTable, effects: Floats, seed: int) -> Floats | None:
-    if min(table.is_bad.sum(), len(table) - table.is_bad.sum()) < _FEWEST_TO_BOOST:
-        return None
-    columns = []
-    for at, (prebins, span) in enumerate(zip(table.prebins, table.spans, strict=True)):
-        order = np.arange(len(prebins))
-        order[prebins.ranges :] = prebins.ranges + np.argsort(
-            np.argsort(effects[span][prebins.ranges :])
-        )
-        columns.append(order.take(table.codes[:, at]))
-    booster = HistGradientBoostingClassifier(
-        max_iter=T["iters"],
-        learning_rate=T["lr"],
-        max_leaf_nodes=T["leaves"],
-        min_samples_leaf=T["leaf"],
-        l2_regularization=T["l2"],
-        max_features=T["mf"],
-        early_stopping=False,
-        random_state=seed,
-    )
-    matrix = np.array(columns, dtype=float).T
-    booster.fit(matrix, table.is_bad, table.weights if np.ptp(table.weights) else None)
-    return np.asarray(booster.predict_proba(matrix)[:, 1])
-
-
-def soft_labels(table: BinnedTable, additive: Floats, boosted: Floats | None) -> Floats:
-    risk = expit(additive)
-    boosted = risk if boosted is None else boosted
-    return T["gam"] * risk + T["boost"] * boosted + (1 - T["gam"] - T["boost"]) * table.is_bad
+def soft_labels(table: BinnedTable, log_odds: Floats) -> Floats:
+    """What a card is fitted to: mostly the teacher's probability, and a little of the outcome."""
+    return np.asarray((1 - _OUTCOME_SHARE) * expit(log_odds) + _OUTCOME_SHARE * table.is_bad)
 
 
 def inverse(matrix: Floats) -> Floats:
@@ -105,37 +79,42 @@ def inverse(matrix: Floats) -> Floats:
 
 
 def _prior_precision(prebins: Prebins) -> Floats:
+    """The inverse covariance of one feature's effects, before any row is seen.
+
+    The ranges' effects are a straight trend plus a random walk. Each listed value is on its own.
+    """
     ranges, count = prebins.ranges, len(prebins)
     covariance = np.zeros((count, count))
     if ranges > 1:
         steps = np.tri(ranges, ranges - 1, -1)
         steps -= steps.mean(axis=0)
         trend = ndtri((np.arange(ranges) + 0.5) / ranges)
-        covariance[:ranges, :ranges] = steps @ steps.T / (ranges - 1) ** T.get("pow", 1.0)
-        covariance[:ranges, :ranges] += T["trend"] * np.outer(trend, trend)
+        # The more steps the walk has, the smaller each is.
+        walk = steps @ steps.T / (ranges - 1) ** 0.75
+        covariance[:ranges, :ranges] = walk + _TREND_VARIANCE * np.outer(trend, trend)
     listed = np.arange(ranges, count)
-    covariance[listed, listed] = T["listed"]
+    covariance[listed, listed] = _LISTED_VARIANCE
+    # A common level makes the matrix invertible. The intercept takes it over.
     return inverse(covariance + 1.0)
 
 
-def _updated_spreads(
-    table: BinnedTable,
-    precisions: list[Floats],
+def _estimated_spreads(
+    spans: Sequence[slice],
+    precisions: Sequence[Floats],
     spreads: Floats,
     effects: Floats,
     covariance: Floats,
 ) -> Floats:
+    """One step of MacKay's update toward the spreads under which the outcomes are most likely.
+
+    A feature's spread is the squared size of its effects, over the number of them that the data
+    determines: `effects' @ precision @ effects / (count - trace(covariance @ precision) / spread)`.
+    """
     sizes, determined = np.empty(len(spreads)), np.empty(len(spreads))
-    for at, (span, precision) in enumerate(zip(table.spans, precisions, strict=True)):
+    for at, (span, precision) in enumerate(zip(spans, precisions, strict=True)):
         sizes[at] = effects[span] @ precision @ effects[span]
         determined[at] = len(precision) - np.sum(covariance[span, span] * precision) / spreads[at]
-    shared = (sizes.sum() + 1e-3) / (determined.sum() + 1e-2)
-    if T.get("geo"):
-        shared = np.exp(
-            np.mean(
-                np.log(
-                    (sizes + T["nu"] * np.exp(np.mean(np.log(spreads)))) / (determined + T["nu"])
-                )
-            )
-        )
-    return np.clip((sizes + T["nu"] * shared) / (determined + T["nu"]), 1e-4, 25.0)
+    for _ in range(2):
+        typical = np.exp(np.log(spreads).mean())
+        spreads = (sizes + _POOLING * typical) / (determined + _POOLING)
+    return np.clip(spreads, *_SPREAD_LIMITS)

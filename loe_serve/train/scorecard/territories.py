@@ -20,10 +20,12 @@ _ROUNDS = 4
 def territory_routes(
     sample: Sample, prebins: Sequence[Prebins], experts: int, seed: int
 ) -> list[Route]:
-    """Train a small league of logistic experts on these features, and describe its territories.
+    """Train a small league of logistic experts on some features, and describe its territories.
 
-    Each rule is a path through a surrogate tree, with its thresholds moved to the nearest round cut.
+    Each rule is a path through a surrogate tree, with its thresholds moved to round cuts.
     """
+    if not prebins:
+        return []
     by_name = {own.feature.name: own for own in prebins}
     features = [own.feature for own in prebins]
     columns = Columns(features, [sample.columns[name] for name in by_name], len(sample))
