@@ -28,3 +28,11 @@ def track(items: Iterable[T], stage: str, total: int) -> Iterator[T]:
     for done, item in enumerate(items, start=1):
         yield item
         report(stage, done, total)
+
+
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    """Report the block as a single step, and hide the stages inside it."""
+    for _ in track([name], name, 1):
+        with reporting(lambda *_: None):
+            yield

@@ -86,7 +86,7 @@ def test_the_json_of_show_can_be_edited_by_hand(edit, form, tmp_path):
     (card,) = form["cards"]
     young = {"name": "young", "clauses": [{"feature": "age", "range": {"at_most": 30}}]}
     form["cards"].insert(0, json.loads(json.dumps(card)) | young)
-    card["characteristics"][0]["bins"][2]["points"] = 77
+    card["characteristics"][0]["bins"][2]["points"] = 77.0
     form["scale"]["pdo"] = 40
     model = edit("--rules", saved(form, tmp_path), "--refit")
     assert [own.name for own in model.scorecard.cards] == ["young", ""]

@@ -13,7 +13,11 @@ _LEAGUE = ("fit", "predict", "save", "assign", "explain", "surrogate_quality", "
 METHODS = {
     "Advisor": ("reasons", "recourse"),
     "Client": ("decide", "decide_batch", "decide_stream", "find_recourse", "get_model", "close"),
-    "Model": ("predict", "predict_proba", "predict_action", "decide", "rule_text", "save"),
+    "Model": (
+        *("predict", "predict_proba", "predict_action", "predict_score"),
+        *("decide", "rule_text", "save"),
+    ),
+    "ScoreLoEClassifier": ("fit", "predict", "predict_proba", "predict_score", "save"),
     "LoEClassifier": (*_LEAGUE, "predict_proba"),
     "LoERegressor": _LEAGUE,
     "RuleLoEClassifier": ("fit", "predict", "predict_proba", "save"),

@@ -10,19 +10,33 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import loe_serve
-from loe_serve import LoEClassifier, LoERegressor, RuleLoEClassifier, RuleLoERegressor
+from loe_serve import (
+    LoEClassifier,
+    LoERegressor,
+    RuleLoEClassifier,
+    RuleLoERegressor,
+    ScoreLoEClassifier,
+)
 
 
 def expected_failures(estimator):
     # On this check's data, the rule regressor happens to give the same answers either way.
     if isinstance(estimator, RuleLoERegressor):
         return {}
+    if isinstance(estimator, ScoreLoEClassifier):
+        return {}
     why = "anchors are drawn from the rows, so a repeated row is not a heavier one"
     return {"check_sample_weight_equivalence_on_dense_data": why}
 
 
 @parametrize_with_checks(
-    [LoEClassifier(), LoERegressor(), RuleLoEClassifier(), RuleLoERegressor()],
+    [
+        LoEClassifier(),
+        LoERegressor(),
+        RuleLoEClassifier(),
+        RuleLoERegressor(),
+        ScoreLoEClassifier(),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_scikit_learn_conventions(estimator, check, monkeypatch):
@@ -30,7 +44,9 @@ def test_scikit_learn_conventions(estimator, check, monkeypatch):
     check(estimator)
 
 
-@pytest.mark.parametrize("kind", [LoEClassifier, LoERegressor, RuleLoEClassifier, RuleLoERegressor])
+@pytest.mark.parametrize(
+    "kind", [LoEClassifier, LoERegressor, RuleLoEClassifier, RuleLoERegressor, ScoreLoEClassifier]
+)
 def test_the_example_in_the_docstring_is_right(kind):
     example = doctest.DocTestParser().get_doctest(kind.__doc__, {}, kind.__name__, None, None)
     result = doctest.DocTestRunner().run(example)

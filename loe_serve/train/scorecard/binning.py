@@ -15,6 +15,9 @@ from loe_serve.train.scorecard.teacher import inverse
 
 # A light pull toward the teacher. It settles what the rows cannot, such as a prebin with no rows.
 _RIDGE = 0.05
+# Special codes and missing are pulled harder, by this share of their rows' weight. A code such as
+# "no record" often fills many features at once, and its effect could otherwise land in any of them.
+_LISTED_PULL = 0.05
 # A line of the card that saves less deviance than this is not worth printing.
 _LEAST_WORTH = 0.1
 
@@ -63,6 +66,10 @@ class Binning:
         counted = (table.sizes, table.weights, table.weights * table.is_bad)
         self._totals = np.array([table.sums(values) for values in counted])
         """Each bin's size, weight, and weight of bad rows."""
+        self._is_code = np.zeros(table.width, dtype=bool)
+        """Whether a prebin holds the missing values or a special code of a number."""
+        for prebins, span in zip(table.prebins, table.spans, strict=True):
+            self._is_code[span.start + prebins.ranges : span.stop] = prebins.ranges > 0
         features = range(len(table.prebins))
         self._pairs = [self._mergeable(feature) for feature in features]
         self._lines = np.array([self._lines_of(feature) for feature in features], dtype=np.intp)
@@ -71,9 +78,10 @@ class Binning:
         """Fit the present bins to a new loss."""
         _, positions = np.unique(self._bin_of, return_inverse=True)
         members = np.eye(positions.max() + 1)[positions]
-        curvature = loss.curvature + _RIDGE * np.eye(len(positions))
+        ridge = _RIDGE + _LISTED_PULL * self._is_code * loss.curvature.diagonal()
+        curvature = loss.curvature + np.diag(ridge)
         self._covariance = inverse(members.T @ curvature @ members)[np.ix_(positions, positions)]
-        self.effects = self._covariance @ (loss.pull + _RIDGE * self._prior)
+        self.effects = self._covariance @ (loss.pull + ridge * self._prior)
 
     def reduce(self) -> None:
         """Merge and drop until every limit holds and every bin that is left is worth its line."""
@@ -111,7 +119,12 @@ class Binning:
         if (is_wrong := steps * merges.rise < 0).any():
             return int(np.argmax(np.where(is_wrong, merges.cost, -1)))
         sizes, weights, bads = self._totals[:, [merges.first, merges.second]]
-        is_faulty = merges.is_free & (sizes.min(axis=0) < self._limits.smallest_bin - 1e-6)
+        is_small = sizes < self._limits.smallest_bin - 1e-6
+        # A small range joins a neighbouring range. Beside a code it would still be a sliver.
+        joins_a_code = self._is_code[merges.second] & ~self._is_code[merges.first]
+        is_faulty = merges.is_free & (is_small[1] | (is_small[0] & ~joins_a_code))
+        if not is_faulty.any():
+            is_faulty = merges.is_free & is_small[0]
         if not is_faulty.any():
             weights = weights + 1e-9
             rates, pooled = bads / weights, bads.sum(axis=0) / weights.sum(axis=0)

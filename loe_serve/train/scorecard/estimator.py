@@ -51,7 +51,8 @@ class ScoreLoEClassifier(Classifier):
         such as "bad" or "default" if there is one, and otherwise the second class.
     monotone : mapping of feature to 1 or -1, optional
         1 if the risk must not fall as the feature rises, and -1 if it must not rise. Any other
-        number moves one way too, or turns once if cross-validation supports that.
+        number moves one way too, or turns once if cross-validation supports that. The search for
+        routes leaves out features with a direction, so that it holds across cards.
     force : list of str, optional
         Features that must be on every card.
     cuts : mapping of feature to list of float, optional
@@ -195,6 +196,8 @@ class ScoreLoEClassifier(Classifier):
                 f"the forced features and the segments need {len(needed)} features, "
                 f"but max_features is {self.max_features}"
             )
+        # At a card's border the score can jump either way, which a declared direction forbids.
+        barred |= {feature.name for feature in sample.features if feature.direction}
         scale = Scale(float(self.pdo), float(self.base_score), float(self.base_odds))
         limits = (self.max_features, self.max_bins, self.max_experts, self.min_bin_share)
         return CardSettings(*limits, scale, forced | cuts.keys(), cuts, barred, segments)
@@ -222,8 +225,9 @@ class ScoreLoEClassifier(Classifier):
             rows = free & all_hold(route, sample.columns)
             free &= ~rows
             if not all(counts := sample.tally(rows).rows):
+                bads = counts[sample.target.bad_class or 0]
                 raise DataError(
-                    f"{who} needs both good and bad rows, but has {counts[0]} and {counts[1]} of the two classes"
+                    f"{who} needs both good and bad rows, but {bads} of its {sum(counts)} are bad"
                 )
         return segments
 

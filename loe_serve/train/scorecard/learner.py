@@ -12,6 +12,7 @@ from loe_serve.model.scorecard.cards import Card, Scorecard
 from loe_serve.model.scorecard.counting import counted
 from loe_serve.model.scorecard.scale import Scale
 from loe_serve.model.values import Flags, Floats
+from loe_serve.train.progress import stage
 from loe_serve.train.scorecard.binning import Binning, CardLimits
 from loe_serve.train.scorecard.points import characteristic
 from loe_serve.train.scorecard.prebins import Prebins
@@ -63,7 +64,7 @@ class _FittedCard:
 def learn_scorecard(sample: Sample, settings: CardSettings, seed: int) -> Scorecard:
     """Learn the cards, and count and calibrate them on the whole sample."""
     # With more threads, sums would be added in an order that depends on the number of cores.
-    with threadpool_limits(1):
+    with threadpool_limits(1), stage("Learning the scorecard"):
         cards = _Learner(sample, settings, seed).cards()
     return counted(Scorecard(settings.scale, cards), sample, calibrate=True)
 

@@ -110,7 +110,7 @@ def _row_groups(sample: Sample, table: BinnedTable, proposals: Sequence[Route]) 
 def _large_enough(
     table: BinnedTable, groups: csr_array, candidates: Candidates, share_used: float
 ) -> tuple[list[Route], csr_array]:
-    """The rules that leave enough rows on both sides, and a matrix of the groups that each takes."""
+    """The rules that leave enough rows on both sides, and a matrix of the groups in each."""
     by_class = groups @ np.column_stack([1 - table.is_bad, table.is_bad])
     bad_rates = (by_class[:, 1] + 0.5) / (by_class.sum(axis=1) + 1)
     offered: list[tuple[Route, list[int]]] = []

@@ -21,9 +21,9 @@ def allowed_steps(table: BinnedTable, effects: Floats, rng: np.random.Generator)
     """For each effect, how it may differ from that of the range below: 1 is up, and -1 is down.
 
     `effects` is a fit without any such limit. A declared direction is always followed. Otherwise a
-    number turns once if cross-validation supports that, and else moves one way. That way is the one
-    which its own bad rates plainly show, if they show one: a committee would not accept points
-    that run against the bad rates printed beside them.
+    number turns once if both cross-validation and its own bad rates support that, and else moves
+    one way. That way is the one which its bad rates plainly show, if they show one: a committee
+    would not accept points that run against the bad rates printed beside them.
     """
     risk = expit(table.log_odds(effects))
     variances, residuals = table.weights * risk * (1 - risk), table.weights * (table.is_bad - risk)
@@ -39,25 +39,41 @@ def allowed_steps(table: BinnedTable, effects: Floats, rng: np.random.Generator)
         if prebins.feature.direction or prebins.ranges < 2:
             steps[ranges] = prebins.feature.direction
             continue
-        turns = (
-            prebins.ranges > 2
-            and len(table) >= _FEWEST_ROWS_TO_TURN
-            and _held_out_gain(totals[:, ranges], weights[:, ranges]) > _LEAST_GAIN_TO_TURN
-        )
-        plain = 0 if turns else _plain_direction(bads[ranges], rows[ranges])
-        steps[ranges] = plain or _best_shape(effects[ranges], weights[:, ranges].sum(0), turns)[0]
+        curvature = weights[:, ranges].sum(axis=0)
+        if prebins.ranges > 2 and len(table) >= _FEWEST_ROWS_TO_TURN:
+            turning = _best_shape(effects[ranges], curvature, turns=True)[0]
+            if (
+                _turn_shows(turning, bads[ranges], rows[ranges])
+                and _held_out_gain(totals[:, ranges], weights[:, ranges]) > _LEAST_GAIN_TO_TURN
+            ):
+                steps[ranges] = turning
+                continue
+        plain = _plain_direction(bads[ranges], rows[ranges])
+        steps[ranges] = plain or _best_shape(effects[ranges], curvature, turns=False)[0]
     return steps
+
+
+def _turn_shows(steps: Indices, bads: Floats, rows: Floats) -> bool:
+    """Whether the feature's own bad rates move as the steps do, on both sides of their turn."""
+    turn = int((steps == steps[0]).sum()) - 1
+    sides = ((slice(turn + 1), steps[0]), (slice(turn, None), -steps[0]))
+    return all(sign * _trend(bads[side], rows[side])[0] > 1 for side, sign in sides)
 
 
 def _plain_direction(bads: Floats, rows: Floats) -> int:
     """The direction of a trend in bad rates that is both significant and sizeable, or else 0."""
+    deviations, gini = _trend(bads, rows)
+    is_plain = abs(deviations) > PLAIN_DEVIATIONS and abs(gini) > _PLAIN_GINI
+    return int(np.sign(gini)) if is_plain else 0
+
+
+def _trend(bads: Floats, rows: Floats) -> tuple[float, float]:
+    """The rise in the bad rate over ranges, in standard errors (Cochran-Armitage) and as Gini."""
     rate = bads.sum() / rows.sum()
     variance = rate * (1 - rate) + 1e-12
     ranks = np.cumsum(rows) - rows / 2 - rows.sum() / 2
-    deviations = ranks @ bads / np.sqrt(variance * (rows @ ranks**2) + 1e-12)  # Cochran-Armitage
-    gini = 2 * ranks @ bads / (variance * rows.sum() ** 2)
-    is_plain = abs(deviations) > PLAIN_DEVIATIONS and abs(gini) > _PLAIN_GINI
-    return int(np.sign(gini)) if is_plain else 0
+    error = np.sqrt(variance * (rows @ ranks**2) + 1e-12)
+    return float(ranks @ bads / error), float(2 * ranks @ bads / (variance * rows.sum() ** 2))
 
 
 def _held_out_gain(totals: Floats, weights: Floats) -> float:

@@ -15,6 +15,8 @@ from loe_serve.train.scorecard.routing import Route
 
 _ROWS = 2_000
 _ROUNDS = 4
+# A logistic expert adds up its features' values, which overflows with larger ones.
+_LARGEST = 1e100
 
 
 def territory_routes(
@@ -24,6 +26,9 @@ def territory_routes(
 
     Each rule is a path through a surrogate tree, with its thresholds moved to round cuts.
     """
+    prebins = [
+        own for own in prebins if all(abs(mark) < _LARGEST for mark in own.feature.profile.marks)
+    ]
     if not prebins:
         return []
     by_name = {own.feature.name: own for own in prebins}

@@ -6,9 +6,9 @@ Only the keys declared here are read. Others, such as a bin's counts, are worked
 import warnings
 from collections.abc import Mapping
 from itertools import combinations
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.config import Number, Score
@@ -19,11 +19,19 @@ from loe_serve.model.scorecard.cards import Bin, Card, Characteristic
 from loe_serve.model.scorecard.validation import MAX_BINS, MAX_CARDS
 
 
+def _without_point(value: Any) -> Any:
+    """Read 12.0 as 12, because many programs write every number in JSON with a point."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Points = Annotated[Score, BeforeValidator(_without_point)]
+
+
 class BinForm(ClauseForm):
     """A clause with its points."""
 
     model_config = ConfigDict(extra="ignore")
-    points: Score
+    points: Points
     text: str = ""
     """It has no effect. It is read to warn a person who edited it instead of the clause."""
 
@@ -33,7 +41,7 @@ class CharacteristicForm(BaseModel):
 
     feature: str
     bins: Annotated[list[BinForm], Field(min_length=1, max_length=MAX_BINS)]
-    unseen_points: Score | None = None
+    unseen_points: Points | None = None
 
     def characteristic(self, features: Mapping[str, Feature]) -> Characteristic:
         """Convert the form to an uncounted characteristic. Refuse bins that overlap."""
@@ -52,7 +60,7 @@ class CardForm(BaseModel):
 
     name: str = ""
     clauses: list[ClauseForm] = []
-    base_points: Score
+    base_points: Points
     characteristics: list[CharacteristicForm]
 
     def card(self, features: Mapping[str, Feature]) -> Card:
