@@ -61,7 +61,7 @@ def test_a_sound_model_has_no_findings_once_it_has_wording():
 
 
 def test_a_search_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr("loe_serve.lending.reasons.rule_set.boxes.MAX_STEPS", 0)
+    monkeypatch.setattr("loe_serve.lending.reasons.boxes.MAX_STEPS", 0)
     findings = check(lender())
     assert SearchCutShort(FindingKind.GAP) in findings
     assert InexactReasons() in findings

@@ -155,7 +155,7 @@ def test_with_no_fix_or_a_cut_search_the_fired_rule_gives_the_reasons(monkeypatc
     backwards = lender(features={"debt": {"risk": "falls"}})
     decision = backwards.decide(GOOD | {"debt": 45})
     assert Advisor(backwards).reasons(decision) == ((("debt", "debt", ("debt",)),), "no_fix")
-    monkeypatch.setattr("loe_serve.lending.reasons.rule_set.boxes.MAX_STEPS", 0)
+    monkeypatch.setattr("loe_serve.lending.reasons.boxes.MAX_STEPS", 0)
     advisor = Advisor(lender())
     assert advisor.reasons(decision) == ((("debt", "debt", ("debt",)),), "cut_short")
     assert advisor.recourse(decision).cut_short

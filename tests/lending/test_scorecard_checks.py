@@ -96,7 +96,7 @@ def test_each_finding_says_what_is_wrong():
 
 
 def test_a_search_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr("loe_serve.lending.reasons.rule_set.boxes.MAX_STEPS", 0)
+    monkeypatch.setattr("loe_serve.lending.reasons.boxes.MAX_STEPS", 0)
     texts = [finding.text for finding in check(small_scorecard(features=WORDED))]
     assert "the search for unreachable cards reached its bound" in texts
     assert "too intricate for recourse" in texts[-1]

@@ -109,7 +109,7 @@ def test_options_ask_for_the_nearest_seen_values_on_any_card():
     assert (option.changes, option.rule_id) == ({"home": "own"}, model.scorecard.cards[1].id)
 
 
-@pytest.mark.parametrize("limit", ["rule_set.boxes.MAX_STEPS", "scorecard.fixes.MAX_BOXES"])
+@pytest.mark.parametrize("limit", ["boxes.MAX_STEPS", "scorecard.fixes.MAX_BOXES"])
 def test_a_limit_cuts_recourse_short_but_never_the_reasons(monkeypatch, limit):
     model = small_scorecard(features=CHANGEABLE)
     decision = model.decide(BEST | {"home": "rent"})
@@ -125,7 +125,7 @@ def test_a_search_that_is_cut_short_keeps_the_best_options(monkeypatch):
     advisor, decision = Advisor(model), model.decide(BEST | {"income": 3000, "debt": 70})
     options, lengths = advisor.recourse(decision).options, set()
     for steps in range(80):
-        monkeypatch.setattr("loe_serve.lending.reasons.rule_set.boxes.MAX_STEPS", steps)
+        monkeypatch.setattr("loe_serve.lending.reasons.boxes.MAX_STEPS", steps)
         found = advisor.recourse(decision)
         assert found.options == (options[: len(found.options)] if found.cut_short else options)
         lengths.add(len(found.options))

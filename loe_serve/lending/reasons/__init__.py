@@ -2,5 +2,5 @@
 
 `advisor` is the entry point. It asks the search for the model's kind (in `rule_set/` or
 `scorecard/`) which features stand in the way of approval, and `wording` turns those into the
-lender's sentences.
+lender's sentences. Both searches use `boxes` and `moves`.
 """

@@ -5,7 +5,7 @@ This follows `PolicyEngine.action` and `Resolver.resolve`, for whole boxes inste
 
 from collections.abc import Iterator, Sequence
 
-from loe_serve.lending.reasons.rule_set.boxes import (
+from loe_serve.lending.reasons.boxes import (
     ApplicantSpace,
     Box,
     Conjunction,

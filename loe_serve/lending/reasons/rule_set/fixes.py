@@ -14,9 +14,9 @@ from math import inf
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
+from loe_serve.lending.reasons.boxes import ApplicantSpace, CutShortError
+from loe_serve.lending.reasons.moves import BoxSet, FeatureMoves, MissedBoxes
 from loe_serve.lending.reasons.rule_set.approval import approved_boxes
-from loe_serve.lending.reasons.rule_set.boxes import ApplicantSpace, CutShortError
-from loe_serve.lending.reasons.rule_set.moves import BoxSet, FeatureMoves, MissedBoxes
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.values import Row, Value

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from loe_serve.errors import ModelError
+from loe_serve.lending.reasons.boxes import CutShortError
 from loe_serve.lending.reasons.results import ReasonBasis, Recourse, RecourseOption
-from loe_serve.lending.reasons.rule_set.boxes import CutShortError
 from loe_serve.lending.reasons.rule_set.fixes import FixFinder
 from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model

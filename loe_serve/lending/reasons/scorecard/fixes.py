@@ -14,8 +14,8 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
-from loe_serve.lending.reasons.rule_set.boxes import Box, CutShortError, StepBudget
-from loe_serve.lending.reasons.rule_set.moves import FeatureMoves
+from loe_serve.lending.reasons.boxes import Box, CutShortError, StepBudget
+from loe_serve.lending.reasons.moves import FeatureMoves
 from loe_serve.lending.reasons.scorecard.knapsack import Plan, Step, best_plan
 from loe_serve.lending.reasons.scorecard.space import CardSpace, approval_score
 from loe_serve.model.clauses import Clause

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from loe_serve.lending.reasons.rule_set.boxes import StepBudget
+from loe_serve.lending.reasons.boxes import StepBudget
 from loe_serve.model.values import Value
 
 

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from operator import attrgetter, itemgetter
 
 from loe_serve.errors import ModelError
+from loe_serve.lending.reasons.boxes import CutShortError
 from loe_serve.lending.reasons.results import ReasonBasis, Recourse, RecourseOption
-from loe_serve.lending.reasons.rule_set.boxes import CutShortError
 from loe_serve.lending.reasons.scorecard.fixes import ScoreFixFinder
 from loe_serve.lending.reasons.scorecard.rerouting import Rerouter
 from loe_serve.lending.reasons.scorecard.shortfalls import Shortfalls

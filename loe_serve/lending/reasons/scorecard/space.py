@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
-from loe_serve.lending.reasons.rule_set.boxes import (
+from loe_serve.lending.reasons.boxes import (
     ApplicantSpace,
     Box,
     Conjunction,

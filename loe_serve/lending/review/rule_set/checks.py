@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import combinations, islice, product
 
-from loe_serve.lending.reasons.rule_set.boxes import (
+from loe_serve.lending.reasons.boxes import (
     ApplicantSpace,
     Axis,
     Box,

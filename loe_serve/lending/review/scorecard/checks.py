@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import pairwise, product
 from operator import itemgetter
 
-from loe_serve.lending.reasons.rule_set.boxes import (
+from loe_serve.lending.reasons.boxes import (
     Axis,
     AxisCell,
     Box,

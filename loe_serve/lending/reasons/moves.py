@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from loe_serve.lending.reasons.rule_set.boxes import Axis, AxisCell, Box
+from loe_serve.lending.reasons.boxes import Axis, AxisCell, Box
 from loe_serve.model.values import Value
 
 BoxSet: TypeAlias = int
