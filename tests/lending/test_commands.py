@@ -247,7 +247,7 @@ def test_leagues_can_be_compared_but_not_checked_edited_or_explained(loan_book, 
         league = LoEClassifier(n_experts=experts, n_rounds=1, random_state=0)
         league.fit(frame.drop(columns="outcome"), frame["outcome"]).save(path)
     assert loe("diff", *paths).out == "~ the league\n"
-    assert "only a rule set can be checked" in loe("check", paths[0], expect=1).err
+    assert "a league cannot be checked" in loe("check", paths[0], expect=1).err
     assert "a.loe is a league" in edit(source=paths[0], expect=1)
     assert "no lending policy" in loe("recourse", paths[0], "{}", expect=1).err
 

@@ -24,6 +24,6 @@ def check(model: Model) -> list[Finding]:
         case ScorecardPredictor() as predictor:
             return ScorecardChecker(model, predictor).findings()
         case LeaguePredictor():
-            raise DataError("only a rule set can be checked, or a scorecard, and this is a league")
+            raise DataError("a league cannot be checked; give a rule set or a scorecard")
         case _:
             assert_never(model.predictor)
