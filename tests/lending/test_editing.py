@@ -114,3 +114,23 @@ def test_an_edit_that_cannot_be_made_names_its_cause(parent, rows):
         RoundThresholds("debt", 0)
     with pytest.raises(DataError, match="must be finite"):
         MoveThreshold("debt", 40, np.nan)
+
+
+def test_a_diff_of_rule_sets_shows_a_category_that_is_no_longer_referred(parent, rows):
+    table, weights = rows
+    purposes = np.array(["c", "boat", *"aaaaaa"], dtype=object)
+    old = edit_model(parent, [], table, weights).model
+    new = edit_model(parent, [], table | {"loan_purpose": purposes}, weights).model
+    texts = [difference.text for difference in compare_models(old, new).seen_values]
+    assert "~ value seen in training (loan_purpose is boat): no -> yes" in texts
+
+
+def test_a_diff_shows_knock_outs_that_are_reordered_or_share_their_conditions():
+    young = {"when": [{"feature": "age", "at_most": 17}], "reason": "Young", "reason_code": "K1"}
+    owing = {"when": [{"feature": "debt", "above": 90}], "reason": "Debt", "reason_code": "K2"}
+    old = lender(knock_outs=[young, owing])
+    (change,) = compare_models(old, lender(knock_outs=[owing, young])).policy
+    assert change.text == "order of knock-outs: age <= 17; debt > 90 -> debt > 90; age <= 17"
+    doubled = lender(knock_outs=[young | {"reason": "A minor"}, young, owing])
+    (change,) = compare_models(old, doubled).policy
+    assert "A minor" in change.new

@@ -123,6 +123,8 @@ def test_an_edit_of_a_bins_text_alone_is_pointed_out(files, form, tmp_path):
         (["--merge-bins", "income:1"], "a value from each"),
         (["--split-bin", "income"], "takes FEATURE:VALUE"),
         (["--split-bin", "income:inf"], "finite number"),
+        (["--split-bin", "income:3,000"], "no thousands marks"),
+        (["--add-characteristic", "age:1,000"], "no thousands marks"),
         (["--refit", "--recalibrate"], "not both"),
         (["--card", "1"], "--card needs a change"),
         (["--approve-from-score", "500"], "the cut-offs cross"),

@@ -38,6 +38,7 @@ def _change_lines(result: "ModelDiff") -> list[str]:
     lines += [rule.text for rule in result.rules]
     lines += [difference.text for difference in result.scorecard or ()]
     lines += [setting.text for setting in result.policy]
+    lines += [difference.text for difference in result.seen_values]
     if lines:
         return lines
     if result.same_digest:

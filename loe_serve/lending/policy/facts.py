@@ -8,6 +8,8 @@ from loe_serve.model.model import Model
 from loe_serve.model.policy import FeaturePolicy, Policy
 from loe_serve.model.values import text_form
 
+_KNOCK_OUT = "knock-out "
+
 
 @dataclass(frozen=True)
 class PolicyChange:
@@ -26,11 +28,15 @@ class PolicyChange:
 def policy_changes(old: Model, new: Model) -> tuple[PolicyChange, ...]:
     """List the settings that differ between two models."""
     before, after = policy_facts(old), policy_facts(new)
-    return tuple(
-        PolicyChange(name, before.get(name), after.get(name))
-        for name in before | after
-        if before.get(name) != after.get(name)
+    changes = [PolicyChange(name, before.get(name), after.get(name)) for name in before | after]
+    # The order of the knock-outs is the order of their reasons.
+    shared = {name for name in before.keys() & after.keys() if name.startswith(_KNOCK_OUT)}
+    was, now = (
+        "; ".join(name.removeprefix(_KNOCK_OUT) for name in facts if name in shared)
+        for facts in (before, after)
     )
+    changes.append(PolicyChange("order of knock-outs", was, now))
+    return tuple(change for change in changes if change.old != change.new)
 
 
 def policy_facts(model: Model) -> dict[str, str]:
@@ -51,8 +57,10 @@ def policy_facts(model: Model) -> dict[str, str]:
             facts |= _score_facts(policy)
         facts["prohibited"] = ", ".join(policy.prohibited)
         for rule in policy.knock_outs:
-            text = conjunction_text(rule.clauses, model.by_name)
-            facts[f"knock-out {text}"] = f"{rule.reason} [{rule.reason_code}]"
+            name = _KNOCK_OUT + conjunction_text(rule.clauses, model.by_name)
+            reason = f"{rule.reason} [{rule.reason_code}]"
+            # Two knock-outs may have the same conditions, and then both give their reason.
+            facts[name] = f"{facts[name]}; {reason}" if name in facts else reason
     for feature in model.features:
         own = policy.of(feature.name) if policy else FeaturePolicy(feature.name)
         parts = {

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import assert_never
 
 from loe_serve.lending.policy.facts import PolicyChange, policy_changes
-from loe_serve.lending.review.differences import Difference, general_differences
+from loe_serve.lending.review.differences import Difference, general_differences, seen_differences
 from loe_serve.lending.review.rule_set.comparison import (
     RuleDifference,
     RuleSummary,
@@ -38,6 +38,8 @@ class ModelDiff:
     """How the answers differ, if the models were run on applicants."""
     scorecard: tuple[Difference, ...] | None = None
     """All that differs besides the policy, if either model is a scorecard. Otherwise None."""
+    seen_values: tuple[Difference, ...] = ()
+    """The values that only one of two rule sets saw in training. `scorecard` lists its own."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,9 @@ class _Content:
 def compare_models(old: Model, new: Model, swaps: SwapTable | None = None) -> ModelDiff:
     """Compare two models, which may be of different kinds. `swaps` comes from a `SwapCounter`."""
     before, after = _content(old), _content(new)
-    scorecard = None
+    scorecard, seen = None, seen_differences(old, new)
     if before.scorecard or after.scorecard:
-        scorecard = general_differences(old, new)
+        scorecard = general_differences(old, new) + seen
         if before.scorecard and after.scorecard:
             cards = (before.scorecard, after.scorecard)
             scorecard += card_differences(*cards, old.by_name, new.by_name)
@@ -67,6 +69,7 @@ def compare_models(old: Model, new: Model, swaps: SwapTable | None = None) -> Mo
         policy=policy_changes(old, new),
         swaps=swaps,
         scorecard=scorecard,
+        seen_values=seen if before.rules and after.rules else (),
     )
 
 

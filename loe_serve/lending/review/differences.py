@@ -71,7 +71,7 @@ class Difference:
 
 
 def general_differences(old: Model, new: Model) -> tuple[Difference, ...]:
-    """Compare the kinds, the labels, the features in use and the values that training saw."""
+    """Compare the kinds, the labels, the class weights and the features in use."""
     before, after = _summary(old), _summary(new)
     found = [Difference(part, before[part], after[part]) for part in before]
     if before[Part.LABELS] != after[Part.LABELS]:  # weights of other classes do not compare
@@ -80,12 +80,21 @@ def general_differences(old: Model, new: Model) -> tuple[Difference, ...]:
     for name in was | now:
         kinds = [str(own[name].kind) if name in own else None for own in (was, now)]
         found.append(Difference(Part.FEATURE, kinds[0], kinds[1], name))
-        if kinds[0] == kinds[1]:
-            # An unseen value earns a warning, and the policy may refer it.
-            seen_before, seen_now = (dict.fromkeys(seen_values(own[name])) for own in (was, now))
-            for value in seen_before | seen_now:
-                seen = ["yes" if value in own else "no" for own in (seen_before, seen_now)]
-                subject = f"({value.text(now[name])})"
+    return tuple(one for one in found if one.old != one.new)
+
+
+def seen_differences(old: Model, new: Model) -> tuple[Difference, ...]:
+    """List the values that only one model saw in training, of the features that both use.
+
+    An unseen value earns a warning, and the policy may refer it.
+    """
+    earlier, found = {feature.name: feature for feature in old.used}, []
+    for feature in new.used:
+        if (was := earlier.get(feature.name)) and was.kind is feature.kind:
+            before, after = (dict.fromkeys(seen_values(own)) for own in (was, feature))
+            for value in before | after:
+                seen = ["yes" if value in own else "no" for own in (before, after)]
+                subject = f"({value.text(feature)})"
                 found.append(Difference(Part.SEEN_VALUE, seen[0], seen[1], subject))
     return tuple(one for one in found if one.old != one.new)
 

@@ -9,6 +9,7 @@ from loe_serve.lending.review.scorecard.changes import (
     SetPoints,
     SplitBin,
     Step,
+    require_rising,
 )
 from loe_serve.lending.review.scorecard.drafts import CardDraft
 from loe_serve.lending.review.scorecard.in_progress import ScorecardEdit
@@ -34,6 +35,8 @@ def split_bin(edit: ScorecardEdit, split: SplitBin) -> None:
     """Split bins at the values, on each card that scores the feature."""
     found, count = edit.scoring(split.feature, split.card), len(edit.applied)
     feature, values = _binned_values(edit, found, split.values)
+    cuts = [one for one in values if isinstance(one, float) and one not in feature.special_values]
+    require_rising(feature.name, cuts)
     with edit.recording(Step.SPLIT):
         for draft, own in found:
             draft.put(bins.split(own, feature, values))

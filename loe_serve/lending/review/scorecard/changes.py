@@ -8,8 +8,10 @@ The `text` of each record is stored in the model, and so is covered by its diges
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import pairwise
 from typing import TypeAlias
 
 from loe_serve.errors import DataError
@@ -17,7 +19,16 @@ from loe_serve.lending.review.differences import Difference
 from loe_serve.lending.review.scorecard.forms import ScorecardForm
 from loe_serve.lending.review.thresholds import MoveThreshold, RoundThresholds
 from loe_serve.model.scorecard.validation import MAX_SCORE
-from loe_serve.model.values import Value
+from loe_serve.model.values import Value, number_text
+
+
+def require_rising(feature: str, cuts: Sequence[float]) -> None:
+    """Refuse cuts that do not rise. This catches 12,000 typed for one cut and read as 12 and 0."""
+    if any(low >= high for low, high in pairwise(cuts)):
+        raise DataError(
+            f"the cuts of {feature!r} must rise and have no thousands marks, "
+            f"but they are {', '.join(number_text(float(cut)) for cut in cuts)}"
+        )
 
 
 @dataclass(frozen=True)
@@ -37,7 +48,7 @@ class MergeBins:
 class SplitBin:
     """Cut a range at each ordinary number, and take the other values out of their bin.
 
-    Both parts keep the bin's points.
+    The ordinary numbers must rise. Both parts keep the bin's points.
     """
 
     feature: str
@@ -75,6 +86,7 @@ class AddCharacteristic:
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, self.cuts)):
             raise DataError(f"the cuts of {self.feature!r} must be finite")
+        require_rising(self.feature, self.cuts)
 
 
 @dataclass(frozen=True)
