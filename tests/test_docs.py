@@ -81,6 +81,18 @@ def test_the_tutorials_scorecard_grades_every_loan_and_declines_the_same_applica
     assert printed.count("Reason 1: Debt is above the policy's limit [K1]") == 2
 
 
+def test_the_scorecard_page_shows_the_card_that_its_command_learns(folder, tmp_path):
+    (tmp_path / "loe-demo").symlink_to(folder / "loe-demo")
+    printed = shell(blocks("scorecards.md", "sh"), tmp_path)
+    shown = blocks("scorecards.md", "text")
+    assert set(shown.splitlines()) <= {line.rstrip() for line in printed.splitlines()}
+
+
+def test_the_scorecard_pages_python_gives_a_graded_decision(folder):
+    printed = run([sys.executable, "-c", blocks("scorecards.md", "python")], folder)
+    assert re.fullmatch(r"\d{3} 0\.\d+ [A-D] (APPROVE|REFER|DECLINE)\n", printed)
+
+
 def test_the_readme_goes_from_a_file_to_an_audited_decline(folder, tmp_path):
     (tmp_path / "loe-demo").symlink_to(folder / "loe-demo")
     train, rest = blocks("../README.md", "sh").split("make test\n")[1].split("loe serve ")
@@ -116,10 +128,11 @@ def test_the_node_client_is_answered(service, tmp_path):
 
 @pytest.mark.parametrize("page", ["audit", "exports", "interpretation", "monitoring", "report"])
 def test_the_commands_of_a_page_run(page, folder, tmp_path):
-    """The commands run on the demo's model and log, with small files in place of the reader's."""
+    """They run on the demo's model and log, the tutorial's scorecard, and some small files."""
     for name in ("loans.loe", "audit.db"):
         shutil.copy(folder / "loe-demo" / name, tmp_path)
     shutil.copy(tmp_path / "loans.loe", tmp_path / "model.loe")
+    shutil.copy(folder / "card.loe", tmp_path)
     loans = pd.read_csv(folder / "loans.csv", nrows=200)
     loans.to_csv(tmp_path / "data.csv", index=False)
     loans.assign(region=["north", "south"] * 100).to_csv(tmp_path / "holdout.csv", index=False)
@@ -142,8 +155,10 @@ def anchors(page):
 
 
 def test_every_link_leads_somewhere():
+    broken = []
     for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
-            assert target.exists(), (page.name, file)
-            assert not anchor or anchor in anchors(target), (page.name, file, anchor)
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert not broken, "\n".join(broken)

@@ -1,20 +1,24 @@
-"""What every kind of model must do, tried on each model that a release recorded."""
+"""What every kind of model must do, tried on a release's models and on learned scorecards."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from loe_serve import load
+from loe_serve import Model, load
 from loe_serve.cli.demo.loan_book import synthetic_loan_book
 from loe_serve.model.predictor import ModelKind
 from tests.conftest import ROOT
+from tests.scorecards import SEGMENTS, learned
 
 MODELS = {path.stem: load(path) for path in sorted(ROOT.glob("tests/released/0.1.0/*.loe"))}
+SCORECARDS = {"one-card": {"max_experts": 1}, "three-cards": {"segments": SEGMENTS}}
 
 
-@pytest.fixture(params=MODELS)
-def model(request):
+@pytest.fixture(scope="module", params=[*MODELS, *SCORECARDS])
+def model(request, training_rows):
+    if request.param in SCORECARDS:
+        return learned(training_rows, **SCORECARDS[request.param])
     return MODELS[request.param]
 
 
@@ -26,6 +30,12 @@ def training_rows():
 def test_a_stored_model_knows_its_kind():
     for name, model in MODELS.items():
         assert model.kind is (ModelKind.LEAGUE if "league" in name else ModelKind.RULE_SET)
+
+
+def test_a_model_keeps_its_kind_and_its_answers_in_a_file(model, training_rows):
+    stored = Model.from_bytes(model.to_bytes())
+    assert stored.kind is model.kind
+    assert np.array_equal(stored.predict(training_rows), model.predict(training_rows))
 
 
 def test_segments_share_out_the_training_rows(model, training_rows):
@@ -46,5 +56,5 @@ def test_a_changed_copy_takes_the_format_version_that_its_own_content_needs(mode
     parent = replace(model)
     parent.__dict__["format_version"] = 7  # as if it had been read from a later file
     child = replace(parent)
-    assert child.format_version == 1
+    assert child.format_version == (2 if model.kind is ModelKind.SCORECARD else 1)
     assert child.to_bytes() == model.to_bytes()
