@@ -20,7 +20,7 @@ from loe_serve.train.scorecard.routing import Candidates, Route, Split, best_spl
 from loe_serve.train.scorecard.selection import screened, shortlisted
 from loe_serve.train.scorecard.shapes import allowed_steps
 from loe_serve.train.scorecard.table import BinnedTable
-from loe_serve.train.scorecard.teacher import fit_teacher, soft_labels
+from loe_serve.train.scorecard.teacher import fit_teacher, inverse, soft_labels
 from loe_serve.train.scorecard.territories import territory_routes
 
 # More rows of a class would not change a model of a few dozen numbers. All rows calibrate it.
@@ -167,7 +167,7 @@ class _Learner:
             prior, log_odds = prior + own.effects, own.log_odds
         labels = soft_labels(table, log_odds)
         loss = table.quadratic(labels, log_odds)
-        free = np.linalg.solve(loss.curvature + np.eye(table.width), loss.pull + prior)
+        free = inverse(loss.curvature + np.eye(table.width)) @ (loss.pull + prior)
         limits = CardLimits(
             settings.max_features,
             settings.max_bins,

@@ -43,7 +43,7 @@ class Prebins:
         self.ranges = sum(cell < len(cells.ranges) for cell in seen)
         """How many of the prebins are ranges."""
         rows = np.bincount(cells.indices(column), sizes, len(cells))
-        listed = sorted(seen[self.ranges :], key=lambda cell: -round(rows[cell], 6))
+        listed = sorted(seen[self.ranges :], key=lambda cell: -round(float(rows[cell]), 6))
         common = [cell for cell in listed[:_MOST_LISTED] if rows[cell] >= _FEWEST_ROWS_LISTED]
         self.members = [[cell] for cell in (*seen[: self.ranges], *sorted(common))]
         """The cells of each prebin."""

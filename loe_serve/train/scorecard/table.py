@@ -71,7 +71,7 @@ class BinnedTable:
 
     def positions(self, features: Sequence[int]) -> Indices:
         """Where the effects of the table `keep(features)` are among this table's."""
-        return np.r_[(0, *(self.spans[own] for own in features))].reshape(-1)
+        return np.ravel(np.r_[(0, *(self.spans[own] for own in features))])
 
     def log_odds(self, effects: Floats) -> Floats:
         """Each row's sum of effects."""
