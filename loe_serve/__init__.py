@@ -1,4 +1,4 @@
-"""Small ranked rule sets, learned by a League of Experts and served as audited decisions."""
+"""Scorecards and small rule sets, learned by a League of Experts, served as audited decisions."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
