@@ -238,13 +238,13 @@ def all_hold(clauses: Sequence[Clause], columns: Columns) -> Flags:
 
 
 def conjunction_text(clauses: Sequence[Clause], features: Mapping[str, Feature]) -> str:
-    """The clauses in words, joined by "and"."""
+    """The clauses in words, joined by "and". With none, the text is "otherwise"."""
     texts = []
     for clause in clauses:
         parts = clause.parts(features[clause.feature])
         text = " or ".join(parts)
         texts.append(f"({text})" if len(parts) > 1 and len(clauses) > 1 else text)
-    return " and ".join(texts)
+    return " and ".join(texts) or "otherwise"
 
 
 def _range_text(name: str, span: Range) -> str:
@@ -273,10 +273,20 @@ def _bound_text(bound: float) -> tuple[str, bool]:
 def _listing(values: Sequence[float | str], feature: Feature) -> str:
     if len(values) == 1:
         return f"is {_value_text(values[0])}"
+    if len(values) > 2 and (ends := _ends_of_run(values, feature)):
+        return f"is {_value_text(ends[0])} to {_value_text(ends[1])}"
     left_out = [name for name in feature.categories if name not in values]
     if len(values) > 3 and 0 < len(left_out) < len(values):
         return f"is a known value other than {{{', '.join(map(_value_text, left_out))}}}"
     return f"is one of {{{', '.join(map(_value_text, values))}}}"
+
+
+def _ends_of_run(values: Sequence[float | str], feature: Feature) -> tuple[str, str] | None:
+    """The first and last of some categories, if they are neighbours in a declared order."""
+    places = [place for place, name in enumerate(feature.order) if name in values]
+    if not places or places[-1] - places[0] + 1 != len(values):
+        return None
+    return feature.order[places[0]], feature.order[places[-1]]
 
 
 def _value_text(value: float | str) -> str:

@@ -1,7 +1,7 @@
 """Tables in the model's terms: float64 for numbers, and integer codes for categories."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,10 +58,10 @@ class Columns:
             flags |= column == code
         return flags
 
-    def count_unseen(self) -> Counter[str]:
+    def count_unseen(self, ignored: Collection[str] = ()) -> Counter[str]:
         """Count, by feature, the rows with a value that training never saw.
 
-        It raises a DataError if a number is infinite.
+        The `ignored` features are not counted. It raises a DataError if any number is infinite.
         """
         counts: Counter[str] = Counter()
         for name, feature in self.features.items():
@@ -71,7 +71,8 @@ class Columns:
                     refuse_infinity(feature, self[name])
                 if is_plain and feature.profile.marks and all(feature.profile.listed_rows):
                     continue
-            counts[name] = int(np.count_nonzero(self.unseen(name)))
+            if name not in ignored:
+                counts[name] = int(np.count_nonzero(self.unseen(name)))
         return +counts
 
     def chunks(self) -> Iterator["Columns"]:
@@ -93,15 +94,22 @@ class Columns:
         return cls(features, arrays, 1)
 
 
-def read_columns(table: Any, contract: Sequence[Feature], needed: Sequence[Feature]) -> Columns:
+def read_columns(
+    table: Any,
+    contract: Sequence[Feature],
+    needed: Sequence[Feature],
+    optional: Sequence[Feature] = (),
+) -> Columns:
     """Read the needed columns of a DataFrame, a mapping of columns, a list of rows or a 2-D array.
 
     Named columns are found by name. An array must hold every feature of the contract, in order.
-    Infinities are left for `Columns.count_unseen` to refuse.
+    The `optional` numbers are read too, and are missing where the table lacks them. Infinities are
+    left for `Columns.count_unseen` to refuse.
     """
     if isinstance(table, Sequence) and table and isinstance(table[0], Mapping):
         shared = set(table[0]).intersection(*table)
-        table = {name: _objects([row[name] for row in table]) for name in shared}
+        shared.update(feature.name for feature in optional)
+        table = {name: _objects([row.get(name) for row in table]) for name in shared}
     names = column_names(table)
     if names is None:
         if not getattr(getattr(table, "columns", None), "is_monotonic_increasing", True):
@@ -113,11 +121,14 @@ def read_columns(table: Any, contract: Sequence[Feature], needed: Sequence[Featu
         names = list(table)
     if absent := [feature.name for feature in needed if feature.name not in names]:
         raise DataError(f"the model needs the absent feature {', '.join(map(repr, absent))}")
-    arrays = [read_column(feature, table[feature.name]) for feature in needed]
-    lengths = {len(array) for array in arrays} or {len(table[names[0]]) if names else 0}
+    features = [*needed, *optional]
+    arrays = {f.name: read_column(f, table[f.name]) for f in features if f.name in names}
+    lengths = {len(array) for array in arrays.values()} or {len(table[names[0]]) if names else 0}
     if len(lengths) > 1:
         raise DataError(f"the columns differ in length: {sorted(lengths)}")
-    return Columns(needed, arrays, lengths.pop())
+    rows = lengths.pop()
+    filled = [arrays[f.name] if f.name in arrays else np.full(rows, np.nan) for f in features]
+    return Columns(features, filled, rows)
 
 
 def column_names(table: Any) -> list[str] | None:

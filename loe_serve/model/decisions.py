@@ -29,7 +29,8 @@ class Decision:
     score : int or None
         The points, if the model is a scorecard.
     pd : float or None
-        The probability of the bad outcome, if the model is a scorecard.
+        The probability of the bad outcome, if the model is a scorecard or a rule set that names a
+        bad label.
     grade : str or None
         The score's risk grade, if the policy names grades.
     action : str or None
@@ -37,7 +38,7 @@ class Decision:
     unseen : list of str
         The used features whose value training never saw.
     invalid : sequence of str
-        The used features whose value is outside the policy's valid range.
+        The features whose value is outside the policy's valid range.
     row : dict
         The applicant's values as the model read them.
     """
@@ -65,8 +66,13 @@ class Decision:
 
     @property
     def pd(self) -> float | None:
-        """The probability of the bad outcome, if the model is a scorecard."""
-        return None if self.score is None else self.risk
+        """The probability of the bad outcome, if the model gives one."""
+        return self.risk
+
+    @property
+    def fixed_action(self) -> Action | None:
+        """The action that a person fixed for the fired rule, if there is one."""
+        return self.rule.action if self.rule else None
 
     @property
     def prediction(self) -> Any:
@@ -105,6 +111,13 @@ class Decisions:
     """The predicted class of each answer, if it need not be the most probable one."""
     scores: Indices | None = None
     """Each row's points, if the model is a scorecard."""
+    answer_actions: Indices | None = None
+    """If some rule has a fixed action, each answer's as a position in `Action`, or NO_ACTION."""
+
+    @property
+    def fixed_actions(self) -> Indices | None:
+        """Each row's entry in `answer_actions`, if there are any."""
+        return None if self.answer_actions is None else self.answer_actions.take(self.answer)
 
     @property
     def outputs(self) -> Floats:

@@ -35,7 +35,8 @@ class Feature:
     """One column that a model knows.
 
     A number may have `special_values`, which are codes and not quantities. Its `direction` is 1 if
-    the risk is declared to rise with the value, -1 if to fall, and otherwise 0.
+    the risk is declared to rise with the value, -1 if to fall, and otherwise 0. Categories may have
+    a declared `order`.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Feature:
     categories: tuple[str, ...] = ()
     profile: Profile = Profile()
     direction: int = 0
+    order: tuple[str, ...] = ()
 
     @cached_property
     def is_number(self) -> bool:

@@ -16,11 +16,15 @@ class Inputs:
     is given only what `feature_row` and `feature_columns` return.
     """
 
-    def __init__(self, features: Sequence[Feature], used: Collection[str]) -> None:
+    def __init__(
+        self, features: Sequence[Feature], used: Collection[str], optional: Sequence[Feature] = ()
+    ) -> None:
         self.accepted = tuple(features)
         """Every input that the model knows, in the order of the training columns."""
         self.required = tuple(feature for feature in features if feature.name in used)
-        """The inputs that can change an answer. A caller must send them, if only as missing."""
+        """The inputs that a caller must send, if only as missing."""
+        self.optional = tuple(optional)
+        """The inputs that are read only to check their valid range. Absent ones are missing."""
         self.by_name = {feature.name: feature for feature in self.accepted}
         self._required_names = {feature.name for feature in self.required}
 
@@ -38,5 +42,5 @@ class Inputs:
         return row
 
     def feature_columns(self, table: Any) -> Columns:
-        """The used features of a table of inputs. Infinities are left for the caller to refuse."""
-        return read_columns(table, self.accepted, self.required)
+        """The features of a table of inputs. Infinities are left for the caller to refuse."""
+        return read_columns(table, self.accepted, self.required, self.optional)

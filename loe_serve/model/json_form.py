@@ -71,8 +71,9 @@ def rule_json(model: Model, rule: Rule) -> dict[str, Any]:
         }
     if model.target.bad_class is not None:
         answer["bad_rate"] = model.target.bad_rate(rule.decided)
+        answer["pd"] = rule.risk(model.target)
     if model.policy:
-        answer["action"] = model.policy.action_at(answer["bad_rate"])
+        answer["action"] = model.policy.action_at(answer["pd"], rule.action)
     return {
         "id": rule.id,
         "text": model.rule_text(rule),
@@ -85,6 +86,8 @@ def rule_json(model: Model, rule: Rule) -> dict[str, Any]:
         "basis": rule.basis,
         "expert": rule.expert,
         "origins": {clause.feature: clause.origin for clause in rule.clauses},
+        "pinned": rule.pinned,
+        "fixed_action": rule.action,
     }
 
 
@@ -92,7 +95,8 @@ def feature_json(feature: Feature) -> dict[str, Any]:
     """One feature as plain data, without its training profile."""
     listed = "special_values" if feature.is_number else "categories"
     form = {"name": feature.name, "kind": feature.kind, listed: list(feature.listed)}
-    return form | ({"direction": feature.direction} if feature.direction else {})
+    declared = {"direction": feature.direction, "order": list(feature.order)}
+    return form | {key: value for key, value in declared.items() if value}
 
 
 def _tally_json(tally: Tally) -> dict[str, Any]:

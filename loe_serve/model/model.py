@@ -177,7 +177,7 @@ class Model:
         -------
         Decision
             The `prediction` and its probabilities (`output`), the `rule` that fired and whether the
-            match was `partial`, a scorecard's `score`, `pd` and `grade`, the policy's
+            match was `partial`, the `pd`, a scorecard's `score` and `grade`, the policy's
             `action`, and the `unseen` features.
 
         Raises
@@ -222,7 +222,11 @@ class Model:
     @cached_property
     def format_version(self) -> int:
         """The lowest version of the file that can hold this model, so that old releases read it."""
-        return self.predictor.format_version
+        return max(
+            self.predictor.format_version,
+            self.policy.format_version if self.policy else 1,
+            2 if any(feature.order for feature in self.features) else 1,
+        )
 
     @cached_property
     def predictor(self) -> RuleSetPredictor | LeaguePredictor | ScorecardPredictor:
@@ -241,6 +245,11 @@ class Model:
             case _:
                 assert_never(self.kind)
 
+    @property
+    def gives_pd(self) -> bool:
+        """Whether answers hold a PD. A scorecard's do, and so do a rule set's with a bad label."""
+        return self.kind is not ModelKind.LEAGUE and self.target.bad_class is not None
+
     @cached_property
     def by_name(self) -> dict[str, Feature]:
         """Every feature, by its name."""
@@ -248,14 +257,17 @@ class Model:
 
     @cached_property
     def used(self) -> tuple[Feature, ...]:
-        """The features that the predictor or a knock-out reads."""
-        names = self.predictor.used_features.union(self.policy.tested if self.policy else ())
+        """The features that the predictor or a condition of the policy reads."""
+        names = self.predictor.used_features.union(self.policy.used_features if self.policy else ())
         return tuple(feature for feature in self.features if feature.name in names)
 
     @cached_property
     def inputs(self) -> Inputs:
         """What a caller sends, and the step from there to the features."""
-        return Inputs(self.features, {feature.name for feature in self.used})
+        used, policy = {feature.name for feature in self.used}, self.policy
+        checked = policy.features if policy and policy.checks_all_ranges else ()
+        optional = {own.name for own in checked if own.valid} - used
+        return Inputs(self.features, used, [f for f in self.features if f.name in optional])
 
     @property
     def required(self) -> tuple[Feature, ...]:
@@ -267,7 +279,7 @@ class Model:
         """Applies the lending policy. A DataError is raised if the model has none."""
         if self.policy is None:
             raise DataError("the model has no lending policy")
-        return PolicyEngine(self.policy, self.used)
+        return PolicyEngine(self.policy, self.used, self.inputs.optional)
 
     def decide_row(self, inputs: Row) -> Decision:
         """Decide one row of inputs whose values `Feature.read` has already checked."""
@@ -277,7 +289,9 @@ class Model:
         if self.policy:
             engine = self.policy_engine
             decision.invalid = invalid = engine.invalid(row)
-            decision.action = engine.action(row, decision.risk, decision.partial, unseen, invalid)
+            decision.action = engine.action(
+                row, decision.risk, decision.partial, unseen, invalid, decision.fixed_action
+            )
             if decision.score is not None:
                 decision.grade = self.policy.grade_at(decision.score)
         return decision
@@ -285,7 +299,7 @@ class Model:
     def read(self, table: Any) -> Columns:
         """Check a table of inputs, and return the features that the model uses."""
         columns = self.inputs.feature_columns(table)
-        for feature in self.used:
+        for feature in columns.features.values():
             refuse_infinity(feature, columns[feature.name])
         return columns
 
@@ -296,7 +310,7 @@ class Model:
     def actions(self, columns: Columns, decisions: Decisions | None = None) -> NDArray[Any]:
         """The policy's action for every row. Pass the rows' `decisions` if they are at hand."""
         engine, decisions = self.policy_engine, decisions or self.decide_table(columns)
-        return engine.actions(columns, decisions.risks, decisions.partial)
+        return engine.actions(columns, decisions.risks, decisions.partial, decisions.fixed_actions)
 
     def validate(self) -> None:
         """Raise a ModelError that names the fault, if the model is not valid."""
@@ -306,9 +320,9 @@ class Model:
         require(
             not self.scorecard or self.kind is ModelKind.SCORECARD, "only a scorecard has cards"
         )
+        require(self.policy or not any(r.action for r in self.rules), "an action needs a policy")
         if self.policy:
-            has_risks = self.kind is not ModelKind.LEAGUE and self.target.bad_class is not None
-            require(has_risks, "a lending policy needs rules or cards, and a bad class")
+            require(self.gives_pd, "a lending policy needs rules or cards, and a bad class")
             check_policy(self.policy, self.by_name)
             if self.scorecard:
                 check_score_policy(self.policy, self.scorecard.scale)
@@ -364,7 +378,7 @@ class Model:
         unseen: Counter[str] = Counter()
         parts = []
         for chunk in self.inputs.feature_columns(table).chunks():
-            unseen += chunk.count_unseen()
+            unseen += chunk.count_unseen([f.name for f in self.inputs.optional])
             parts.append(part(chunk))
         for name, rows in unseen.items():
             warnings.warn(UnseenValueWarning.of(name, rows), stacklevel=3)

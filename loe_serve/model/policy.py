@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from loe_serve.model.clauses import Clause, Range, all_hold, all_seen
 from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
-from loe_serve.model.values import Flags, Floats, Row
+from loe_serve.model.values import Flags, Floats, Indices, Row
 
 
 class Action(StrEnum):
@@ -24,12 +24,23 @@ class Action(StrEnum):
     DECLINE = "DECLINE"
 
 
+NO_ACTION = -1
+"""In an array of positions in `Action`, the entry for a row whose action nobody fixed."""
 _ACTION_NAMES = np.array([action.value for action in Action], dtype=object)
 
 
 @dataclass(frozen=True)
 class KnockOut:
     """A condition that declines an applicant, whatever the predicted risk."""
+
+    clauses: tuple[Clause, ...]
+    reason_code: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Referral:
+    """A condition that refers an applicant who would otherwise be approved."""
 
     clauses: tuple[Clause, ...]
     reason_code: str
@@ -90,6 +101,13 @@ class Policy:
     decline_up_to_score: int | None = None
     grades: tuple[Grade, ...] = ()
     baseline_at_cut_off: bool = False
+    referrals: tuple[Referral, ...] = ()
+    checks_all_ranges: bool = False
+
+    @property
+    def format_version(self) -> int:
+        """The lowest version of the model file that can hold this policy."""
+        return 2 if self.speaks_of_scores or self.referrals or self.checks_all_ranges else 1
 
     @property
     def speaks_of_scores(self) -> bool:
@@ -109,12 +127,23 @@ class Policy:
         """The names of the features that the knock-outs test."""
         return tuple(dict.fromkeys(c.feature for rule in self.knock_outs for c in rule.clauses))
 
+    @cached_property
+    def used_features(self) -> frozenset[str]:
+        """The names of the features that the knock-outs and the referrals test."""
+        referred = (clause.feature for rule in self.referrals for clause in rule.clauses)
+        return frozenset(self.tested).union(referred)
+
     def of(self, name: str) -> FeaturePolicy:
         """What the policy says of one feature, or the defaults if it says nothing."""
         return next((own for own in self.features if own.name == name), FeaturePolicy(name))
 
-    def action_at(self, risk: float | None) -> Action:
-        """The action that the cut-offs give. Each includes its own value, and no risk refers."""
+    def action_at(self, risk: float | None, fixed: Action | None = None) -> Action:
+        """The action that the cut-offs give, unless a person `fixed` one for the fired rule.
+
+        Each cut-off includes its own value. If there is no risk, the applicant is referred.
+        """
+        if fixed:
+            return fixed
         if risk is None:
             return Action.REFER
         if risk >= self.decline_from:
@@ -130,20 +159,26 @@ class Override(NamedTuple):
     """The step's condition. None means that the condition is a partial match."""
     when: bool = True
     """True if the step applies where the condition holds, and False if where it does not."""
+    only_approvals: bool = False
+    """Whether the step leaves alone the applicants who are not approved so far."""
 
 
 class PolicyEngine:
     """Turns an applicant's risk and values into the policy's action, for one row or a table."""
 
-    def __init__(self, policy: Policy, used: Sequence[Feature]) -> None:
+    def __init__(
+        self, policy: Policy, used: Sequence[Feature], optional: Sequence[Feature] = ()
+    ) -> None:
+        """`optional` are the features that are read only to check their valid range."""
         self.policy = policy
-        self._features = {feature.name: feature for feature in used}
+        self._used = used
+        self._features = {feature.name: feature for feature in (*used, *optional)}
         self.validity = {
             feature.name: Clause(feature.name, valid.range, feature.special_values, missing=True)
-            for feature in used
+            for feature in self._features.values()
             if (valid := policy.of(feature.name).valid)
         }
-        """The clause that valid values meet, for each used feature that has a valid range."""
+        """The clause that valid values meet, for each feature whose range is checked."""
 
     def invalid(self, row: Row) -> list[str]:
         """The names of the features whose value is outside the valid range."""
@@ -157,6 +192,11 @@ class PolicyEngine:
             if all(self._holds(c, row) and c.feature not in invalid for c in rule.clauses)
         ]
 
+    def referred(self, row: Row) -> list[Referral]:
+        """The referrals that hold for a row."""
+        referrals = self.policy.referrals
+        return [rule for rule in referrals if all(self._holds(c, row) for c in rule.clauses)]
+
     def action(
         self,
         row: Row,
@@ -164,8 +204,9 @@ class PolicyEngine:
         partial: bool,
         unseen: Sequence[str],
         invalid: Sequence[str],
+        fixed: Action | None = None,
     ) -> Action:
-        """The action for one row."""
+        """The action for one row. `fixed` is the fired rule's own action, if it has one."""
         policy = self.policy
         if policy.knock_outs and self.knocked_out(row, invalid):
             return Action.DECLINE
@@ -174,17 +215,26 @@ class PolicyEngine:
         doubts = (partial and policy.on_partial_match, unseen and policy.on_unseen_value)
         if Action.DECLINE in doubts:
             return Action.DECLINE
-        return Action.REFER if Action.REFER in doubts else policy.action_at(risk)
+        action = Action.REFER if Action.REFER in doubts else policy.action_at(risk, fixed)
+        is_referred = policy.referrals and action is Action.APPROVE and self.referred(row)
+        return Action.REFER if is_referred else action
 
-    def actions(self, columns: Columns, risks: Floats, partial: Flags) -> NDArray[Any]:
-        """The action for every row of a table. A risk of NaN means that there is none."""
+    def actions(
+        self, columns: Columns, risks: Floats, partial: Flags, fixed: Indices | None = None
+    ) -> NDArray[Any]:
+        """The action for every row of a table. A risk of NaN means that there is none.
+
+        `fixed` holds the fired rules' own actions, as positions in `Action` or as NO_ACTION.
+        """
         declines = risks >= self.policy.decline_from
         approves = (risks <= self.policy.approve_up_to) & ~declines
-        actions = _ACTION_NAMES.take(1 + declines.view(np.int8) - approves.view(np.int8))
-        for action, clauses, when in self.overrides:
-            rows = partial if clauses is None else all_hold(clauses, columns)
-            actions[rows == when] = action.value
-        return actions
+        positions = 1 + declines.view(np.int8) - approves.view(np.int8)
+        if fixed is not None:
+            positions = np.where(fixed == NO_ACTION, positions, fixed)
+        for action, clauses, when, only_approvals in self.overrides:
+            rows = (partial if clauses is None else all_hold(clauses, columns)) == when
+            positions[rows & (positions == 0) if only_approvals else rows] = [*Action].index(action)
+        return _ACTION_NAMES.take(positions)
 
     @cached_property
     def overrides(self) -> list[Override]:
@@ -192,12 +242,13 @@ class PolicyEngine:
 
         The last step that applies wins. Tables and exports are decided by these steps.
         """
-        policy, steps = self.policy, []
+        policy = self.policy
+        steps = [Override(Action.REFER, rule.clauses, True, True) for rule in policy.referrals]
         for action in (Action.REFER, Action.DECLINE):
             if policy.on_partial_match is action:
                 steps.append(Override(action, None))
             if policy.on_unseen_value is action:
-                steps.append(Override(action, [*map(all_seen, self._features.values())], False))
+                steps.append(Override(action, [*map(all_seen, self._used)], False))
         if self.validity:
             steps.append(Override(Action.REFER, list(self.validity.values()), False))
         steps += [Override(Action.REFER, [Clause(name, missing=True)]) for name in policy.tested]
@@ -207,4 +258,4 @@ class PolicyEngine:
         return steps
 
     def _holds(self, clause: Clause, row: Row) -> bool:
-        return clause.holds(self._features[clause.feature], row[clause.feature])
+        return clause.holds(self._features[clause.feature], row.get(clause.feature))

@@ -36,10 +36,10 @@ class ResultColumns:
         return results | self._score_columns()
 
     def _score_columns(self) -> dict[str, NDArray[Any]]:
-        """A scorecard's score, PD and grade."""
+        """The PD, if the model gives one, and a scorecard's score and grade."""
         scores, policy = self.decisions.scores, self._model.policy
         if scores is None:
-            return {}
+            return {"pd": self.decisions.risks} if self._model.gives_pd else {}
         results: dict[str, NDArray[Any]] = {"score": scores, "pd": self.decisions.risks}
         if policy and policy.grades:
             distinct, positions = np.unique(scores, return_inverse=True)

@@ -39,6 +39,7 @@ def _check_feature(feature: Feature) -> None:
     require(feature.name, "a feature has no name")
     foreign = feature.categories if feature.is_number else feature.special_values
     require(abs(feature.direction) <= feature.is_number, f"{where} cannot have that direction")
+    require(sorted(feature.order) in ([], [*feature.categories]), f"{where} has a malformed order")
     require(not foreign, f"{where} lists values of the other kind")
     listed_well = ascending(feature.listed) and finite(feature.special_values)
     require(listed_well and all(feature.categories), f"{where} lists unsorted or empty values")
@@ -103,10 +104,11 @@ def check_policy(policy: Policy, features: Mapping[str, Feature]) -> None:
     doubts = {policy.on_partial_match, policy.on_unseen_value}
     require(Action.APPROVE not in doubts and policy.max_reasons, "its policy is malformed")
     require(not features.keys() & policy.prohibited, "it holds a prohibited feature")
-    for knock_out in policy.knock_outs:
-        require(knock_out.clauses and knock_out.reason, "a knock-out lacks a clause or a reason")
-        for clause in knock_out.clauses:
-            check_clause(clause, features, "a knock-out")
+    for what, rules in (("a knock-out", policy.knock_outs), ("a referral", policy.referrals)):
+        for rule in rules:
+            require(rule.clauses and rule.reason, f"{what} lacks a clause or a reason")
+            for clause in rule.clauses:
+                check_clause(clause, features, what)
     for own in policy.features:
         require(own.name in features, f"its policy names the unknown feature {own.name!r}")
         bounds = own.valid.thresholds if own.valid else []

@@ -166,7 +166,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         categorical += [n for n, c in table.items() if str(getattr(c, "dtype", "")) == "category"]
         kept = slice(None) if weights.all() else weights > 0
         arrays = {name: as_column(table[name])[kept] for name in learning_order(table)}
-        columns = dataset.read_features(arrays, self.special_values, categorical, self._config)
+        types = {name: getattr(column, "dtype", None) for name, column in table.items()}
+        orders = {n: own.categories for n, own in types.items() if getattr(own, "ordered", False)}
+        columns = dataset.read_features(
+            arrays, self.special_values, categorical, self._config, orders
+        )
         return columns, y[kept], weights[kept]
 
     def _prediction_table(self, X: Any) -> Any:

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from loe_serve.errors import DataError
-from loe_serve.lending.policy.applying import declared_feature
+from loe_serve.lending.policy.applying import declared_feature, with_order
 from loe_serve.lending.policy.config import FeatureConfig, PolicyConfig
 from loe_serve.limits import MAX_CATEGORIES, MAX_COLUMNS
 from loe_serve.model.columns import Column, Columns, read_column, refuse_infinity
@@ -45,8 +45,12 @@ def read_features(
     special_values: SpecialValues,
     categorical: Collection[str],
     config: PolicyConfig,
+    orders: Mapping[str, Sequence[Any]] | None = None,
 ) -> Columns:
-    """Type and profile each column of a training table, leaving out those that are prohibited."""
+    """Type and profile each column of a training table, leaving out those that are prohibited.
+
+    `orders` holds the categories of each column whose type says that they have an order.
+    """
     if len(table) > MAX_COLUMNS:
         raise DataError(f"the table has {len(table):,} features; the limit is {MAX_COLUMNS:,}")
     check_names(categorical, table, "categorical")
@@ -58,15 +62,18 @@ def read_features(
             raise DataError("a column has no name")
         if name in config.prohibited:
             continue
-        named = [*config.features.get(name, FeatureConfig()).special_values]
+        own = config.features.get(name, FeatureConfig())
+        named = [*own.special_values]
         shared: Sequence[float] = ()
         if isinstance(special_values, Mapping):
             named += special_values.get(name, ())
         elif special_values is not None:
             shared = special_values
-        feature = _infer(name, column, [*named, *shared], name in categorical)
+        feature = _infer(name, column, [*named, *shared], name in categorical or bool(own.order))
         if named and not feature.is_number:
             raise DataError(f"special values are given for {name!r}, which holds categories")
+        if orders and name in orders and not own.order:
+            feature = with_order(feature, [str(feature.read(value)) for value in orders[name]])
         feature = declared_feature(feature, config)
         arrays.append(read_column(feature, column))
         refuse_infinity(feature, arrays[-1])

@@ -1,7 +1,11 @@
 """Chooses thresholds that are easy to read and split the training rows as the learner did."""
 
+from collections.abc import Sequence
 from decimal import ROUND_CEILING, Decimal, localcontext
 from itertools import count
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 def shortest_threshold(low: float, high: float) -> float:
@@ -21,3 +25,9 @@ def shortest_threshold(low: float, high: float) -> float:
             if inside:  # adding 0.0 turns -0.0 into 0.0
                 return float(min(inside, key=lambda t: abs(t - middle))) + 0.0
     raise AssertionError("the search ends at `low` at the latest")
+
+
+def runs_of(ordered: Sequence[T], most: int) -> list[list[T]]:
+    """Cut some ordered values into at most `most` runs of neighbours, each as short as can be."""
+    length = max(1, -(-len(ordered) // most))
+    return [list(ordered[start : start + length]) for start in range(0, len(ordered), length)]

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import protocol
 from loe_serve import DataError, RuleLoEClassifier, ScoreLoEClassifier
 from loe_serve.lending.review.checks import check
-from loe_serve.train.scorecard.prebins import roundest
+from loe_serve.train.additive.prebins import roundest
 from tests import scorecards
 
 

@@ -1,7 +1,7 @@
 """Applies a policy file to a model's target and features, and stores its policy in the model."""
 
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from loe_serve.errors import DataError
@@ -58,15 +58,26 @@ def declared_feature(feature: Feature, config: PolicyConfig) -> Feature:
         raise DataError(
             f"{feature.name!r} holds categories, so it takes no risk, special_values, min or max"
         )
+    feature = with_order(feature, own.order) if own.order else feature
     return replace(feature, direction=own.direction or feature.direction)
+
+
+def with_order(feature: Feature, order: Sequence[str]) -> Feature:
+    """Give a feature's categories an order. It must name them all, and may name others."""
+    if feature.is_number:
+        raise DataError(f"{feature.name!r} holds numbers, so it takes no order")
+    if absent := set(feature.categories) - set(order):
+        raise DataError(f"the order of {feature.name!r} lacks the category {min(absent)!r}")
+    return replace(with_categories(replace(feature, order=()), order), order=tuple(order))
 
 
 def with_categories(feature: Feature, names: Iterable[str]) -> Feature:
     """Add categories to a feature. Each new one is counted as having no training rows."""
-    rows = dict.fromkeys(names, 0) | dict(
-        zip(feature.categories, feature.profile.listed_rows, strict=True)
-    )
+    known = dict(zip(feature.categories, feature.profile.listed_rows, strict=False))
+    rows = dict.fromkeys(names, 0) | known
     categories = tuple(sorted(rows))
+    if feature.order and (new := rows.keys() - set(feature.order)):
+        raise DataError(f"the order of {feature.name!r} lacks the category {min(new)!r}")
     counts = tuple(rows[name] for name in categories)
     return replace(
         feature, categories=categories, profile=replace(feature.profile, listed_rows=counts)

@@ -67,6 +67,7 @@ class FeatureConfig(_Section):
     reason_if_missing: str = ""
     changeable: bool = False
     prohibited: bool = False
+    order: list[Label] = []
     # The rest guides the training of a scorecard.
     force: bool = False
     cuts: list[Number] | None = None
@@ -76,6 +77,8 @@ class FeatureConfig(_Section):
     def _check(self) -> Self:
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min is above max")
+        if len(set(self.order)) < len(self.order):
+            raise ValueError("order names a category twice")
         if self.prohibited and (self.force or self.cuts is not None):
             raise ValueError("a prohibited feature takes neither force nor cuts")
         return self

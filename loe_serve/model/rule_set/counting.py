@@ -1,15 +1,16 @@
 """Counts rules on labelled rows, and puts them in firing order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from loe_serve.errors import ModelError
 from loe_serve.model.clauses import Clause, all_hold, conjunction_text
+from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.rules import Basis, Rule, quality, rank_key, rule_id
 from loe_serve.model.sample import Sample
-from loe_serve.model.target import Tally
+from loe_serve.model.target import Tally, Target
 from loe_serve.model.values import Floats
 
 
@@ -17,13 +18,17 @@ from loe_serve.model.values import Floats
 class RuleDraft:
     """A rule before it is counted.
 
-    `leaf` is the output of the expert's leaf that the rule came from, if it came from one.
+    `leaf` is the output of the expert's leaf that the rule came from, if it came from one. A
+    draft with no clauses is the "otherwise" rule. `place` pins a rule to a position in the firing
+    order, counted from 0, and `action` fixes its action.
     """
 
     clauses: tuple[Clause, ...]
     label: int | None
     expert: int | None = None
     leaf: tuple[float, ...] | None = None
+    place: int | None = None
+    action: Action | None = None
 
 
 def count_rules(drafts: Sequence[RuleDraft], sample: Sample) -> tuple[Rule, ...]:
@@ -31,13 +36,14 @@ def count_rules(drafts: Sequence[RuleDraft], sample: Sample) -> tuple[Rule, ...]
     target = sample.target
     masks = [all_hold(draft.clauses, sample.columns) for draft in drafts]
     matched = [sample.tally(mask) for mask in masks]
-    keys = [rank_key(rows, d.label, target) for rows, d in zip(matched, drafts, strict=True)]
     free = np.ones(len(sample), dtype=bool)
     rules = []
-    for index in sorted(range(len(drafts)), key=keys.__getitem__):
+    for index in _firing_order(drafts, matched, target):
         draft = drafts[index]
         decided = sample.tally(masks[index] & free)
         free &= ~masks[index]
+        if not draft.clauses:
+            draft, matched[index] = _as_otherwise(draft, decided, target), decided
         output, basis = _output(draft, matched[index], decided, sample)
         measure, coverage = quality(matched[index], draft.label, target)
         rules.append(
@@ -53,9 +59,33 @@ def count_rules(drafts: Sequence[RuleDraft], sample: Sample) -> tuple[Rule, ...]
                 squared_error=None if target.classes else measure,
                 coverage=coverage,
                 expert=draft.expert,
+                pinned=draft.place is not None,
+                action=draft.action,
             )
         )
     return tuple(rules)
+
+
+def _firing_order(
+    drafts: Sequence[RuleDraft], matched: Sequence[Tally], target: Target
+) -> list[int]:
+    """The drafts' positions by rank, with pinned ones in their places and "otherwise" last."""
+    ordinary = [index for index, draft in enumerate(drafts) if draft.clauses]
+    pins = sorted((place, at) for at in ordinary if (place := drafts[at].place) is not None)
+    order = [index for index in ordinary if drafts[index].place is None]
+    order.sort(key=lambda index: rank_key(matched[index], drafts[index].label, target))
+    for place, index in pins:
+        order.insert(place, index)
+    return order + [index for index, draft in enumerate(drafts) if not draft.clauses]
+
+
+def _as_otherwise(draft: RuleDraft, remaining: Tally, target: Target) -> RuleDraft:
+    """The "otherwise" rule predicts for the rows that remain or, if none do, for all rows."""
+    rows = remaining if remaining.total_rows else target.totals
+    weights = target.learning_weights(rows)
+    output = smoothed(weights, rows.total_rows) if target.classes else rows.means
+    label = int(np.argmax(output)) if target.classes else None
+    return replace(draft, label=label, leaf=output, place=None)
 
 
 def smoothed(weights: Floats, rows: int) -> tuple[float, ...]:

@@ -10,9 +10,10 @@ from loe_serve.model.columns import Columns
 from loe_serve.model.decisions import Decision, Decisions
 from loe_serve.model.features import Feature
 from loe_serve.model.league.league import League
+from loe_serve.model.policy import NO_ACTION, Action, Policy
 from loe_serve.model.predictor import Predictor, Segment
 from loe_serve.model.rule_set.resolution import Resolver
-from loe_serve.model.rule_set.rules import Rule
+from loe_serve.model.rule_set.rules import Basis, Rule
 from loe_serve.model.rule_set.validation import check_rule_set
 from loe_serve.model.target import Target
 from loe_serve.model.values import Floats, Indices, Row
@@ -36,16 +37,20 @@ class RuleSetPredictor(Predictor):
 
     @cached_property
     def resolver(self) -> Resolver:
-        return Resolver(self.conditions, self.features)
+        return Resolver([rule.clauses for rule in self.rules], self.features)
 
     @cached_property
     def risks(self) -> list[float | None]:
-        """Each rule's bad rate. It is None without a bad class, or if the rule decided no row."""
-        return [self.target.bad_rate(rule.decided) for rule in self.rules]
+        """Each rule's PD, or None where it has none."""
+        return [rule.risk(self.target) for rule in self.rules]
+
+    def actions(self, policy: Policy) -> list[Action]:
+        """Each rule's own action, before the policy's knock-outs, referrals and other doubts."""
+        return [policy.action_at(rule.risk(self.target), rule.action) for rule in self.rules]
 
     @property
     def format_version(self) -> int:
-        return 1
+        return 2 if any(map(_needs_version_2, self.rules)) else 1
 
     @cached_property
     def used_features(self) -> frozenset[str]:
@@ -53,7 +58,8 @@ class RuleSetPredictor(Predictor):
 
     @property
     def conditions(self) -> Sequence[Sequence[Clause]]:
-        return [rule.clauses for rule in self.rules]
+        """What makes each rule hold. See `Resolver` for the form of an "otherwise" rule."""
+        return self.resolver.rules
 
     @cached_property
     def segments(self) -> Sequence[Segment]:
@@ -72,7 +78,7 @@ class RuleSetPredictor(Predictor):
 
     def decide_table(self, columns: Columns) -> Decisions:
         fired, partial = self.resolver.resolve_table(columns)
-        return Decisions(fired, partial, fired, *self._answers)
+        return Decisions(fired, partial, fired, *self._answers, answer_actions=self._fixed_actions)
 
     def validate(self) -> None:
         check_rule_set(self.rules, self._league, self.features, self.target)
@@ -81,3 +87,13 @@ class RuleSetPredictor(Predictor):
     def _answers(self) -> tuple[Floats, Floats, Indices]:
         outputs = np.array([rule.output for rule in self.rules])
         return outputs, np.array(self.risks, dtype=float), np.arange(len(self.rules))
+
+    @cached_property
+    def _fixed_actions(self) -> Indices | None:
+        fixed = [[*Action].index(rule.action) if rule.action else NO_ACTION for rule in self.rules]
+        return np.array(fixed) if any(rule.action for rule in self.rules) else None
+
+
+def _needs_version_2(rule: Rule) -> bool:
+    is_estimated = rule.pd is not None or rule.basis is Basis.ESTIMATE
+    return is_estimated or rule.is_otherwise or rule.pinned or rule.action is not None

@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from loe_serve.model.cells import Cells
-from loe_serve.model.clauses import Clause, all_hold
+from loe_serve.model.clauses import Clause, all_hold, all_seen
 from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
 from loe_serve.model.values import Flags, Indices, Row
@@ -18,15 +18,21 @@ class Resolver:
     The first rule whose clauses all hold fires. If there is none, the rule with the largest share
     of true clauses fires, and the earlier one wins a tie.
 
+    The last rule may be an "otherwise" rule, which has no clauses. It is resolved as if it asked,
+    of each feature that the other rules test, for a value that training saw. `rules` holds it in
+    that form. It takes no part in the fallback, which chooses among the first `contenders` rules.
+
     A row's *truth* is an integer with one bit for each clause of each rule, in order. The bit is
     set if the clause holds. `masks` has the bits of each rule, and `offsets` the position of its
     first bit.
     """
 
     def __init__(self, rules: Sequence[Sequence[Clause]], features: Mapping[str, Feature]) -> None:
-        self.rules = rules
+        used = {clause.feature for rule in rules for clause in rule}
+        seen = tuple(all_seen(feature) for name, feature in features.items() if name in used)
+        self.contenders = sum(map(bool, rules))
+        self.rules = rules = [rule or seen for rule in rules]
         clauses = [clause for rule in rules for clause in rule]
-        used = {clause.feature for clause in clauses}
         self.cells = {
             name: Cells.cut_by(feature, clauses)
             for name, feature in features.items()
@@ -56,7 +62,8 @@ class Resolver:
             if truth & mask == mask:
                 return index, False
         # Division rounds correctly, so equal fractions such as 1/2 and 2/4 tie exactly.
-        shares = [(truth & mask).bit_count() / mask.bit_count() for mask in self.masks]
+        masks = self.masks[: self.contenders]
+        shares = [(truth & mask).bit_count() / mask.bit_count() for mask in masks]
         return shares.index(max(shares)), True
 
     def resolve_table(self, columns: Columns) -> tuple[Indices, Flags]:
@@ -81,7 +88,7 @@ class Resolver:
     def _best_partial(self, columns: Columns) -> Indices:
         best = np.zeros(len(columns), dtype=np.intp)
         best_share = np.zeros(len(columns))
-        for index, rule in enumerate(self.rules):
+        for index, rule in enumerate(self.rules[: self.contenders]):
             share = sum(clause.mask(columns) for clause in rule) / len(rule)
             best[share > best_share] = index
             np.maximum(best_share, share, out=best_share)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from loe_serve.model.clauses import Clause, identity
+from loe_serve.model.policy import Action
 from loe_serve.model.target import Tally, Target
 
 
@@ -16,6 +17,7 @@ class Basis(StrEnum):
     DECIDED = "decided"
     EXPERT_LEAF = "expert_leaf"
     MATCHED = "matched"
+    ESTIMATE = "estimate"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,21 @@ class Rule:
     squared_error: float | None
     coverage: float
     expert: int | None = None
+    pd: float | None = None
+    pinned: bool = False
+    action: Action | None = None
+
+    @property
+    def is_otherwise(self) -> bool:
+        """Whether this is the last rule that has no clauses, and takes the remaining applicants."""
+        return not self.clauses
+
+    def risk(self, target: Target) -> float | None:
+        """The PD that the cut-offs act on: the stored estimate, or else the bad rate in training.
+
+        It is None without a bad class, or if the rule has no estimate and decided no row.
+        """
+        return target.bad_rate(self.decided) if self.pd is None else self.pd
 
     def prediction_text(self, target: Target) -> str:
         """The rule's label, or its predicted values, as text."""

@@ -18,6 +18,8 @@ def check_rule_set(
 ) -> None:
     """Check the rules, their order, and the league that they came from if the model keeps it."""
     require(rules, "it has no rules")
+    require(rules[0].clauses, f"rule {rules[0].id} has no clause")
+    require(all(rule.clauses for rule in rules[:-1]), "only its last rule may have no clause")
     if league:
         check_league(league, features, target)
     experts = len(league.experts) if league else 0
@@ -25,14 +27,14 @@ def check_rule_set(
         _check_rule(rule, features, target)
         require(rule.expert is None or rule.expert < experts, f"rule {rule.id} names no expert")
     require(len({rule.id for rule in rules}) == len(rules), "a rule appears twice")
-    keys = [rank_key(rule.matched, rule.label, target) for rule in rules]
+    ranked = [rule for rule in rules if not (rule.pinned or rule.is_otherwise)]
+    keys = [rank_key(rule.matched, rule.label, target) for rule in ranked]
     require(keys == sorted(keys), "its rules are not in rank order")
 
 
 def _check_rule(rule: Rule, features: Mapping[str, Feature], target: Target) -> None:
     where = f"rule {rule.id}"
     names = [clause.feature for clause in rule.clauses]
-    require(names, f"{where} has no clause")
     require(len(set(names)) == len(names), f"{where} has two clauses on one feature")
     for clause in rule.clauses:
         check_clause(clause, features, where)
@@ -40,6 +42,8 @@ def _check_rule(rule: Rule, features: Mapping[str, Feature], target: Target) -> 
     if target.classes:
         is_distribution = min(rule.output) >= 0 and math.isclose(sum(rule.output), 1)
         require(is_distribution, f"{where} has probabilities that do not sum to 1")
+    has_usable_pd = rule.pd is None or (target.bad_class is not None and 0 <= rule.pd <= 1)
+    require(has_usable_pd, f"{where} has a malformed PD")
     label = int(np.argmax(rule.output)) if target.classes else None
     require(rule.label == label, f"{where} has a label that is not its most probable class")
     require(rule.id == rule_id(rule.clauses, label, target), f"{where} has another rule's ID")

@@ -22,9 +22,11 @@ from loe_serve.train.base import Count, Estimator, Share
 from loe_serve.train.column_order import in_table_order
 from loe_serve.train.dataset import with_directions
 from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
+from loe_serve.train.rules.estimates import SmoothSample, estimated
 from loe_serve.train.rules.extraction import RuleFilters, SizeLimits, league_drafts, published_rules
 from loe_serve.train.rules.refine.candidates import extra_drafts
 from loe_serve.train.rules.refine.refinement import refine
+from loe_serve.train.rules.steadiness import warn_if_unstable
 
 # The search takes only its candidates from the league, so that league can be a quick one. It sees a
 # limited number of rows and, unless the user gives their own, trains for few rounds.
@@ -62,24 +64,31 @@ class RuleEstimator(Estimator):
             raise DataError("monotone directions need refine=True")
         league = self._league(sample, seed, training)
         sample = with_directions(sample, self.monotone or {})
+        has_pd = self.refine or sample.target.bad_class is not None
+        smooth = SmoothSample.of(sample) if has_pd else None
         if self.refine:
-            rules = self._refined(league, sample, np.random.default_rng(seed))
+            rules = self._refined(league, sample, smooth, np.random.default_rng(seed))
         else:
             limits = SizeLimits(self.max_rules, self.max_clauses, self.min_rows or 1)
             filters = RuleFilters(self.min_precision, self.min_coverage, self.prune_routing)
             rules = published_rules(league, sample, limits, filters)
+        rules = estimated(rules, smooth)
         model = Model(
             tuple(sample.features), sample.target, ModelKind.RULE_SET, rules, league, training
         )
         return with_policy(model, self._config, sample)
 
     def _refined(
-        self, league: League, sample: Sample, rng: np.random.Generator
+        self, league: League, sample: Sample, smooth: SmoothSample | None, rng: np.random.Generator
     ) -> tuple[Rule, ...]:
         """Run the rule search, with the league's rules among its candidates."""
         min_rows = self.min_rows or min(20, max(1, len(sample) // 40))
         limits = SizeLimits(self.max_rules, self.max_clauses, min_rows)
-        return refine(self._drafts(league, sample, rng), sample, limits, rng, self.n_jobs)
+        drafts = self._drafts(league, sample, rng)
+        rules, trials = refine(drafts, sample, smooth, limits, rng, self.n_jobs)
+        if smooth and sample.target.bad_class is not None:
+            warn_if_unstable(rules, trials, smooth)
+        return rules
 
     def _drafts(self, league: League, sample: Sample, rng: np.random.Generator) -> list[RuleDraft]:
         """The search's candidates: the league's own rules, and those of a few smaller leagues."""

@@ -46,7 +46,7 @@ def drop_weak_rules(
     drafts = list(drafts)
     while True:
         rules = count_rules(drafts, sample)
-        smallest = min(rules, key=lambda rule: rule.decided.total_rows)
+        smallest = min((r for r in rules if r.clauses), key=lambda rule: rule.decided.total_rows)
         if smallest.decided.total_rows < min_rows:
             dropped = smallest
         elif len(rules) > max_rules:
@@ -54,7 +54,7 @@ def drop_weak_rules(
         else:
             return rules
         drafts = [d for d in drafts if (d.clauses, d.label) != (dropped.clauses, dropped.label)]
-        if not drafts:
+        if not any(draft.clauses for draft in drafts):
             raise DataError(f"no rule decides min_rows={min_rows} rows; lower it")
 
 

@@ -9,9 +9,9 @@ from scipy.linalg.blas import dger
 
 from loe_serve.errors import DataError
 from loe_serve.model.values import Flags, Floats, Indices
+from loe_serve.train.additive.table import BinnedTable, Quadratic
+from loe_serve.train.additive.teacher import inverse
 from loe_serve.train.scorecard.shapes import PLAIN_DEVIATIONS
-from loe_serve.train.scorecard.table import BinnedTable, Quadratic
-from loe_serve.train.scorecard.teacher import inverse
 
 # A light pull toward the teacher. It settles what the rows cannot, such as a prebin with no rows.
 _RIDGE = 0.05

@@ -1,7 +1,7 @@
 """Learns the cards of a scorecard from a sample. The package's docstring lists the steps."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,21 +12,17 @@ from loe_serve.model.scorecard.cards import Card, Scorecard
 from loe_serve.model.scorecard.counting import counted
 from loe_serve.model.scorecard.scale import Scale
 from loe_serve.model.values import Flags, Floats
+from loe_serve.train.additive.preparation import binned, screened, thinned
+from loe_serve.train.additive.table import BinnedTable
+from loe_serve.train.additive.teacher import fit_teacher, inverse, soft_labels
 from loe_serve.train.progress import stage
 from loe_serve.train.scorecard.binning import Binning, CardLimits
 from loe_serve.train.scorecard.points import characteristic
-from loe_serve.train.scorecard.prebins import Prebins
 from loe_serve.train.scorecard.routing import Candidates, Route, Split, best_split, may_split
-from loe_serve.train.scorecard.selection import screened, shortlisted
+from loe_serve.train.scorecard.selection import shortlisted
 from loe_serve.train.scorecard.shapes import allowed_steps
-from loe_serve.train.scorecard.table import BinnedTable
-from loe_serve.train.scorecard.teacher import fit_teacher, inverse, soft_labels
 from loe_serve.train.scorecard.territories import territory_routes
 
-# More rows of a class would not change a model of a few dozen numbers. All rows calibrate it.
-_MOST_ROWS_OF_A_CLASS = 100_000
-# A smaller sample is treated as if it were this large, so that it still gives a card.
-_FEWEST_EFFECTIVE_ROWS = 100
 _FEWEST_ROWS_IN_A_BIN = 20
 # The shortlist is longer than the card, because a feature's worth is known only once it has its
 # shape.
@@ -75,8 +71,8 @@ class _Learner:
     def __init__(self, sample: Sample, settings: CardSettings, seed: int) -> None:
         self._settings, self._seed = settings, seed
         self._rng = np.random.default_rng(seed)
-        self._sample = _thinned(sample, self._rng)
-        table = _binned(self._sample, settings.cuts)
+        self._sample = thinned(sample, self._rng)
+        table = binned(self._sample, sample.target.bad_class or 0, settings.cuts)
         self._table = table = table.keep(screened(table, self._positions(table, settings.forced)))
         self._forced = self._positions(table, settings.forced)
         self._teacher = fit_teacher(table)
@@ -210,24 +206,3 @@ class _Learner:
 def _routed(routes: Sequence[Route]) -> set[str]:
     """The names of the features that some routes test."""
     return {clause.feature for route in routes for clause in route}
-
-
-def _thinned(sample: Sample, rng: np.random.Generator) -> Sample:
-    """A random part of each class that has very many rows, weighted up to stand for all of them."""
-    if len(sample) <= _MOST_ROWS_OF_A_CLASS:
-        return sample
-    chances = np.minimum(1, _MOST_ROWS_OF_A_CLASS / np.bincount(sample.y))[sample.y]
-    kept = rng.random(len(sample)) < chances
-    return replace(sample, weights=sample.weights / chances).take(kept)
-
-
-def _binned(sample: Sample, cuts: Mapping[str, Sequence[float]]) -> BinnedTable:
-    """Cut every feature into prebins. Class weights play no part, so they cannot move the PD."""
-    weights = sample.weights / sample.weights.max()
-    effective_rows = weights.sum() ** 2 / (weights**2).sum()  # Kish's formula
-    weights *= max(effective_rows, _FEWEST_EFFECTIVE_ROWS) / weights.sum()
-    sizes = weights if len(sample) < _FEWEST_EFFECTIVE_ROWS else np.ones(len(sample))
-    prebins = [Prebins(f, sample.columns[f.name], sizes, cuts.get(f.name)) for f in sample.features]
-    codes = np.column_stack([own.of(sample.columns[own.feature.name]) for own in prebins])
-    is_bad = (sample.y == sample.target.bad_class).astype(float)
-    return BinnedTable(prebins, codes, is_bad, weights, sizes)

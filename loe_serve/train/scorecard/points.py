@@ -9,7 +9,7 @@ from loe_serve.model.clauses import Clause
 from loe_serve.model.scorecard.cards import Bin, Characteristic, cells_to_cover
 from loe_serve.model.scorecard.scale import Scale
 from loe_serve.model.values import Floats
-from loe_serve.train.scorecard.prebins import Prebins
+from loe_serve.train.additive.prebins import Prebins
 
 
 def characteristic(

@@ -15,8 +15,8 @@ from scipy.special import expit
 from loe_serve.model.clauses import Clause, all_hold
 from loe_serve.model.sample import Sample
 from loe_serve.model.values import Floats
-from loe_serve.train.scorecard.prebins import Prebins
-from loe_serve.train.scorecard.table import BinnedTable
+from loe_serve.train.additive.prebins import Prebins
+from loe_serve.train.additive.table import BinnedTable
 
 Route = tuple[Clause, ...]
 

@@ -5,7 +5,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import expit
 
 from loe_serve.model.values import Floats, Indices
-from loe_serve.train.scorecard.table import BinnedTable
+from loe_serve.train.additive.table import BinnedTable
 
 PLAIN_DEVIATIONS = 3.0
 """A difference in bad rates is plain to see if it is this many standard errors."""

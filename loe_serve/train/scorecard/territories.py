@@ -8,9 +8,9 @@ import numpy as np
 from loe_serve.model.clauses import Clause, Origin, Range, merge
 from loe_serve.model.columns import Columns
 from loe_serve.model.sample import Sample
+from loe_serve.train.additive.prebins import Prebins
 from loe_serve.train.league.estimators import LoEClassifier
 from loe_serve.train.league.surrogates import routes
-from loe_serve.train.scorecard.prebins import Prebins
 from loe_serve.train.scorecard.routing import Route
 
 _ROWS = 2_000

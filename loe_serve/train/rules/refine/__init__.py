@@ -21,6 +21,10 @@ listed cell
     A value that a clause names one by one: missing, a special code or a category.
 slot
     The place of one rule in the arrays. A rule keeps its slot when its rank changes.
+otherwise
+    The last rule, which has no clauses and takes the remaining rows. It has no slot of its own.
+oddity
+    A part of a clause that a reader would question. See `scoring.oddities`.
 tally
     The sums that describe a set of rows, such as the weight of each class. See `SearchData`.
 match, decide

@@ -26,7 +26,6 @@ from loe_serve.train.rules.refine.scoring import (
     Objective,
     ScoreBuffers,
     fit_under_rule,
-    fit_unmatched,
     majority,
     new_score_buffers,
     score,
@@ -37,6 +36,7 @@ from loe_serve.train.rules.refine.state import (
     HIGH,
     LISTED,
     LOW,
+    OTHERWISE,
     PackedRules,
     SearchState,
     copy_bits,
@@ -108,9 +108,11 @@ class Search:
         same_labels = (rules.labels == start.labels) | (start.sizes == 0)
         return bool((same_labels & (rules.sizes == start.sizes)).all())
 
-    def anneal(self, candidates: PackedRules, schedule: Schedule, clause_cost: float) -> None:
-        """Run one schedule at this clause cost, and then simplify. Moves may add `candidates`."""
-        self._objective = self._objective._replace(clause_cost=clause_cost)
+    def anneal(
+        self, candidates: PackedRules, schedule: Schedule, clause_cost: float, oddity_cost: float
+    ) -> None:
+        """Run one schedule at these costs, and then simplify. Moves may add `candidates`."""
+        self._objective = self._objective._replace(clause_cost=clause_cost, oddity_cost=oddity_cost)
         _anneal(self._data, self._objective, self._work, candidates, *schedule, self._rng)
         self.simplify()
 
@@ -181,7 +183,8 @@ def _try_change(
         loser.rules.sizes[each] = winner.rules.sizes[each]
         loser.rules.labels[each] = winner.rules.labels[each]
         loser.order[each] = winner.order[each]
-        for column in range(data.tally_width if accepted else 0):
+    for each in range(len(current.decided) if accepted else 0):
+        for column in range(data.tally_width):
             current.decided[each, column] = trial.decided[each, column]
     copy_slot(winner, loser, slot)
     if other != slot:
@@ -283,4 +286,4 @@ def _fit_on(data: SearchData, work: _Workspace, rows: Bits) -> float:
             take_rows(data, match, free, tally)
             fit += fit_under_rule(data, current.decided[slot], tally)
     take_rows(data, rows, free, tally)
-    return fit + fit_unmatched(data, tally)
+    return fit + fit_under_rule(data, current.decided[OTHERWISE], tally)

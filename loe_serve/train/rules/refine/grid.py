@@ -11,12 +11,13 @@ from loe_serve.model.clauses import Clause, Range
 from loe_serve.model.columns import Column
 from loe_serve.model.features import Feature
 from loe_serve.model.values import Floats, Value
-from loe_serve.train.thresholds import shortest_threshold
+from loe_serve.train.thresholds import runs_of, shortest_threshold
 
 _QUANTILES = np.r_[0.001, 0.003, np.linspace(0, 1, 65)[1:-1], 0.997, 0.999]
-# The next two limits keep a feature under 256 cells, so that a cell's number fits in one byte.
+# The next three limits keep a feature under 256 cells, so that a cell's number fits in one byte.
 _MAX_EXTRA_THRESHOLDS = 100
 _MAX_COMMON_VALUES = 20
+_MAX_RUNS = 200
 # A clause stores its listed cells as the bits of one signed 64-bit integer.
 _MAX_LISTED_CELLS = 62
 
@@ -32,7 +33,8 @@ class FeatureGrid:
     missing, and then special codes or categories from commonest to rarest. If there are too many,
     the rarest values share the last cell.
 
-    Numbers are cut near their quantiles, and also at `extra_thresholds`.
+    Numbers are cut near their quantiles, and also at `extra_thresholds`. Categories with a declared
+    order are bins, so that clauses take runs of them.
     """
 
     def __init__(
@@ -43,7 +45,9 @@ class FeatureGrid:
         """The values in each listed cell."""
         # For each edge between two bins, the nearest training value below it and above it.
         self._below, self._above = np.empty(0), np.empty(0)
-        self.bin_count = 0
+        self._runs = runs_of([c for c in feature.order if c in feature.seen_listed], _MAX_RUNS)
+        """The categories in each bin, if they have an order."""
+        self.bin_count = len(self._runs)
         if feature.profile.marks:
             ordered = np.sort(column[feature.ordinary(column)])
             extra = sorted(extra_thresholds)[:_MAX_EXTRA_THRESHOLDS]
@@ -57,11 +61,16 @@ class FeatureGrid:
     def __len__(self) -> int:
         return self.bin_count + len(self.listed_cells)
 
+    @property
+    def extra_values(self) -> int:
+        """How many values beyond one share the last listed cell."""
+        return len(self.listed_cells[-1]) - 1 if self.listed_cells else 0
+
     def indices(self, column: Column) -> NDArray[np.uint8]:
         """The cell of each value in a training column."""
         renumbered = np.zeros(len(self._cells), dtype=np.uint8)
         renumbered[: self.bin_count] = range(self.bin_count)
-        for cell, values in enumerate(self.listed_cells, self.bin_count):
+        for cell, values in (*enumerate(self._runs), *enumerate(self.listed_cells, self.bin_count)):
             renumbered[[self._cells.index(value) for value in values]] = cell
         return renumbered.take(self._cells.indices(column))
 
@@ -72,6 +81,8 @@ class FeatureGrid:
             low = int(np.searchsorted(self._below, clause.range.low, side="right"))
             high = int(np.searchsorted(self._below, clause.range.high, side="right"))
             high += clause.range.at_most is None
+        elif held := [at for at, run in enumerate(self._runs) if run[0] in clause.categories]:
+            low, high = held[0], held[-1] + 1
         holds = (clause.holds(self.feature, values[0]) for values in self.listed_cells)
         listed = sum(held << cell for cell, held in enumerate(holds))
         return (low, high, listed) if low < high else (0, 0, listed)
@@ -84,6 +95,9 @@ class FeatureGrid:
             if listed >> cell & 1
             for value in values
         }
+        if self._runs:
+            named.update(self._cells.index(name) for run in self._runs[low:high] for name in run)
+            return self._cells.clause(named)
         span = Range(self._threshold(low), self._threshold(high)) if low < high else None
         return replace(self._cells.clause(named), range=span)
 
@@ -98,7 +112,7 @@ def _listed_cells(feature: Feature) -> list[list[Value]]:
     """The values in each listed cell: one each, except that the last may hold all rare values."""
     rows = dict(zip(feature.listed, feature.profile.listed_rows, strict=True))
     commonest_first = sorted(feature.seen_listed, key=lambda value: (-rows[value], value))
-    seen: list[Value] = [*commonest_first]
+    seen: list[Value] = [] if feature.order else [*commonest_first]
     if feature.profile.missing_rows:
         seen.insert(0, None)
     cells = [[value] for value in seen[: _MAX_LISTED_CELLS - 1]]

@@ -27,10 +27,9 @@ from loe_serve.train.rules.refine.scoring import (
     LISTED_VALUE_COST,
     SECOND_BOUND_COST,
     fit_under_rule,
-    fit_unmatched,
 )
 from loe_serve.train.rules.refine.search_data import SearchData
-from loe_serve.train.rules.refine.state import PackedRules, SearchState, match_rule
+from loe_serve.train.rules.refine.state import OTHERWISE, PackedRules, SearchState, match_rule
 
 # A rule with more rows is judged on a sample of them. This is quicker, and the sample's noise keeps
 # the same proposal from coming up again and again.
@@ -82,7 +81,7 @@ def gains_of_keeping(
     stride, rank = _find_reachable(data, current, rules, slot, slot, rows, buffers)
     offset, count = random_below(rng, stride), 0
     for later in range(rank + 1, len(current.order) + 1):
-        rival = current.order[later] if later < len(current.order) else -1  # -1: no rule matches
+        rival = current.order[later] if later < len(current.order) else OTHERWISE
         if rival >= 0 and not current.rules.sizes[rival]:
             continue
         start = 0
@@ -97,10 +96,7 @@ def gains_of_keeping(
             if count > before:
                 _tally_average_row(data, block, buffers.row_tally)
                 gain = fit_under_rule(data, current.decided[slot], buffers.row_tally)
-                if rival >= 0:
-                    gain -= fit_under_rule(data, current.decided[rival], buffers.row_tally)
-                else:
-                    gain -= fit_unmatched(data, buffers.row_tally)
+                gain -= fit_under_rule(data, current.decided[rival], buffers.row_tally)
                 for row in range(before, count):
                     buffers.gains[row] = gain * stride
     return count
@@ -223,7 +219,9 @@ def _find_reachable(
     reachable = buffers.reachable
     match_rule(data, rules, slot, rows, reachable, buffers.scratch)
     rank = 0
-    while current.order[rank] != ranked_as:
+    while rank < len(current.order) and current.order[rank] != ranked_as:
+        if not current.rules.sizes[current.order[rank]]:
+            break
         ahead = current.matches[current.order[rank]]
         for word in range(len(reachable)):
             reachable[word] &= ~ahead[word]

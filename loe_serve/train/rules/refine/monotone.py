@@ -17,6 +17,7 @@ from loe_serve.train.rules.refine.state import (
     HIGH,
     LISTED,
     LOW,
+    OTHERWISE,
     PackedRules,
     SearchState,
     find_clause,
@@ -34,11 +35,14 @@ def is_monotone(data: SearchData, state: SearchState) -> bool:
             if not data.directions[feature] or low == high:
                 continue
             risk = _risk(data, state.decided[earlier])
+            # A later rule may extend above this range only if `rise` is not negative, and below it
+            # only if `rise` is not positive. The "otherwise" rule extends everywhere.
+            rise = (_risk(data, state.decided[OTHERWISE]) - risk) * data.directions[feature]
+            if (rise < 0 and high < data.bin_counts[feature]) or (rise > 0 and low > 0):
+                return False
             for later in state.order[rank + 1 :]:
                 if not rules.sizes[later]:
                     break
-                # The later rule may extend above this range only if `rise` is not negative, and
-                # below it only if `rise` is not positive.
                 rise = (_risk(data, state.decided[later]) - risk) * data.directions[feature]
                 start, end = _range_on(data, rules, later, feature)
                 wrong_way = (rise < 0 and end > high) or (rise > 0 and start < low)

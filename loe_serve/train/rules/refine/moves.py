@@ -27,6 +27,7 @@ from loe_serve.train.rules.refine.state import (
     HIGH,
     LISTED,
     LOW,
+    OTHERWISE,
     PackedRules,
     SearchState,
     add_clause,
@@ -39,14 +40,14 @@ from loe_serve.train.rules.refine.state import (
 # on an empty set.
 NUDGE, DROP_CLAUSE, RANDOM_CLAUSE, GUIDED_CLAUSE, DROP_RULE, SPLIT, CANDIDATE, NEW_RULE = range(8)
 _PERCENTAGES = {
-    NUDGE: 50,  # move a bound, or add or remove a listed value
+    NUDGE: 48,  # move a bound, or add or remove a listed value
     DROP_CLAUSE: 6,
     RANDOM_CLAUSE: 12,  # add a random clause, perhaps in place of another
     GUIDED_CLAUSE: 14,  # the same, with a clause from `guidance`
     DROP_RULE: 2,
     SPLIT: 8,  # add a narrower copy of a rule
     CANDIDATE: 4,  # add one of the leagues' rules
-    NEW_RULE: 4,  # add a rule of one random clause
+    NEW_RULE: 6,  # add a rule of one clause, which is random or takes rows from "otherwise"
 }
 _MOVES = np.repeat(list(_PERCENTAGES), list(_PERCENTAGES.values()))
 
@@ -82,7 +83,11 @@ def propose(
         copy_rule(candidates, random_below(rng, len(candidates.sizes)), rules, new)
         return new, new, True
     rules.sizes[new] = 0
-    return new, new, _add_random_clause(data, rules, new, rng)
+    if random_below(rng, 2):
+        return new, new, _add_random_clause(data, rules, new, rng)
+    rows = gains_of_splitting(data, current, rules, new, OTHERWISE, objective.rows, buffers, rng)
+    clause = best_clause(data, -1, rows, objective.clause_cost, buffers, rng)
+    return new, new, add_clause(rules, new, *clause)
 
 
 @inlined

@@ -1,6 +1,7 @@
 """The score that the search maximises: how well a rule set fits the rows, less its complexity.
 
     score = sum(fit of each row) - clause_cost * sum(complexity + overlap of each rule)
+            - oddity_cost * sum(oddities of each rule)
 
 Rules are ranked and resolved as the service does it. The *fit* of a row of weight 1 is:
 
@@ -8,8 +9,7 @@ Rules are ranked and resolved as the service does it. The *fit* of a row of weig
   deciding rule gives to the row's class, and `correct` is 1 if the rule predicts that class;
 - for a regression, minus the squared error of the standardised target.
 
-A row that no rule matches gets the fit of a blind guess, less a penalty. This makes the search
-cover the rows with full matches, and not rely on the service's fallback to a partial match.
+The rows that no rule matches are decided by the "otherwise" rule, which costs nothing.
 """
 
 from math import inf, log
@@ -18,20 +18,24 @@ from typing import NamedTuple
 import numpy as np
 
 from loe_serve.model.values import Floats
-from loe_serve.train.rules.refine.native import Bits, compiled, inlined, popcount
+from loe_serve.train.rules.refine.native import Bits, Ints, compiled, inlined, popcount
 from loe_serve.train.rules.refine.search_data import SearchData
 from loe_serve.train.rules.refine.state import (
     FEATURE,
     HIGH,
     LISTED,
     LOW,
-    PackedRules,
+    OTHERWISE,
     SearchState,
     copy_bits,
     take_rows,
 )
 
-_UNMATCHED_PENALTY = 2.0
+# A bound or a list of categories that leaves out less than this share of the rows is a carve-out.
+_CARVE_OUT_SHARE = 0.02
+# In a list of categories, each value after the first few is this much of an oddity.
+_SHORT_LIST = 3
+_ODDITY_OF_A_VALUE = 0.25
 
 # The next three costs are in units of one plain clause.
 SECOND_BOUND_COST = 0.5
@@ -53,6 +57,7 @@ class Objective(NamedTuple):
     row_count: int
     min_rows: int
     clause_cost: float
+    oddity_cost: float = 0.0
 
 
 class ScoreBuffers(NamedTuple):
@@ -122,25 +127,40 @@ def fit_under_rule(data: SearchData, learned: Floats, tally: Floats) -> float:
 
 
 @inlined
-def fit_unmatched(data: SearchData, tally: Floats) -> float:
-    """The fit of rows that no rule matches: that of a blind guess, less a penalty."""
-    if data.classes:
-        return -weight_of(data, tally) * (log(data.classes) + _UNMATCHED_PENALTY)
-    return float(-tally[-1] - _UNMATCHED_PENALTY * tally[0])
+def _named_values(data: SearchData, clause: Ints) -> int:
+    """The number of values that a clause names when it is printed."""
+    feature, listed = clause[FEATURE], clause[LISTED]
+    cells, extra = data.listed_counts[feature], data.extra_values[feature]
+    named = popcount(np.uint64(listed)) + (extra if extra and listed >> (cells - 1) else 0)
+    if data.bin_counts[feature]:
+        return int(named)
+    return int(min(named, cells + extra - named))  # a long list prints as what it leaves out
 
 
 @inlined
-def complexity(data: SearchData, rules: PackedRules, slot: int) -> float:
-    """How much there is to read in a rule, in units of one plain clause."""
-    total = 0.0
-    for index in range(rules.sizes[slot]):
-        clause = rules.clauses[slot, index]
-        bins, named = data.bin_counts[clause[FEATURE]], popcount(np.uint64(clause[LISTED]))
-        if not bins:  # a long list of categories is printed as the few that it leaves out
-            named = min(named, data.listed_counts[clause[FEATURE]] - named)
-        has_two_bounds = 0 < clause[LOW] < clause[HIGH] < bins
-        total += 1 + LISTED_VALUE_COST * named + SECOND_BOUND_COST * has_two_bounds
-    return total
+def complexity(data: SearchData, clause: Ints) -> float:
+    """How much there is to read in a clause, in units of one plain clause."""
+    has_two_bounds = 0 < clause[LOW] < clause[HIGH] < data.bin_counts[clause[FEATURE]]
+    named = _named_values(data, clause)
+    return float(1 + LISTED_VALUE_COST * named + SECOND_BOUND_COST * has_two_bounds)
+
+
+@inlined
+def oddities(data: SearchData, clause: Ints) -> float:
+    """Count what a reader would question: a second bound, a carve-out of few rows, a long list."""
+    bins, first = data.bin_counts[clause[FEATURE]], data.first_bitset[clause[FEATURE]]
+    low, high, shares = clause[LOW], clause[HIGH], data.bitset_shares
+    below, above = shares[first + low], shares[first + bins] - shares[first + high]
+    count = _ODDITY_OF_A_VALUE * max(0, _named_values(data, clause) - _SHORT_LIST)
+    count += 0 < low < high < bins
+    count += low > 0 and below < _CARVE_OUT_SHARE
+    count += 0 < high < bins and above < _CARVE_OUT_SHARE
+    if low == 0 and high == bins:  # it leaves out only listed values
+        left_out = 0.0
+        for cell in range(data.listed_counts[clause[FEATURE]]):
+            left_out += 0.0 if clause[LISTED] >> cell & 1 else shares[first + 1 + bins + cell]
+        count += left_out < _CARVE_OUT_SHARE
+    return float(count)
 
 
 @compiled
@@ -172,13 +192,19 @@ def score(
         if changed:
             buffers.last_fits[slot] = fit_under_rule(data, decided, decided)
         overlap = _OVERLAP_COST * (state.matched_counts[slot] - rows) / objective.row_count
-        cost = complexity(data, state.rules, slot) + overlap
-        total += buffers.last_fits[slot] - objective.clause_cost * cost
+        total += buffers.last_fits[slot] - objective.clause_cost * overlap
+        for clause in state.rules.clauses[slot, : state.rules.sizes[slot]]:
+            total -= objective.clause_cost * complexity(data, clause)
+            total -= objective.oddity_cost * oddities(data, clause)
         rows_left -= rows
-    if rows_left:
-        take_rows(data, objective.rows, buffers.free, buffers.tally)
-        total += fit_unmatched(data, buffers.tally)
-    return total, -1
+    if rule_count and rows_left < objective.min_rows:
+        # The last rule is a default in disguise. Dropping it gives its rows to "otherwise".
+        last = state.order[rule_count - 1]
+        state.rules.labels[last] = TOO_FEW_ROWS
+        return -inf, last
+    remaining = state.decided[OTHERWISE]
+    take_rows(data, objective.rows, buffers.free, remaining)
+    return total + fit_under_rule(data, remaining, remaining), -1
 
 
 @inlined

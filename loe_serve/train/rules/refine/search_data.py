@@ -47,6 +47,10 @@ class SearchData(NamedTuple):
     """The number of bins of each feature. A category has none."""
     listed_counts: Ints
     """The number of listed cells of each feature."""
+    extra_values: Ints
+    """For each feature, how many values beyond one share its last listed cell."""
+    bitset_shares: Floats
+    """The share of all rows that each bitset in `cell_rows` holds."""
     row_cells: NDArray[np.uint8]
     """(features, positions): the cell that each row falls in."""
     all_rows: Bits
@@ -112,6 +116,8 @@ def build_search_data(
         first_bitset=first_bitset,
         bin_counts=np.array([grid.bin_count for grid in grids]),
         listed_counts=np.array([len(grid.listed_cells) for grid in grids]),
+        extra_values=np.array([grid.extra_values for grid in grids]),
+        bitset_shares=np.zeros(first_bitset[-1]),
         row_cells=np.array(row_cells),
         all_rows=as_bits(positions, words),
         block_ends=block_ends,
@@ -131,6 +137,10 @@ def build_search_data(
         class_weights=np.array(sample.target.class_weights, dtype=float),
     )
     _fill_cell_rows(data, positions)
+    for grid, first, cells in zip(grids, first_bitset, row_cells, strict=False):
+        shares = np.bincount(cells[positions], minlength=len(grid)) / len(sample)
+        shares[: grid.bin_count] = shares[: grid.bin_count].cumsum()
+        data.bitset_shares[first + 1 : first + 1 + len(grid)] = shares
     return data, positions
 
 

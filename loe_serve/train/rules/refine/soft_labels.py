@@ -1,66 +1,46 @@
 """Smooths the labels of two classes, so that the search fits the risk and not its noise."""
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
-from threadpoolctl import threadpool_limits
 
-from loe_serve.model.sample import Sample
 from loe_serve.model.values import Floats
-from loe_serve.train.design import Design
+from loe_serve.train.rules.estimates import SmoothSample
+from loe_serve.train.rules.risk import MIN_CLASS_ROWS
 
-_BOOSTER_SHARE = 0.8
-_LEVELS = 5
-_MIN_CLASS_ROWS = 50
-# If the booster leaves less than this share of the labels' variance unexplained, they are clean.
+_OUTCOME_SHARE = 0.15
+_LEVELS = 8
+_LEVEL_ROUNDS = 10
+# If the smooth risk leaves less than this share of the labels' variance unexplained, they are clean.
 _MIN_NOISE = 0.05
 
 
-def soft_labels(sample: Sample, rng: np.random.Generator) -> Floats | None:
-    """Each row's soft label: 0.8 * a booster's probability of the second class + 0.2 * its label.
+def soft_labels(smooth: SmoothSample) -> Floats | None:
+    """Each row's soft label: mostly its smooth probability of the second class, partly its label.
 
     Within each class the probabilities are rounded to a few levels, so that all rows in a block of
     `SearchData` have the same soft label.
 
     Returns None unless there are two classes, each with enough rows, and the labels are noisy.
     """
-    if len(sample.target.classes) != 2:
+    y, target = smooth.rows.y, smooth.rows.target
+    if len(target.classes) != 2 or np.bincount(y, minlength=2).min() < MIN_CLASS_ROWS:
         return None
-    if np.bincount(sample.y, minlength=2).min() < _MIN_CLASS_ROWS:
+    risk = smooth.risks if smooth.bad_class else 1 - smooth.risks
+    if np.mean((risk - y) ** 2) < _MIN_NOISE * y.var():
         return None
-    risk = _boosted_risk(sample, int(rng.integers(2**31)))
-    if np.mean((risk - sample.y) ** 2) < _MIN_NOISE * sample.y.var():
-        return None
+    first_weight, second_weight = target.class_weights
+    risk = risk * second_weight / (risk * second_weight + (1 - risk) * first_weight)
     for label in (0, 1):
-        own = sample.y == label
-        risk[own] = _round_at_random(risk[own], rng)
-    return np.asarray(_BOOSTER_SHARE * risk + (1 - _BOOSTER_SHARE) * sample.y)
+        risk[y == label] = _rounded(risk[y == label])
+    return np.asarray((1 - _OUTCOME_SHARE) * risk + _OUTCOME_SHARE * y)
 
 
-def _boosted_risk(sample: Sample, seed: int) -> Floats:
-    """Fit a booster, and return its probability of the second class for the same rows."""
-    # The trees are small and heavily regularised, so that they do not memorise the labels.
-    booster = HistGradientBoostingClassifier(
-        max_iter=60,
-        learning_rate=0.15,
-        max_leaf_nodes=8,
-        min_samples_leaf=30,
-        l2_regularization=30,
-        max_features=0.3,
-        early_stopping=False,
-        random_state=seed,
-    )
-    weights = sample.learning_weights / sample.learning_weights.mean()
-    design = Design(sample)
-    codes = design.rank_codes[:, ~np.isnan(design.rank_codes).all(axis=0)]
-    # One thread, or else the booster's sums would depend on the number of cores.
-    with threadpool_limits(1, "openmp"):
-        # Equal weights are left out, because any weights slow down the booster's binning.
-        booster.fit(codes, sample.y, sample_weight=weights if np.ptp(weights) else None)
-        return np.asarray(booster.predict_proba(codes)[:, 1])
-
-
-def _round_at_random(values: Floats, rng: np.random.Generator) -> Floats:
-    """Round each value up or down to one of a few levels, so that on average it is unchanged."""
-    levels = np.linspace(np.sqrt(values.min()), np.sqrt(values.max()), _LEVELS) ** 2
-    position = np.interp(values, levels, np.arange(_LEVELS))
-    return np.asarray(levels[np.floor(position + rng.random(len(values))).astype(int)])
+def _rounded(risks: Floats) -> Floats:
+    """Group similar probabilities by k-means, and replace each by the mean of its group."""
+    # On this scale, a step of the same size matters equally at any level of risk.
+    angles = np.arcsin(np.sqrt(risks))
+    centres = np.unique(np.quantile(angles, (np.arange(_LEVELS) + 0.5) / _LEVELS))
+    for _ in range(_LEVEL_ROUNDS):
+        nearest = np.searchsorted((centres[1:] + centres[:-1]) / 2, angles)
+        _, groups, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
+        centres = np.bincount(groups, angles) / sizes
+    return np.asarray((np.bincount(groups, risks) / sizes)[groups])

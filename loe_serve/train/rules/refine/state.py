@@ -14,6 +14,8 @@ from loe_serve.train.rules.refine.search_data import SearchData
 
 # The four integers of a clause: its feature's index, and then a `grid.PackedClause`.
 FEATURE, LOW, HIGH, LISTED = range(4)
+OTHERWISE = -1
+"""Stands for the "otherwise" rule in place of a slot."""
 
 
 class PackedRules(NamedTuple):
@@ -40,7 +42,7 @@ class SearchState(NamedTuple):
     order: Ints
     """The slots in firing order, then the free ones."""
     decided: Floats
-    """The tally of the rows that each rule decides."""
+    """The tally of the rows that each rule decides, and last that of the "otherwise" rule."""
 
 
 def empty_rules(slots: int, max_clauses: int) -> PackedRules:
@@ -62,7 +64,7 @@ def new_state(data: SearchData, rules: PackedRules) -> SearchState:
         matched=np.zeros((slots, data.tally_width)),
         matched_counts=np.zeros(slots, dtype=np.int64),
         order=np.arange(slots),
-        decided=np.zeros((slots, data.tally_width)),
+        decided=np.zeros((slots + 1, data.tally_width)),
     )
 
 

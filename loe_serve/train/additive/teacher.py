@@ -8,8 +8,8 @@ from scipy.linalg import block_diag, lapack
 from scipy.special import expit, logit, ndtri
 
 from loe_serve.model.values import Floats
-from loe_serve.train.scorecard.prebins import Prebins
-from loe_serve.train.scorecard.table import BinnedTable
+from loe_serve.train.additive.prebins import Prebins
+from loe_serve.train.additive.table import BinnedTable
 
 _ROUNDS = 7
 _LONGEST_STEP = 4.0

@@ -12,6 +12,7 @@ from loe_serve.model.clauses import Clause, all_seen
 from loe_serve.model.columns import Column
 from loe_serve.model.features import Feature
 from loe_serve.model.values import Floats, Indices
+from loe_serve.train.thresholds import runs_of
 
 # The tails are cut more finely, because that is where the risk changes fastest.
 _QUANTILES = np.r_[0.012, 0.025, np.linspace(0.045, 0.955, 27), 0.975, 0.988]
@@ -26,7 +27,7 @@ class Prebins:
     """One feature's prebins: its ranges from lowest to highest, and then its listed values.
 
     The listed values are missing, the special codes and the categories that training saw. Each is
-    a prebin, except that the rarest share one.
+    a prebin, except that the rarest share one. Categories with a declared order count as ranges.
     """
 
     def __init__(
@@ -40,12 +41,16 @@ class Prebins:
             cuts = round_cuts(column[ordinary], sizes[ordinary])
         self.cells = cells = Cells(feature, cuts or ())
         seen = cells.holding(all_seen(feature))
-        self.ranges = sum(cell < len(cells.ranges) for cell in seen)
+        in_order = [cells.listed[name] for name in feature.order if name in feature.seen_listed]
+        ranges = [[cell] for cell in seen if cell < len(cells.ranges)]
+        ranges += runs_of(in_order, _MOST_LISTED)
+        self.ranges = len(ranges)
         """How many of the prebins are ranges."""
         rows = np.bincount(cells.indices(column), sizes, len(cells))
-        listed = sorted(seen[self.ranges :], key=lambda cell: -round(float(rows[cell]), 6))
+        listed = [cell for cell in seen if cell >= len(cells.ranges) and cell not in in_order]
+        listed.sort(key=lambda cell: -round(float(rows[cell]), 6))
         common = [cell for cell in listed[:_MOST_LISTED] if rows[cell] >= _FEWEST_ROWS_LISTED]
-        self.members = [[cell] for cell in (*seen[: self.ranges], *sorted(common))]
+        self.members = ranges + [[cell] for cell in sorted(common)]
         """The cells of each prebin."""
         if rare := sorted(set(listed) - set(common)):
             self.members.append(rare)

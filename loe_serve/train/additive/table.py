@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from loe_serve.model.values import Flags, Floats, Indices
-from loe_serve.train.scorecard.prebins import Prebins
+from loe_serve.train.additive.prebins import Prebins
 
 Codes = NDArray[np.uint16]
 
