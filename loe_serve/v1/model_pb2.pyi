@@ -138,6 +138,8 @@ class _BasisEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     BASIS_EXPERT_LEAF: _Basis.ValueType  # 2
     """The next two are used when the rule decides no rows, or its label is not their majority."""
     BASIS_MATCHED: _Basis.ValueType  # 3
+    BASIS_ESTIMATE: _Basis.ValueType  # 4
+    """Version 2. An estimate for new rows, made in the same way as the rule's pd."""
 
 class Basis(_Basis, metaclass=_BasisEnumTypeWrapper):
     """The rows that a rule's output was computed from."""
@@ -147,6 +149,8 @@ BASIS_DECIDED: Basis.ValueType  # 1
 BASIS_EXPERT_LEAF: Basis.ValueType  # 2
 """The next two are used when the rule decides no rows, or its label is not their majority."""
 BASIS_MATCHED: Basis.ValueType  # 3
+BASIS_ESTIMATE: Basis.ValueType  # 4
+"""Version 2. An estimate for new rows, made in the same way as the rule's pd."""
 global___Basis = Basis
 
 class _Action:
@@ -173,7 +177,7 @@ global___Action = Action
 @typing.final
 class Model(google.protobuf.message.Message):
     """A file carries the lowest format version that its content needs. Version 1 holds a rule set or a
-    league. Version 2 states the kind, and can hold a scorecard.
+    league. Version 2 states the kind, and can hold a scorecard and the fields marked "Version 2".
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -207,7 +211,7 @@ class Model(google.protobuf.message.Message):
         """In firing order: by descending precision (regression: ascending squared error), then by
         descending coverage. The first rule whose clauses all hold fires, as a full match. If there is
         none, the rule with the largest share of true clauses fires, the earlier on a tie, as a partial
-        match.
+        match. Version 2: a pinned rule can stand anywhere, and the last can be an "otherwise" rule.
         """
 
     @property
@@ -255,11 +259,12 @@ class Feature(google.protobuf.message.Message):
     CATEGORIES_FIELD_NUMBER: builtins.int
     PROFILE_FIELD_NUMBER: builtins.int
     DIRECTION_FIELD_NUMBER: builtins.int
+    ORDER_FIELD_NUMBER: builtins.int
     name: builtins.str
     kind: global___FeatureKind.ValueType
     direction: builtins.int
     """1 if the risk is declared to rise with the value, -1 if to fall, and 0 otherwise. The risk is a
-    rule's bad rate, a scorecard's PD, or a regression's prediction.
+    PD, or a regression's prediction.
     """
     @property
     def special_values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
@@ -271,6 +276,12 @@ class Feature(google.protobuf.message.Message):
 
     @property
     def profile(self) -> global___Profile: ...
+    @property
+    def order(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Version 2. The categories in their declared order, such as grades from A to G. It is empty, or
+        holds each of `categories` once. Learned clauses then list runs of neighbours.
+        """
+
     def __init__(
         self,
         *,
@@ -280,9 +291,10 @@ class Feature(google.protobuf.message.Message):
         categories: collections.abc.Iterable[builtins.str] | None = ...,
         profile: global___Profile | None = ...,
         direction: builtins.int = ...,
+        order: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["profile", b"profile"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["categories", b"categories", "direction", b"direction", "kind", b"kind", "name", b"name", "profile", b"profile", "special_values", b"special_values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["categories", b"categories", "direction", b"direction", "kind", b"kind", "name", b"name", "order", b"order", "profile", b"profile", "special_values", b"special_values"]) -> None: ...
 
 global___Feature = Feature
 
@@ -476,7 +488,12 @@ global___Clause = Clause
 
 @typing.final
 class Rule(google.protobuf.message.Message):
-    """A conjunction of one or more clauses, at most one for each feature."""
+    """A conjunction of clauses, at most one for each feature.
+
+    Version 2: the last rule, if there are others, can have no clauses. This is the "otherwise" rule.
+    It holds for a row that no other rule matches, provided that training saw the row's value of every
+    feature that the rules test. It never fires as a partial match.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -491,6 +508,9 @@ class Rule(google.protobuf.message.Message):
     SQUARED_ERROR_FIELD_NUMBER: builtins.int
     COVERAGE_FIELD_NUMBER: builtins.int
     EXPERT_FIELD_NUMBER: builtins.int
+    PD_FIELD_NUMBER: builtins.int
+    PINNED_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
     id: builtins.str
     """A short hash of the clauses and the label. It is unique within a model."""
     label: builtins.int
@@ -506,12 +526,21 @@ class Rule(google.protobuf.message.Message):
     """The position in the league of the expert that the rule came from. After refinement, the expert
     whose rule shares most clauses with it; absent if none shares any.
     """
+    pd: builtins.float
+    """Version 2. The estimated probability of the bad class among new applicants whom the rule decides.
+    If it is absent, the rule's PD is its bad rate on the decided rows.
+    """
+    pinned: builtins.bool
+    """Version 2. Whether a person fixed the rule's place, so that precision does not rank it."""
+    action: global___Action.ValueType
+    """Version 2. An action that a person fixed for the rule. It replaces that of the cut-offs."""
     @property
     def clauses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Clause]: ...
     @property
     def output(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Class probabilities, whose first maximum is the label, or the predicted value of each output.
-        With n rows of which class c has the weighted share s, among k classes, p(c) = (n s + 1/k) / (n + 1).
+        Unless the basis is an estimate: with n rows of which class c has the weighted share s, among k
+        classes, p(c) = (n s + 1/k) / (n + 1).
         """
 
     @property
@@ -536,13 +565,20 @@ class Rule(google.protobuf.message.Message):
         squared_error: builtins.float | None = ...,
         coverage: builtins.float = ...,
         expert: builtins.int | None = ...,
+        pd: builtins.float | None = ...,
+        pinned: builtins.bool = ...,
+        action: global___Action.ValueType | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_expert", b"_expert", "_label", b"_label", "_precision", b"_precision", "_squared_error", b"_squared_error", "decided", b"decided", "expert", b"expert", "label", b"label", "matched", b"matched", "precision", b"precision", "squared_error", b"squared_error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expert", b"_expert", "_label", b"_label", "_precision", b"_precision", "_squared_error", b"_squared_error", "basis", b"basis", "clauses", b"clauses", "coverage", b"coverage", "decided", b"decided", "expert", b"expert", "id", b"id", "label", b"label", "matched", b"matched", "output", b"output", "precision", b"precision", "squared_error", b"squared_error"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_action", b"_action", "_expert", b"_expert", "_label", b"_label", "_pd", b"_pd", "_precision", b"_precision", "_squared_error", b"_squared_error", "action", b"action", "decided", b"decided", "expert", b"expert", "label", b"label", "matched", b"matched", "pd", b"pd", "precision", b"precision", "squared_error", b"squared_error"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_action", b"_action", "_expert", b"_expert", "_label", b"_label", "_pd", b"_pd", "_precision", b"_precision", "_squared_error", b"_squared_error", "action", b"action", "basis", b"basis", "clauses", b"clauses", "coverage", b"coverage", "decided", b"decided", "expert", b"expert", "id", b"id", "label", b"label", "matched", b"matched", "output", b"output", "pd", b"pd", "pinned", b"pinned", "precision", b"precision", "squared_error", b"squared_error"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_action", b"_action"]) -> typing.Literal["action"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expert", b"_expert"]) -> typing.Literal["expert"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_label", b"_label"]) -> typing.Literal["label"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_pd", b"_pd"]) -> typing.Literal["pd"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_precision", b"_precision"]) -> typing.Literal["precision"] | None: ...
     @typing.overload
@@ -1012,10 +1048,11 @@ class Policy(google.protobuf.message.Message):
 
       1. DECLINE if every clause of a knock-out holds, on values that are valid.
       2. REFER if a required feature is outside its valid range, or a knock-out's feature is missing.
+         With checks_all_ranges, the same for any other feature that was sent.
       3. on_partial_match and on_unseen_value, where they apply and are present; of two, the stricter.
       4. DECLINE if the risk >= decline_from, APPROVE if it is <= approve_up_to, and otherwise REFER.
-         The risk is a scorecard's PD, or the fired rule's bad rate. A rule that decided no training
-         rows has none, and gives REFER.
+         The risk is the PD of the score or of the fired rule. A rule that has none gives REFER, and a
+         rule with a fixed action gives that. APPROVE becomes REFER if a referral holds.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -1032,6 +1069,8 @@ class Policy(google.protobuf.message.Message):
     DECLINE_UP_TO_SCORE_FIELD_NUMBER: builtins.int
     GRADES_FIELD_NUMBER: builtins.int
     BASELINE_AT_CUT_OFF_FIELD_NUMBER: builtins.int
+    REFERRALS_FIELD_NUMBER: builtins.int
+    CHECKS_ALL_RANGES_FIELD_NUMBER: builtins.int
     approve_up_to: builtins.float
     decline_from: builtins.float
     on_partial_match: global___Action.ValueType
@@ -1041,12 +1080,14 @@ class Policy(google.protobuf.message.Message):
     max_reasons: builtins.int
     """How many reasons an answer holds. The audit record holds all."""
     approve_from_score: builtins.int
-    """The rest is for a scorecard only. A cut-off that the lender gave as a score is kept here, and
+    """Fields 9 to 12 are for a scorecard only. A cut-off that the lender gave as a score is kept here, and
     approve_up_to or decline_from is then that score's PD.
     """
     decline_up_to_score: builtins.int
     baseline_at_cut_off: builtins.bool
     """Whether reasons compare an applicant's points with cut_off_points, and not with mean_points."""
+    checks_all_ranges: builtins.bool
+    """Version 2. Whether valid ranges also apply to features that the model does not need."""
     @property
     def knock_outs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___KnockOut]: ...
     @property
@@ -1058,6 +1099,10 @@ class Policy(google.protobuf.message.Message):
     @property
     def grades(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Grade]:
         """From the best to the worst. A score has the first grade that it reaches, or else the last."""
+
+    @property
+    def referrals(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Referral]:
+        """Version 2."""
 
     def __init__(
         self,
@@ -1074,9 +1119,11 @@ class Policy(google.protobuf.message.Message):
         decline_up_to_score: builtins.int | None = ...,
         grades: collections.abc.Iterable[global___Grade] | None = ...,
         baseline_at_cut_off: builtins.bool = ...,
+        referrals: collections.abc.Iterable[global___Referral] | None = ...,
+        checks_all_ranges: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_approve_from_score", b"_approve_from_score", "_decline_up_to_score", b"_decline_up_to_score", "_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "approve_from_score", b"approve_from_score", "decline_up_to_score", b"decline_up_to_score", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_approve_from_score", b"_approve_from_score", "_decline_up_to_score", b"_decline_up_to_score", "_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "approve_from_score", b"approve_from_score", "approve_up_to", b"approve_up_to", "baseline_at_cut_off", b"baseline_at_cut_off", "decline_from", b"decline_from", "decline_up_to_score", b"decline_up_to_score", "features", b"features", "grades", b"grades", "knock_outs", b"knock_outs", "max_reasons", b"max_reasons", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value", "prohibited", b"prohibited"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_approve_from_score", b"_approve_from_score", "_decline_up_to_score", b"_decline_up_to_score", "_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "approve_from_score", b"approve_from_score", "approve_up_to", b"approve_up_to", "baseline_at_cut_off", b"baseline_at_cut_off", "checks_all_ranges", b"checks_all_ranges", "decline_from", b"decline_from", "decline_up_to_score", b"decline_up_to_score", "features", b"features", "grades", b"grades", "knock_outs", b"knock_outs", "max_reasons", b"max_reasons", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value", "prohibited", b"prohibited", "referrals", b"referrals"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_approve_from_score", b"_approve_from_score"]) -> typing.Literal["approve_from_score"] | None: ...
     @typing.overload
@@ -1129,6 +1176,30 @@ class KnockOut(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["clauses", b"clauses", "reason", b"reason", "reason_code", b"reason_code"]) -> None: ...
 
 global___KnockOut = KnockOut
+
+@typing.final
+class Referral(google.protobuf.message.Message):
+    """A "refer if" condition. An applicant who would be approved is referred if all its clauses hold."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CLAUSES_FIELD_NUMBER: builtins.int
+    REASON_CODE_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    reason_code: builtins.str
+    reason: builtins.str
+    @property
+    def clauses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Clause]: ...
+    def __init__(
+        self,
+        *,
+        clauses: collections.abc.Iterable[global___Clause] | None = ...,
+        reason_code: builtins.str = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["clauses", b"clauses", "reason", b"reason", "reason_code", b"reason_code"]) -> None: ...
+
+global___Referral = Referral
 
 @typing.final
 class FeaturePolicy(google.protobuf.message.Message):
