@@ -91,7 +91,7 @@ def with_policy(model: Model, config: PolicyConfig, sample: Sample) -> Model:
         feature = features[condition.feature]
         # Applicants who were always knocked out never got a loan, so the training data may lack
         # their category.
-        if not feature.is_number and (new := set(condition.one_of) - set(feature.categories)):
+        if not feature.is_number and (new := set(condition.listed) - set(feature.categories)):
             for name in sorted(new):
                 _check_new_category(name, feature)
             features[feature.name] = with_categories(feature, new)

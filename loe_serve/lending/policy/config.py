@@ -1,6 +1,5 @@
 """Reads and validates the policy file, which is TOML. docs/lending.md describes each key."""
 
-import math
 import os
 import tomllib
 from collections.abc import Mapping
@@ -8,9 +7,7 @@ from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     FiniteFloat,
     ValidationError,
@@ -19,17 +16,15 @@ from pydantic import (
 
 from loe_serve.errors import DataError
 from loe_serve.files import read_text
-from loe_serve.model.clauses import Clause, Range, merge
+from loe_serve.lending.policy.conditions import Condition, Label, Number, Section, clauses_of
+from loe_serve.model.clauses import Clause, merge
 from loe_serve.model.features import Feature
 from loe_serve.model.policy import Action, FeaturePolicy, Grade, KnockOut, Meaning, Policy
 from loe_serve.model.scorecard.scale import Scale
 from loe_serve.model.scorecard.validation import MAX_SCORE
-from loe_serve.model.values import number_text, text_form
 
-Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Rate = Annotated[Number, Field(ge=0, le=1)]
 Score = Annotated[int, Field(strict=True, ge=-MAX_SCORE, le=MAX_SCORE)]
-Label = Annotated[str, BeforeValidator(text_form)]
 OverrideChoice = Literal["refer", "decline", "follow"]
 """What to do with a partial match or an unseen value. "follow" leaves it to the cut-offs."""
 
@@ -38,12 +33,6 @@ CUT_OFF_KEYS = {"approve_up_to": "approve_from_score", "decline_from": "decline_
 
 _OVERRIDE_ACTIONS = {"refer": Action.REFER, "decline": Action.DECLINE, "follow": None}
 _DIRECTIONS = {"rises": 1, "falls": -1, None: 0}
-
-
-class _Section(BaseModel):
-    """A table of the policy file. An unknown key is an error."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 def _wording_by_code(given: Any) -> Any:
@@ -55,7 +44,7 @@ def _wording_by_code(given: Any) -> Any:
     raise ValueError('give a list such as [-7, -8], or a table such as { "-7" = "No record" }')
 
 
-class FeatureConfig(_Section):
+class FeatureConfig(Section):
     """One `[features.NAME]` table."""
 
     special_values: Annotated[dict[FiniteFloat, str], BeforeValidator(_wording_by_code)] = {}
@@ -93,59 +82,7 @@ class FeatureConfig(_Section):
         return _DIRECTIONS[self.risk]
 
 
-class Condition(_Section):
-    """One entry in the `when` of a knock-out or of a segment: a test of one feature."""
-
-    feature: str
-    above: Number | None = None
-    at_least: Number | None = None
-    below: Number | None = None
-    at_most: Number | None = None
-    one_of: list[Label] = []
-    missing: bool = False
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        low, high = self.bounds
-        if low >= high or not (
-            self.one_of or self.missing or math.isfinite(low) or math.isfinite(high)
-        ):
-            raise ValueError("the condition holds for no value")
-        return self
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        """The condition's range as `low < value <= high`, which is the only form a clause has.
-
-        `at_least` and `below` fit that form by using the float just under their value.
-        """
-
-        def candidates(exact: float | None, to_lower: float | None) -> list[float]:
-            just_under = None if to_lower is None else math.nextafter(to_lower, -math.inf)
-            return [value for value in (exact, just_under) if value is not None]
-
-        low = max(candidates(self.above, self.at_least), default=-math.inf)
-        return low, min(candidates(self.at_most, self.below), default=math.inf)
-
-    def clause(self, feature: Feature, owner: str) -> Clause:
-        """Convert the condition to a clause. `owner` names what it belongs to, for messages."""
-        has_range = self.bounds != (-math.inf, math.inf)
-        span = Range.between(*self.bounds) if has_range else None
-        if not feature.is_number:
-            if span:
-                raise DataError(f"{feature.name!r} holds categories, so {owner} takes one_of")
-            return Clause(feature.name, None, (), tuple(sorted(set(self.one_of))), self.missing)
-        codes = {number_text(code): code for code in feature.special_values}
-        if unknown := set(self.one_of) - set(codes):
-            raise DataError(
-                f"{owner} lists {min(unknown)} for {feature.name!r}, which is not one of its "
-                "special values; for an ordinary number use at_least and at_most"
-            )
-        listed = tuple(sorted({codes[text] for text in self.one_of}))
-        return Clause(feature.name, span, listed, missing=self.missing)
-
-
-class KnockOutConfig(_Section):
+class KnockOutConfig(Section):
     """One `[[knock_outs]]` table: conditions that decline an applicant if they all hold."""
 
     when: Annotated[list[Condition], Field(min_length=1)]
@@ -160,10 +97,10 @@ class KnockOutConfig(_Section):
 
     def clauses(self, features: Mapping[str, Feature]) -> tuple[Clause, ...]:
         """Convert the conditions to clauses. Refuse conditions that exclude each other."""
-        return _clauses(self.when, features, "knock-out")
+        return clauses_of(self.when, features, "knock-out")
 
 
-class SegmentConfig(_Section):
+class SegmentConfig(Section):
     """One `[[segments]]` table: applicants who get a scorecard of their own.
 
     The last may have no conditions, and then only names the card for everyone else.
@@ -174,23 +111,10 @@ class SegmentConfig(_Section):
 
     def clauses(self, features: Mapping[str, Feature]) -> tuple[Clause, ...]:
         """The routing rule, with one clause for each feature."""
-        return merge(_clauses(self.when, features, "segment"))
+        return merge(clauses_of(self.when, features, "segment"))
 
 
-def _clauses(
-    conditions: list[Condition], features: Mapping[str, Feature], owner: str
-) -> tuple[Clause, ...]:
-    clauses = tuple(own.clause(features[own.feature], f"a {owner}") for own in conditions)
-    for clause in merge(clauses):
-        if clause.is_empty:
-            raise DataError(
-                f"a {owner}'s conditions on {clause.feature!r} never all hold; "
-                f"for either of two conditions, write two {owner}s"
-            )
-    return clauses
-
-
-class PolicyConfig(_Section):
+class PolicyConfig(Section):
     """A whole policy file.
 
     One without cut-offs gives no actions, and only prepares the features for training.
