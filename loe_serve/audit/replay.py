@@ -7,6 +7,7 @@ package must not import.
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Generic, TypeVar
@@ -22,6 +23,15 @@ _Difference = TypeVar("_Difference")
 
 class NotStoredError(DataError):
     """A model needs an input that a record does not hold."""
+
+
+def is_same_outcome(recorded: Outcome, replayed: Outcome) -> bool:
+    """Whether deciding again gave the recorded outcome. A rule's record need not hold its PD."""
+    if recorded.HasField("pd") or recorded.HasField("score"):
+        return recorded == replayed
+    without_pd = copy(replayed)
+    without_pd.ClearField("pd")
+    return recorded == without_pd
 
 
 @dataclass(frozen=True)
@@ -80,14 +90,19 @@ class ScoringChange(StrEnum):
     PD = "pd"
     """The score is the same but its PD is not, because the scale differs."""
     GRADE = "grade"
+    RULE_PD = "rule_pd"
+    """Neither decision has a score, and their rules give different PDs."""
 
     @classmethod
     def between(cls, was: Outcome, now: Outcome) -> "list[ScoringChange]":
-        """Each way in which two outcomes differ. There are none unless one has a score."""
+        """Each way in which two outcomes differ. There are none unless one has a PD."""
         if was.HasField("score") != now.HasField("score"):
             return [cls.GAINS_SCORE if now.HasField("score") else cls.LOSES_SCORE]
+        if not was.HasField("score"):
+            is_same_pd = (was.HasField("pd"), was.pd) == (now.HasField("pd"), now.pd)
+            return [] if is_same_pd else [cls.RULE_PD]
         differs = {
-            cls.CARD: was.HasField("score") and was.rule_id != now.rule_id,
+            cls.CARD: was.rule_id != now.rule_id,
             cls.SCORE: was.score != now.score,
             cls.PD: was.score == now.score and was.pd != now.pd,
             cls.GRADE: was.grade != now.grade,
@@ -147,7 +162,7 @@ class Replay(Rerun[ReplayDifference]):
             payload = self._payload_of(record) if self._payload_of else None
         except LoeError as error:
             return ReplayFailure(header.decision_id, str(error))
-        if outcome != header.outcome:
+        if not is_same_outcome(header.outcome, outcome):
             return OutcomeDifference(header.decision_id, header.outcome, outcome)
         if payload is None or stored is None:
             return None
@@ -170,8 +185,8 @@ class ModelComparison(Rerun[ComparisonDifference]):
         differently."""
         self.scoring_changes: Counter[ScoringChange] = Counter()
         """Those decisions, by what would differ. One decision can count under several changes."""
-        self.has_scores = False
-        """Whether a scorecard made, or would make, any of the compared decisions."""
+        self.has_pds = False
+        """Whether any of the compared decisions has a PD, or would have one."""
 
     @property
     def compared(self) -> int:
@@ -193,7 +208,7 @@ class ModelComparison(Rerun[ComparisonDifference]):
         except LoeError as error:
             self.undecided["the stored inputs are unusable"] += 1
             return ReplayFailure(decision_id, str(error))
-        self.has_scores |= was.HasField("score") or now.HasField("score")
+        self.has_pds |= was.HasField("pd") or now.HasField("pd")
         if (was.prediction, was.values, was.action) == (now.prediction, now.values, now.action):
             scoring_changes = ScoringChange.between(was, now)
             self.rescored += bool(scoring_changes)

@@ -99,8 +99,8 @@ class Client:
         -------
         DecideResponse
             The `decision_id`, the `prediction`, the `rule` that fired and the `trace`. A model with
-            a lending policy also gives an `action` and its `reasons`. A scorecard also gives a
-            `score`, a `pd` and any `grade`, and its `rule` is the card that scored.
+            a bad label also gives a `pd`, and one with a lending policy an `action` and its
+            `reasons`. A scorecard gives a `score` and any `grade`, and its `rule` is the card.
 
         Raises
         ------
@@ -220,7 +220,7 @@ class Client:
         Returns
         -------
         FindRecourseResponse
-            The applicant's present `action`, and the `options`, those with fewest changes first.
+            The applicant's present `action` and `pd`, and the `options`, fewest changes first.
 
         Raises
         ------

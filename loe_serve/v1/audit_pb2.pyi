@@ -170,8 +170,11 @@ class Outcome(google.protobuf.message.Message):
     """The expert that answered, when a league did."""
     action: loe_serve.v1.model_pb2.Action.ValueType
     score: builtins.int
-    """The rest is set when a scorecard answered. Its rule_id is the card's ID, and its match is full."""
+    """The score and the grade are a scorecard's. Its rule_id is the card's ID, and its match is full."""
     pd: builtins.float
+    """As answered. A model of format 1 leaves it out, so that release 0.1.0 can still replay the record.
+    The PD is then the fired rule's bad rate in the archived model.
+    """
     grade: builtins.str
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:

@@ -30,7 +30,7 @@ class _MatchEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     MATCH_UNSPECIFIED: _Match.ValueType  # 0
     """A league answered."""
     MATCH_FULL: _Match.ValueType  # 1
-    """Every clause of the fired rule held. A scorecard's match is always full."""
+    """Every clause of the fired rule held. The match of an "otherwise" rule or a scorecard is always full."""
     MATCH_PARTIAL: _Match.ValueType  # 2
     """No rule held in full. The one with the largest share of true clauses fired."""
 
@@ -40,7 +40,7 @@ class Match(_Match, metaclass=_MatchEnumTypeWrapper):
 MATCH_UNSPECIFIED: Match.ValueType  # 0
 """A league answered."""
 MATCH_FULL: Match.ValueType  # 1
-"""Every clause of the fired rule held. A scorecard's match is always full."""
+"""Every clause of the fired rule held. The match of an "otherwise" rule or a scorecard is always full."""
 MATCH_PARTIAL: Match.ValueType  # 2
 """No rule held in full. The one with the largest share of true clauses fired."""
 global___Match = Match
@@ -166,7 +166,9 @@ class DecideResponse(google.protobuf.message.Message):
     model: builtins.str
     model_digest: builtins.str
     prediction: builtins.str
-    """The class label as text. Empty for a regression."""
+    """The class label as text. Empty for a regression. A lender decides by `action` and `pd`, not by
+    this: most declined applicants are still more likely to repay than not.
+    """
     value: builtins.float
     """A regression's prediction. If it has several outputs, this is the first."""
     match: global___Match.ValueType
@@ -176,9 +178,12 @@ class DecideResponse(google.protobuf.message.Message):
     """Whether there are further reasons. The audit record has them all."""
     reason_basis: global___ReasonBasis.ValueType
     score: builtins.int
-    """The rest is set only by a scorecard. A higher score means a lower risk."""
+    """A scorecard's points. A higher score means a lower risk."""
     pd: builtins.float
-    """The probability of the bad outcome. It follows from the score, by the model's scale."""
+    """The probability of the bad outcome, which the cut-offs act on. A scorecard's follows from the
+    score, by the model's scale. A rule set that names a bad class gives the fired rule's estimated_pd
+    or else its bad_rate. It is absent if the rule has neither.
+    """
     grade: builtins.str
     """The score's risk grade, if the policy names grades."""
     @property
@@ -292,12 +297,15 @@ class FindRecourseResponse(google.protobuf.message.Message):
     ACTION_FIELD_NUMBER: builtins.int
     OPTIONS_FIELD_NUMBER: builtins.int
     CUT_SHORT_FIELD_NUMBER: builtins.int
+    PD_FIELD_NUMBER: builtins.int
     model: builtins.str
     model_digest: builtins.str
     action: loe_serve.v1.model_pb2.Action.ValueType
     """The action for the features as they are."""
     cut_short: builtins.bool
     """The search stopped at its limit, so options may exist even if the list is empty."""
+    pd: builtins.float
+    """The PD for the features as they are, as in DecideResponse."""
     @property
     def options(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RecourseOption]:
         """Options with fewer changes come first, and then those with smaller changes. Each was run
@@ -312,8 +320,11 @@ class FindRecourseResponse(google.protobuf.message.Message):
         action: loe_serve.v1.model_pb2.Action.ValueType = ...,
         options: collections.abc.Iterable[global___RecourseOption] | None = ...,
         cut_short: builtins.bool = ...,
+        pd: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "cut_short", b"cut_short", "model", b"model", "model_digest", b"model_digest", "options", b"options"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_pd", b"_pd", "pd", b"pd"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_pd", b"_pd", "action", b"action", "cut_short", b"cut_short", "model", b"model", "model_digest", b"model_digest", "options", b"options", "pd", b"pd"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_pd", b"_pd"]) -> typing.Literal["pd"] | None: ...
 
 global___FindRecourseResponse = FindRecourseResponse
 
@@ -328,7 +339,7 @@ class RecourseOption(google.protobuf.message.Message):
     rule_id: builtins.str
     """The rule that would then fire, or the card that would then score."""
     score: builtins.int
-    """The score and the PD after the changes. Only a scorecard sets them."""
+    """A scorecard's score, and the PD, after the changes."""
     pd: builtins.float
     @property
     def changes(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Change]:
@@ -391,6 +402,11 @@ class RuleSummary(google.protobuf.message.Message):
     COVERAGE_FIELD_NUMBER: builtins.int
     BAD_RATE_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
+    ESTIMATED_PD_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
+    ACTION_IS_FIXED_FIELD_NUMBER: builtins.int
+    PINNED_FIELD_NUMBER: builtins.int
+    OTHERWISE_FIELD_NUMBER: builtins.int
     id: builtins.str
     text: builtins.str
     """The conditions, for people. Programs read the clauses from GetModel."""
@@ -403,6 +419,18 @@ class RuleSummary(google.protobuf.message.Message):
     """The bad rate of the training rows that this rule decided, if the model names a bad class."""
     name: builtins.str
     """The lender's name for a card, such as "thin file". It may be empty."""
+    estimated_pd: builtins.float
+    """The rest is set only for a rule. This is its estimated PD for new applicants, if it has one."""
+    action: loe_serve.v1.model_pb2.Action.ValueType
+    """The rule's own action, if the model has a policy. A knock-out, a referral, a partial match or a
+    missing, invalid or unseen value can give the applicant another.
+    """
+    action_is_fixed: builtins.bool
+    """Whether a person fixed that action, so that the cut-offs did not give it."""
+    pinned: builtins.bool
+    """Whether a person fixed the rule's rank."""
+    otherwise: builtins.bool
+    """Whether this is the "otherwise" rule, which has no clauses."""
     def __init__(
         self,
         *,
@@ -414,11 +442,18 @@ class RuleSummary(google.protobuf.message.Message):
         coverage: builtins.float = ...,
         bad_rate: builtins.float | None = ...,
         name: builtins.str = ...,
+        estimated_pd: builtins.float | None = ...,
+        action: loe_serve.v1.model_pb2.Action.ValueType = ...,
+        action_is_fixed: builtins.bool = ...,
+        pinned: builtins.bool = ...,
+        otherwise: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_bad_rate", b"_bad_rate", "_precision", b"_precision", "_squared_error", b"_squared_error", "bad_rate", b"bad_rate", "precision", b"precision", "squared_error", b"squared_error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_bad_rate", b"_bad_rate", "_precision", b"_precision", "_squared_error", b"_squared_error", "bad_rate", b"bad_rate", "coverage", b"coverage", "id", b"id", "name", b"name", "precision", b"precision", "rank", b"rank", "squared_error", b"squared_error", "text", b"text"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_bad_rate", b"_bad_rate", "_estimated_pd", b"_estimated_pd", "_precision", b"_precision", "_squared_error", b"_squared_error", "bad_rate", b"bad_rate", "estimated_pd", b"estimated_pd", "precision", b"precision", "squared_error", b"squared_error"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_bad_rate", b"_bad_rate", "_estimated_pd", b"_estimated_pd", "_precision", b"_precision", "_squared_error", b"_squared_error", "action", b"action", "action_is_fixed", b"action_is_fixed", "bad_rate", b"bad_rate", "coverage", b"coverage", "estimated_pd", b"estimated_pd", "id", b"id", "name", b"name", "otherwise", b"otherwise", "pinned", b"pinned", "precision", b"precision", "rank", b"rank", "squared_error", b"squared_error", "text", b"text"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_bad_rate", b"_bad_rate"]) -> typing.Literal["bad_rate"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_estimated_pd", b"_estimated_pd"]) -> typing.Literal["estimated_pd"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_precision", b"_precision"]) -> typing.Literal["precision"] | None: ...
     @typing.overload
@@ -428,7 +463,9 @@ global___RuleSummary = RuleSummary
 
 @typing.final
 class FeatureWarning(google.protobuf.message.Message):
-    """A feature that the model uses had a value that training never saw, or one outside its valid range."""
+    """A feature that the model uses had a value that training never saw, or a feature whose range the
+    policy checks had a value outside it.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -458,10 +495,15 @@ class Trace(google.protobuf.message.Message):
     ALSO_MATCHED_FIELD_NUMBER: builtins.int
     LEAGUE_FIELD_NUMBER: builtins.int
     SCORECARD_FIELD_NUMBER: builtins.int
+    HEADLINE_FIELD_NUMBER: builtins.int
+    OTHERWISE_FAILED_FIELD_NUMBER: builtins.int
+    REFERRALS_FIELD_NUMBER: builtins.int
     summary: builtins.str
     """For example "2 of 3 clauses held, and no rule held in full"."""
     clauses_held: builtins.int
     clauses_total: builtins.int
+    headline: builtins.str
+    """The action and the PD, for people: "DECLINE: PD 26.10%". It is empty if the answer has neither."""
     @property
     def clauses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClauseTrace]:
         """Every clause of the fired rule, or of the card's routing rule. The last card has none."""
@@ -472,7 +514,7 @@ class Trace(google.protobuf.message.Message):
 
     @property
     def also_matched(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RuleTrace]:
-        """Lower-ranked rules that also held in full. It is empty for a scorecard."""
+        """Lower-ranked rules that also held in full, except the "otherwise" rule. It is empty for a scorecard."""
 
     @property
     def league(self) -> global___LeagueTrace:
@@ -481,6 +523,18 @@ class Trace(google.protobuf.message.Message):
     @property
     def scorecard(self) -> global___ScorecardTrace:
         """Set when a scorecard answered."""
+
+    @property
+    def otherwise_failed(self) -> global___RuleTrace:
+        """Set for a partial match, if the rule set has an "otherwise" rule. It has a failed clause for each
+        value that training never saw, and that therefore kept that rule from holding.
+        """
+
+    @property
+    def referrals(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ReferralTrace]:
+        """Each of the policy's referrals that held. A referral changes only an approval, so it may have
+        held without changing the action.
+        """
 
     def __init__(
         self,
@@ -493,15 +547,41 @@ class Trace(google.protobuf.message.Message):
         also_matched: collections.abc.Iterable[global___RuleTrace] | None = ...,
         league: global___LeagueTrace | None = ...,
         scorecard: global___ScorecardTrace | None = ...,
+        headline: builtins.str = ...,
+        otherwise_failed: global___RuleTrace | None = ...,
+        referrals: collections.abc.Iterable[global___ReferralTrace] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "league", b"league", "scorecard", b"scorecard"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "also_matched", b"also_matched", "clauses", b"clauses", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "league", b"league", "passed_over", b"passed_over", "scorecard", b"scorecard", "summary", b"summary"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "league", b"league", "otherwise_failed", b"otherwise_failed", "scorecard", b"scorecard"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "also_matched", b"also_matched", "clauses", b"clauses", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "headline", b"headline", "league", b"league", "otherwise_failed", b"otherwise_failed", "passed_over", b"passed_over", "referrals", b"referrals", "scorecard", b"scorecard", "summary", b"summary"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clauses_held", b"_clauses_held"]) -> typing.Literal["clauses_held"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clauses_total", b"_clauses_total"]) -> typing.Literal["clauses_total"] | None: ...
 
 global___Trace = Trace
+
+@typing.final
+class ReferralTrace(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    CLAUSES_FIELD_NUMBER: builtins.int
+    code: builtins.str
+    """The code and the text of the referral's reason."""
+    text: builtins.str
+    @property
+    def clauses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClauseTrace]: ...
+    def __init__(
+        self,
+        *,
+        code: builtins.str = ...,
+        text: builtins.str = ...,
+        clauses: collections.abc.Iterable[global___ClauseTrace] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["clauses", b"clauses", "code", b"code", "text", b"text"]) -> None: ...
+
+global___ReferralTrace = ReferralTrace
 
 @typing.final
 class ScorecardTrace(google.protobuf.message.Message):
@@ -700,12 +780,17 @@ class RuleTrace(google.protobuf.message.Message):
     PREDICTION_FIELD_NUMBER: builtins.int
     FAILED_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
+    PD_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
     id: builtins.str
     rank: builtins.int
     prediction: builtins.str
     """What the rule would have predicted, as text. It is empty for a card."""
     name: builtins.str
     """As in RuleSummary."""
+    pd: builtins.float
+    """The rule's PD and its own action, as in DecideResponse and RuleSummary. A card has neither."""
+    action: loe_serve.v1.model_pb2.Action.ValueType
     @property
     def failed(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClauseTrace]: ...
     def __init__(
@@ -716,8 +801,12 @@ class RuleTrace(google.protobuf.message.Message):
         prediction: builtins.str = ...,
         failed: collections.abc.Iterable[global___ClauseTrace] | None = ...,
         name: builtins.str = ...,
+        pd: builtins.float | None = ...,
+        action: loe_serve.v1.model_pb2.Action.ValueType = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["failed", b"failed", "id", b"id", "name", b"name", "prediction", b"prediction", "rank", b"rank"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_pd", b"_pd", "pd", b"pd"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_pd", b"_pd", "action", b"action", "failed", b"failed", "id", b"id", "name", b"name", "pd", b"pd", "prediction", b"prediction", "rank", b"rank"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_pd", b"_pd"]) -> typing.Literal["pd"] | None: ...
 
 global___RuleTrace = RuleTrace
 
@@ -903,7 +992,9 @@ class GetModelResponse(google.protobuf.message.Message):
     kind: loe_serve.v1.model_pb2.ModelKind.ValueType
     @property
     def features(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[loe_serve.v1.model_pb2.Feature]:
-        """Every feature that a request may hold, without its training profile."""
+        """Every feature that a request may hold, without its training profile. If the policy has
+        checks_all_ranges, any of them is checked against its valid range when it is sent.
+        """
 
     @property
     def required_features(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:

@@ -45,7 +45,7 @@ def test_records_are_listed_exported_and_replayed(log, routed_scorecard_model, r
         assert listed(log, "--rule", card.id) == own != []
     first = decisions[0]
     said = f"{first.action}: score {first.score}, PD {first.pd:.2%}, grade {first.grade}"
-    assert f"{said}, predicted {first.prediction} by card c" in audit(log, "list").splitlines()[1]
+    assert f"{said} by card c" in audit(log, "list").splitlines()[1]
     table = list(csv.reader(io.StringIO(audit(log, "export", "--format", "csv"))))
     assert table[0][-4:] == ["sequence", "score", "pd", "grade"]
     assert [(int(score), float(pd), grade) for *_, score, pd, grade in table[1:]] == [

@@ -51,10 +51,11 @@ def export(
 ) -> None:
     """Write whole records, oldest first."""
     from loe_serve.audit.locations import open_store
+    from loe_serve.audit.rule_pds import with_pds
 
     only = options.record_filter(rule, model, subject, since, until, request_id)
     with open_store(audit) as store:
-        records = store.records(only)
+        records = with_pds(store, store.records(only))
         if out is None:
             _write(records, form, sys.stdout)
             return

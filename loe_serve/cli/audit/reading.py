@@ -23,6 +23,7 @@ def list_records(
 ) -> None:
     """List records, oldest first."""
     from loe_serve.audit.locations import open_store
+    from loe_serve.audit.rule_pds import with_pds
     from loe_serve.cli.audit.texts import RECORD_HEADINGS, record_line
 
     only = options.record_filter(rule, model, subject, since, until, request_id)
@@ -30,7 +31,7 @@ def list_records(
         if not as_json:
             print(RECORD_HEADINGS)
         record = None
-        for record in store.records(only):
+        for record in with_pds(store, store.records(only)):
             print(json.dumps(record.to_json()) if as_json else escaped(record_line(record)))
     if record is None:
         note("no record matches")
@@ -46,12 +47,14 @@ def show(
 
     from loe_serve.audit.locations import open_store
     from loe_serve.audit.replay import explain
+    from loe_serve.audit.rule_pds import with_pds
     from loe_serve.cli.audit.texts import answer_lines, record_lines
     from loe_serve.service.runtime.archive import Archive
 
     with open_store(audit) as store:
-        explained = explain(store.record(decision_id), Archive(store).response)
-    record, answer = explained.record, explained.answer
+        (record,) = with_pds(store, [store.record(decision_id)])
+        explained = explain(record, Archive(store).response)
+    answer = explained.answer
     if as_json:
         derived = MessageToDict(answer, preserving_proto_field_name=True) if answer else {}
         print(json.dumps(derived | record.to_json(), indent=2))

@@ -26,13 +26,14 @@ def replay(
     from loe_serve import load
     from loe_serve.audit.locations import open_store
     from loe_serve.audit.replay import ModelComparison, Replay
+    from loe_serve.audit.rule_pds import with_pds
     from loe_serve.cli.audit.replay_texts import print_comparison, print_replay
     from loe_serve.service.runtime.answers import ServedModel
     from loe_serve.service.runtime.archive import Archive, outcome_by
 
     only = options.record_filter(rule, model, subject, since, until, request_id)
     with open_store(audit) as store:
-        records = store.records(only)
+        records = with_pds(store, store.records(only))
         if against:
             other = ServedModel(against.stem, load(against))
             print_comparison(ModelComparison(records, partial(outcome_by, other)))

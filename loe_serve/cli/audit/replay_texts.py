@@ -1,7 +1,9 @@
 """Prints what a replay, or a comparison with another model, finds."""
 
+from collections import Counter
 from typing import assert_never
 
+from loe_serve.audit.headlines import action_text
 from loe_serve.audit.replay import (
     ComparisonDifference,
     ModelComparison,
@@ -14,7 +16,7 @@ from loe_serve.audit.replay import (
     ScoringChange,
 )
 from loe_serve.cli.audit.output import conclude, print_lines
-from loe_serve.cli.audit.texts import action_text, outcome_text
+from loe_serve.cli.audit.texts import outcome_text
 from loe_serve.cli.output import counted, escaped
 from loe_serve.v1.audit_pb2 import RecordPayload
 from loe_serve.v1.decision_pb2 import ReasonBasis
@@ -26,6 +28,7 @@ _SCORING_CHANGES = {
     ScoringChange.SCORE: "another score",
     ScoringChange.PD: "the same score, but another PD",
     ScoringChange.GRADE: "another grade",
+    ScoringChange.RULE_PD: "another PD",
 }
 
 
@@ -40,9 +43,12 @@ def print_comparison(comparison: ModelComparison) -> None:
     print_lines(f"record {one.decision_id}: {_comparison_text(one)}" for one in comparison)
     changed, compared = comparison.changes.total(), counted(comparison.compared, "decision")
     print(f"{changed:,} of {compared} would change; {_skipped(comparison)}")
-    for (was, now), count in comparison.changes.most_common():
-        print(escaped(f"  {count:,}  {_group_text(was)} -> {_group_text(now)}"))
-    if comparison.has_scores:
+    changes: Counter[str] = Counter()
+    for (was, now), count in comparison.changes.items():
+        changes[_change_text(was, now)] += count
+    for change, count in changes.most_common():
+        print(escaped(f"  {count:,}  {change}"))
+    if comparison.has_pds:
         _print_scoring_changes(comparison)
     for cause, count in comparison.undecided.most_common():
         print(escaped(f"{counted(count, 'more decision')} could not be compared ({cause})"))
@@ -85,9 +91,16 @@ def _comparison_text(difference: ComparisonDifference) -> str:
             assert_never(difference)
 
 
+def _change_text(was: OutcomeGroup, now: OutcomeGroup) -> str:
+    if was.action and was.action == now.action:
+        return f"still {action_text(was.action)}, with another predicted label"
+    return f"{_group_text(was)} -> {_group_text(now)}"
+
+
 def _group_text(group: OutcomeGroup) -> str:
-    label = "a value" if group.label is None else group.label
-    return f"{action_text(group.action)} ({label})" if group.action else label
+    if group.action:
+        return action_text(group.action)
+    return "a value" if group.label is None else group.label
 
 
 def _reasons_text(payload: RecordPayload) -> str:

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 
 from google.protobuf.struct_pb2 import Value
 
+from loe_serve.audit.headlines import action_text, headline
 from loe_serve.audit.records import Record, value_json
 from loe_serve.model.values import number_text
 from loe_serve.v1 import decision_pb2 as pb
 from loe_serve.v1.audit_pb2 import Outcome
 from loe_serve.v1.decision_pb2 import ClauseTrace, DecideResponse, LeagueTrace
-from loe_serve.v1.model_pb2 import Action
 
 RECORD_HEADINGS = f"{'Decision ID':32}  {'Time':27}  {'Digest':8}  Result"
 
@@ -52,36 +52,22 @@ def record_lines(record: Record) -> list[str]:
 
 
 def outcome_text(outcome: Outcome) -> str:
-    """An outcome in a few words, such as `REFER: good by rule r3 (partial)`."""
-    if outcome.HasField("score"):
-        return f"{_score_text(outcome)}, predicted {outcome.prediction} by card {outcome.rule_id}"
-    prediction = outcome.prediction or ", ".join(map(number_text, outcome.values))
+    """An outcome in a few words, such as `REFER: PD 13.79% by rule r3 (partial)`."""
     source = f"expert {outcome.expert}"
-    if outcome.rule_id:
+    if outcome.HasField("score"):
+        source = f"card {outcome.rule_id}"
+    elif outcome.rule_id:
         partial = " (partial)" if outcome.match == pb.MATCH_PARTIAL else ""
         source = f"rule {outcome.rule_id}{partial}"
-    text = f"{prediction} by {source}"
-    return f"{action_text(outcome.action)}: {text}" if outcome.action else text
-
-
-def action_text(action: Action.ValueType) -> str:
-    return Action.Name(action).removeprefix("ACTION_")
+    prediction = outcome.prediction or ", ".join(map(number_text, outcome.values))
+    return f"{headline(outcome) or prediction} by {source}"
 
 
 def verdict_lines(answer: DecideResponse) -> list[str]:
-    """The action, the prediction or the score, and the reasons, as the caller received them."""
-    lines = [f"{action_text(answer.action)}: predicted {answer.prediction}"]
-    if answer.HasField("score"):
-        lines = [_score_text(answer)]
+    """The action, the PD and the reasons, as the caller received them."""
+    lines = [headline(answer) or f"predicted {answer.prediction}"]
     lines += _reason_lines(answer.reasons, answer.reason_basis)
     return lines + (["  and more, in the audit record"] if answer.more_reasons else [])
-
-
-def _score_text(scored: Outcome | DecideResponse) -> str:
-    """What a scorecard decided, such as `REFER: score 540, PD 13.79%, grade C`."""
-    grade = f", grade {scored.grade}" if scored.grade else ""
-    text = f"score {scored.score}, PD {scored.pd:.2%}{grade}"
-    return f"{action_text(scored.action)}: {text}" if scored.action else text
 
 
 def _reason_lines(reasons: Sequence[pb.Reason], basis: pb.ReasonBasis.ValueType) -> list[str]:
@@ -96,6 +82,9 @@ def _reason_lines(reasons: Sequence[pb.Reason], basis: pb.ReasonBasis.ValueType)
 def answer_lines(answer: DecideResponse) -> list[str]:
     """How the answer was reached, and its warnings. They follow the verdict or the record."""
     lines = _scorecard_lines(answer) if answer.HasField("score") else _prediction_lines(answer)
+    for referral in answer.trace.referrals:
+        lines.append(f"A referral held: {referral.text} [{referral.code}]")
+        lines += map(_clause_line, referral.clauses)
     return lines + [f"Warning: {warning.text}" for warning in answer.warnings]
 
 
@@ -125,27 +114,48 @@ def _card_title(card: pb.RuleSummary | pb.RuleTrace) -> str:
 
 
 def _prediction_lines(answer: DecideResponse) -> list[str]:
-    """The probabilities, and the trace of a rule set or a league."""
+    """The trace of a rule set or a league, after the probabilities if there is no action or PD."""
     lines = []
-    if answer.probabilities:
+    if answer.probabilities and not headline(answer):
         shares = sorted(answer.probabilities.items(), key=lambda item: (-item[1], item[0]))
         lines.append("Probabilities: " + ", ".join(f"{label} {p:.1%}" for label, p in shares))
     if answer.HasField("rule"):
-        rule, trace = answer.rule, answer.trace
-        quality = f"squared error {rule.squared_error:.6g}"
-        if rule.HasField("precision"):
-            quality = f"precision {rule.precision:.1%}"
-        lines.append(f"Rule {rule.rank} ({rule.id}) fired: {rule.text}")
-        lines.append(f"  {quality}, coverage {rule.coverage:.1%}; {trace.summary}")
-        lines += map(_clause_line, trace.clauses)
-        for other in trace.passed_over:
-            lines.append(f"Rule {other.rank} ({other.id}, {other.prediction}) was passed over")
-            lines += map(_clause_line, other.failed)
-        for other in trace.also_matched:
-            lines.append(f"Rule {other.rank} ({other.id}, {other.prediction}) also matched")
+        lines += _rule_set_lines(answer.rule, answer.trace)
     if answer.trace.HasField("league"):
         lines += [answer.trace.summary.capitalize(), *_league_lines(answer.trace.league)]
     return lines
+
+
+def _rule_set_lines(rule: pb.RuleSummary, trace: pb.Trace) -> list[str]:
+    """The rule that fired, and the other rules that were tried."""
+    lines = [f"Rule {rule.rank} ({rule.id}{', pinned' if rule.pinned else ''}) fired: {rule.text}"]
+    if rule.action:
+        cause = "fixed by a person" if rule.action_is_fixed else "by the cut-offs"
+        lines.append(f"  the rule's action is {action_text(rule.action)}, {cause}")
+    lines += [f"  {_rule_measures(rule)}; {trace.summary}", *map(_clause_line, trace.clauses)]
+    for other in trace.passed_over:
+        lines += [f"{_rule_title(other)} was passed over", *map(_clause_line, other.failed)]
+    lines += [f"{_rule_title(other)} also matched" for other in trace.also_matched]
+    if trace.HasField("otherwise_failed"):
+        lines.append(f"{_rule_title(trace.otherwise_failed)}, the otherwise rule, did not hold")
+        lines += map(_clause_line, trace.otherwise_failed.failed)
+    return lines
+
+
+def _rule_measures(rule: pb.RuleSummary) -> str:
+    measures = {
+        "estimated_pd": f"estimated PD {rule.estimated_pd:.2%}",
+        "bad_rate": f"training bad rate {rule.bad_rate:.2%}",
+        "precision": f"precision {rule.precision:.1%}",
+        "squared_error": f"squared error {rule.squared_error:.6g}",
+    }
+    present = {field.name for field, _ in rule.ListFields()}
+    texts = [text for name, text in measures.items() if name in present]
+    return ", ".join([*texts, f"coverage {rule.coverage:.1%}"])
+
+
+def _rule_title(rule: pb.RuleTrace) -> str:
+    return f"Rule {rule.rank} ({rule.id}, {headline(rule) or rule.prediction})"
 
 
 def _league_lines(trace: LeagueTrace) -> list[str]:

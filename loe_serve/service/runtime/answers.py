@@ -52,6 +52,7 @@ class ServedModel:
         self.model = model
         self._builder = _answer_builder(name, model)
         self._policy = PolicyAnswers(model) if model.policy else None
+        self._has_referrals = bool(model.policy and model.policy.referrals)
 
     def decide(self, inputs: Struct) -> Decision:
         """Check a request's inputs and decide them."""
@@ -61,12 +62,14 @@ class ServedModel:
         """Decide a request, and build its response and the contents of its audit record."""
         row = read_inputs(self.model, inputs)
         decision = self.model.decide_row(row)
-        summary, event, labels = self._builder.summary(decision)
+        untraced, traced, event, labels = self._builder.summary(decision)
         shown, recorded = self._policy.reasons(decision) if self._policy else (b"", b"")
         # Protobuf reads concatenated messages as one, so cached parts are joined as bytes.
-        response = DecideResponse.FromString(summary + shown)
+        response = DecideResponse.FromString((traced if trace else untraced) + shown)
         if trace:
             self._builder.fill_trace(response.trace, decision)
+            if self._has_referrals and self._policy:
+                self._policy.trace_referrals(response.trace, decision)
 
         payload = payload_with(subject_ref, inputs)
         if len(inputs.fields) > len(row):
@@ -85,7 +88,7 @@ class ServedModel:
         return response
 
     def outcome(self, decision: Decision) -> Outcome:
-        """Build what an audit record says was decided."""
+        """Build what was decided, to compare with an audit record."""
         return self._builder.outcome(decision)
 
     @cached_property

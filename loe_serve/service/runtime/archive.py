@@ -5,7 +5,7 @@ from functools import lru_cache
 from google.protobuf.struct_pb2 import Struct
 
 from loe_serve.audit.records import Record
-from loe_serve.audit.replay import NotStoredError
+from loe_serve.audit.replay import NotStoredError, is_same_outcome
 from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError, DataError, ServiceError
 from loe_serve.service.runtime.answers import ServedModel
@@ -42,7 +42,7 @@ class Archive:
         """
         decision_id = record.header.decision_id
         try:
-            repeats = self.outcome(record) == record.header.outcome
+            repeats = is_same_outcome(record.header.outcome, self.outcome(record))
         except (DataError, ServiceError):
             repeats = False
         if not repeats:

@@ -1,10 +1,11 @@
-"""The parts of an answer that need a lending policy: reasons and recourse."""
+"""The parts of an answer that need a lending policy: reasons, referrals and recourse."""
 
 from functools import lru_cache
 
 from loe_serve.lending.reasons.advisor import DEFAULT_OPTIONS, Advisor, Reason, ReasonBasis
 from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
+from loe_serve.model.policy import Action
 from loe_serve.service.runtime.limits import MAX_RECOURSE_OPTIONS
 from loe_serve.service.runtime.wire import ACTIONS, value_message
 from loe_serve.v1 import decision_pb2 as pb
@@ -17,6 +18,8 @@ class PolicyAnswers:
     def __init__(self, model: Model) -> None:
         self._advisor = Advisor(model)
         self._max_reasons = model.policy_engine.policy.max_reasons
+        self._engine = model.policy_engine
+        self._features = model.by_name
 
     def reasons(self, decision: Decision) -> tuple[bytes, bytes]:
         """Serialise the decision's reasons as a DecideResponse and as a RecordPayload.
@@ -34,13 +37,27 @@ class PolicyAnswers:
             b"".join([payload, *[part[1] for part in parts]]),
         )
 
+    def trace_referrals(self, trace: pb.Trace, decision: Decision) -> None:
+        """Add each referral that held to the trace, with the applicant's values."""
+        if decision.action is Action.APPROVE:  # then none held
+            return
+        for referral in self._engine.referred(decision.row):
+            traced = trace.referrals.add(code=referral.reason_code, text=referral.reason)
+            for clause in referral.clauses:
+                traced.clauses.add(
+                    feature=clause.feature,
+                    text=clause.text(self._features[clause.feature]),
+                    observed=value_message(decision.row[clause.feature]),
+                    held=True,
+                )
+
     def recourse(self, decision: Decision, max_options: int) -> pb.FindRecourseResponse:
         """Find changes that would be approved. A `max_options` of 0 means the default number."""
         assert decision.action
         wanted = min(max_options, MAX_RECOURSE_OPTIONS) or DEFAULT_OPTIONS
         found = self._advisor.recourse(decision, wanted)
         response = pb.FindRecourseResponse(
-            action=ACTIONS[decision.action], cut_short=found.cut_short
+            action=ACTIONS[decision.action], pd=decision.pd, cut_short=found.cut_short
         )
         for option in found.options:
             changes = [

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+from loe_serve.audit.headlines import headline
 from loe_serve.audit.records import Event
 from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
@@ -17,6 +18,8 @@ class Summary(NamedTuple):
 
     response: bytes
     """A serialised DecideResponse with the model, the prediction, the rule and the action."""
+    traced_response: bytes
+    """The same, with the headline of its trace."""
     event: Event
     labels: DecisionLabels
 
@@ -32,8 +35,8 @@ class AnswerBuilder(ABC):
         self._model = model
 
     def outcome(self, decision: Decision) -> Outcome:
-        """Build what the audit record says was decided. Replay compares these."""
-        outcome = Outcome(prediction=decision.label_text)
+        """Build what was decided. Replay compares it with the audit record."""
+        outcome = Outcome(prediction=decision.label_text, pd=decision.pd)
         if not self._model.target.classes:
             outcome.values.extend(decision.output)
         if decision.action:
@@ -50,6 +53,7 @@ class AnswerBuilder(ABC):
             prediction=outcome.prediction,
             match=outcome.match,
             action=outcome.action,
+            pd=decision.pd,
         )
         if model.target.classes:
             response.probabilities.update(zip(model.target.classes, decision.output, strict=True))
@@ -58,6 +62,12 @@ class AnswerBuilder(ABC):
             if len(decision.output) > 1:
                 response.values.extend(decision.output)
         self._fill_summary(response, decision)
+        untraced = response.SerializeToString()
+        response.trace.headline = headline(outcome)
+        if model.format_version == 1:
+            # Release 0.1.0 can serve this model from the same log. It would take a recorded PD
+            # for a changed outcome, and refuse to repeat the decision for a retry.
+            outcome.ClearField("pd")
         header = RecordHeader(model=self._name, model_digest=model.digest, outcome=outcome)
         labels = DecisionLabels(
             self._name,
@@ -67,11 +77,11 @@ class AnswerBuilder(ABC):
             self._score_band(decision),
             outcome.grade,
         )
-        return Summary(response.SerializeToString(), Event.of(header), labels)
+        return Summary(untraced, response.SerializeToString(), Event.of(header), labels)
 
     @abstractmethod
     def fill_trace(self, trace: Trace, decision: Decision) -> None:
-        """Write how the model reached the decision into an empty trace."""
+        """Write how the model reached the decision into a trace that has only its headline."""
 
     @abstractmethod
     def fill_description(self, description: GetModelResponse) -> None:

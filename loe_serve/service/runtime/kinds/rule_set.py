@@ -7,6 +7,7 @@ from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.service.runtime.kinds.builder import AnswerBuilder, Summary
 from loe_serve.service.runtime.kinds.rule_traces import RuleTracer
+from loe_serve.service.runtime.wire import ACTIONS
 from loe_serve.v1.audit_pb2 import Outcome
 from loe_serve.v1.decision_pb2 import (
     MATCH_FULL,
@@ -16,6 +17,7 @@ from loe_serve.v1.decision_pb2 import (
     RuleSummary,
     Trace,
 )
+from loe_serve.v1.model_pb2 import ACTION_UNSPECIFIED
 
 
 class RuleSetAnswerBuilder(AnswerBuilder):
@@ -24,7 +26,10 @@ class RuleSetAnswerBuilder(AnswerBuilder):
     def __init__(self, name: str, model: Model, predictor: RuleSetPredictor) -> None:
         super().__init__(name, model)
         self._rules = predictor.rules
-        self._tracer = RuleTracer(predictor)
+        self._actions = [ACTION_UNSPECIFIED] * len(self._rules)
+        if model.policy:
+            self._actions = [ACTIONS[action] for action in predictor.actions(model.policy)]
+        self._tracer = RuleTracer(predictor, self._actions)
         self._summaries: dict[tuple[int, bool, Action | None], Summary] = {}
 
     def summary(self, decision: Decision) -> Summary:
@@ -55,5 +60,10 @@ class RuleSetAnswerBuilder(AnswerBuilder):
             squared_error=rule.squared_error,
             coverage=rule.coverage,
             bad_rate=self._model.target.bad_rate(rule.decided),
+            estimated_pd=rule.pd,
+            action=self._actions[decision.source],
+            action_is_fixed=rule.action is not None,
+            pinned=rule.pinned,
+            otherwise=rule.is_otherwise,
         )
         response.rule.CopyFrom(summary)

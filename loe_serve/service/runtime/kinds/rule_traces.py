@@ -9,7 +9,9 @@ from google.protobuf.struct_pb2 import NULL_VALUE, Value
 from loe_serve.model.decisions import Decision
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.values import Row
+from loe_serve.service.runtime.wire import value_message
 from loe_serve.v1.decision_pb2 import ClauseTrace, RuleTrace, Trace
+from loe_serve.v1.model_pb2 import Action
 
 _CACHED_PARTS = 4096
 
@@ -29,9 +31,12 @@ class RuleTracer:
     many decisions share it. Joining works because protobuf reads concatenated messages as one.
     """
 
-    def __init__(self, predictor: RuleSetPredictor) -> None:
+    def __init__(self, predictor: RuleSetPredictor, actions: Sequence[Action.ValueType]) -> None:
+        """`actions` holds each rule's own action."""
         self._predictor = predictor
+        self._actions = actions
         self._masks = predictor.resolver.masks
+        self._rules_with_clauses = predictor.resolver.contenders
         self._fired = lru_cache(_CACHED_PARTS)(self._build_fired)
         self._passed_over = lru_cache(_CACHED_PARTS)(self._build_passed_over)
         self._also_matched = [
@@ -48,16 +53,31 @@ class RuleTracer:
             passed_over, failed_names = self._passed_over(better, truth & masks[better])
             pieces.append(passed_over)
             names += failed_names
-        for lower in range(index + 1, len(masks)):
+        for lower in range(index + 1, self._rules_with_clauses):
             if truth & masks[lower] == masks[lower]:
                 pieces.append(self._also_matched[lower])
         trace.MergeFromString(b"".join(pieces))
         fill_observed_values(trace, names, row)
+        if decision.partial and self._predictor.rules[-1].is_otherwise:
+            trace.otherwise_failed.CopyFrom(self._failed_otherwise(decision))
+
+    def _failed_otherwise(self, decision: Decision) -> RuleTrace:
+        """Trace the "otherwise" rule, with the unseen values that kept it from holding."""
+        rule = self._rule_trace(len(self._masks) - 1)
+        for name in decision.unseen:
+            if name in self._predictor.used_features:  # not one that only the policy tests
+                rule.failed.add(
+                    feature=name,
+                    text=f"{name} has a value that training saw",
+                    observed=value_message(decision.row[name]),
+                    held=False,
+                )
+        return rule
 
     def _build_fired(self, index: int, truth: int) -> TracePart:
         clauses = self._clause_traces(index, truth)
-        held, total = truth.bit_count(), len(clauses)
-        summary = held_summary(held, total)
+        held, total = sum(clause.held for clause in clauses), len(clauses)
+        summary = held_summary(held, total) if clauses else "no other rule held"
         trace = Trace(summary=summary, clauses=clauses, clauses_held=held, clauses_total=total)
         return TracePart(trace.SerializeToString(), tuple(clause.feature for clause in clauses))
 
@@ -71,7 +91,8 @@ class RuleTracer:
     def _rule_trace(self, index: int) -> RuleTrace:
         rule = self._predictor.rules[index]
         prediction = rule.prediction_text(self._predictor.target)
-        return RuleTrace(id=rule.id, rank=index + 1, prediction=prediction)
+        pd, action = self._predictor.risks[index], self._actions[index]
+        return RuleTrace(id=rule.id, rank=index + 1, prediction=prediction, pd=pd, action=action)
 
     def _clause_traces(self, index: int, truth: int) -> list[ClauseTrace]:
         """Describe each of the rule's clauses. Its observed value is null until `fill` sets it."""

@@ -58,10 +58,10 @@ class ScorecardAnswerBuilder(AnswerBuilder):
 
     def _fill_outcome(self, outcome: Outcome, decision: Decision) -> None:
         outcome.rule_id, outcome.match = self._cards[decision.source].id, MATCH_FULL
-        outcome.MergeFrom(Outcome(score=decision.score, pd=decision.pd, grade=decision.grade or ""))
+        outcome.MergeFrom(Outcome(score=decision.score, grade=decision.grade or ""))
 
     def _fill_summary(self, response: DecideResponse, decision: Decision) -> None:
-        response.MergeFrom(DecideResponse(score=decision.score, pd=decision.pd))
+        response.MergeFrom(DecideResponse(score=decision.score))
         response.grade = decision.grade or ""
         response.rule.CopyFrom(self._cards[decision.source])
 
