@@ -41,7 +41,7 @@ def card_rows(
     must_hold = [c for own in overrides if not own.when for c in own.clauses or ()]
     must_fail = [own.clauses for own in overrides if own.when and own.clauses]
     for position, card in enumerate(predictor.cards):
-        on_route = _meeting(values, card.clauses, features)
+        on_route = meeting(values, card.clauses, features)
         earlier = [other.clauses for other in predictor.cards[:position]]
 
         for name, own in on_route.items():
@@ -51,7 +51,7 @@ def card_rows(
 
         searches = [_avoiding(on_route, earlier, features)]
         if must_hold or must_fail:
-            ordinary = _meeting(on_route, must_hold, features)
+            ordinary = meeting(on_route, must_hold, features)
             searches.append(_avoiding(ordinary, [*earlier, *must_fail], features))
         for search in searches:
             by_total: dict[int, dict[str, Value]] = {}
@@ -60,7 +60,7 @@ def card_rows(
             yield from by_total.values()
 
 
-def _meeting(
+def meeting(
     choices: Choices, clauses: Sequence[Clause], features: Mapping[str, Feature]
 ) -> Choices:
     """Keep only the rows for which all of the clauses hold."""
@@ -90,7 +90,7 @@ def _avoiding(
     )
     for clause in hardest:
         yield from _avoiding(choices | {clause.feature: failing(clause, choices)}, others, features)
-        choices = _meeting(choices, [clause], features)
+        choices = meeting(choices, [clause], features)
 
 
 def _row_for_each_total(

@@ -24,12 +24,12 @@ def require_same(
 ) -> None:
     """Raise an ExportError unless `actual` matches every column of `expected`.
 
-    Floats match if |actual - expected| <= tolerance * (1 + |expected|), and all other values must
-    be equal. The error quotes the first row of `table` on which the answers differ.
+    Floats match if |actual - expected| <= tolerance * (1 + |expected|), or if both are NaN. All
+    other values must be equal. The error quotes the first row of `table` on which they differ.
     """
     for name, wanted in expected.items():
         if wanted.dtype.kind == "f":
-            close = np.isclose(actual[name], wanted, rtol=tolerance, atol=tolerance)
+            close = np.isclose(actual[name], wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
             same = np.asarray(close.all(axis=tuple(range(1, close.ndim))))
         else:
             same = np.asarray(actual[name] == wanted)

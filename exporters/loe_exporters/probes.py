@@ -7,12 +7,13 @@ from typing import Any, assert_never
 import numpy as np
 from numpy.typing import NDArray
 
-from loe_exporters.card_probes import Choices, card_rows, random_row
-from loe_serve.model.clauses import Clause
+from loe_exporters.card_probes import Choices, card_rows, meeting, random_row
+from loe_serve.model.clauses import Clause, merge
 from loe_serve.model.features import Feature
 from loe_serve.model.league.league import League
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
+from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import Value
@@ -32,7 +33,8 @@ def probe_rows(model: Model, inputs: Sequence[Feature]) -> Table:
 
     The values are each threshold and its two float64 neighbours, each special code and category, a
     new category and missing. For a league, some rows also lie on the borders between experts. For
-    a scorecard, some rows bring each value to each card, and some earn each score.
+    a scorecard, some rows bring each value to each card, and some earn each score. With a policy,
+    some rows have only valid and known values, so that the cut-offs and referrals decide them.
     """
     rng = np.random.default_rng(0)
     overrides = model.policy_engine.overrides if model.policy else []
@@ -41,8 +43,8 @@ def probe_rows(model: Model, inputs: Sequence[Feature]) -> Table:
     values = {feature.name: _edge_values(feature, clauses) for feature in inputs}
     rows = _threshold_rows(conditions, values, model.by_name, rng)
     match model.predictor:
-        case RuleSetPredictor():
-            return _as_table(rows, inputs)
+        case RuleSetPredictor() as predictor:
+            return _as_table([*rows, *_policy_rows(model, predictor, values, rng)], inputs)
         case LeaguePredictor(league=league):
             return _with_border_rows(model, league, _as_table(rows, inputs), rng)
         case ScorecardPredictor() as predictor:
@@ -56,6 +58,31 @@ def _as_table(rows: Sequence[Mapping[str, Value]], inputs: Sequence[Feature]) ->
         own.name: np.array([row[own.name] for row in rows], float if own.is_number else object)
         for own in inputs
     }
+
+
+def _policy_rows(
+    model: Model, predictor: RuleSetPredictor, values: Choices, rng: np.random.Generator
+) -> list[dict[str, Value]]:
+    """Make rows on which a rule's own action shows, and a referral can change it.
+
+    Among many features, a random row nearly always has some invalid or unseen value, which decides
+    the action. So these rows start from the other values.
+    """
+    if model.policy is None:
+        return []
+    steps = model.policy_engine.overrides
+    must_hold = [clause for step in steps if not step.when for clause in step.clauses or ()]
+    kept = meeting(values, must_hold, model.by_name)
+    referred = [
+        merge([*clauses, *referral.clauses])
+        for clauses, action in zip(
+            predictor.conditions, predictor.actions(model.policy), strict=True
+        )
+        if action is Action.APPROVE
+        for referral in model.policy.referrals
+    ]
+    ordinary = {name: kept[name] or own for name, own in values.items()}
+    return _threshold_rows([*predictor.conditions, *referred], ordinary, model.by_name, rng)
 
 
 def _threshold_rows(
@@ -73,12 +100,12 @@ def _threshold_rows(
     # A random row seldom meets a long condition. So start from a row that does, and move one
     # feature at a time across the edges of its clause.
     for condition in conditions:
-        meeting = {
+        within = {
             c.feature: [v for v in values[c.feature] if c.holds(by_name[c.feature], v)] or [None]
             for c in condition
         }
         for _ in range(_BASE_ROWS_PER_CONDITION):
-            base = rows[rng.integers(_RANDOM_ROWS)] | random_row(meeting, rng)
+            base = rows[rng.integers(_RANDOM_ROWS)] | random_row(within, rng)
             for clause in condition:
                 edges = _edge_values(by_name[clause.feature], [clause])
                 rows += [base | {clause.feature: value} for value in edges]

@@ -30,9 +30,9 @@ def numbered_rows(table):
 
 
 def as_columns(names, rows):
-    """Sort an engine's result rows by their number, and return them as columns."""
+    """Sort result rows by their number, and return them as columns. A NULL PD becomes NaN."""
     return {
-        name: np.array(column)
+        name: np.array(column, float if name == "pd" else None)
         for name, column in zip(names, zip(*sorted(rows), strict=True), strict=True)
     }
 

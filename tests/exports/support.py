@@ -14,7 +14,9 @@ def table_of(model, rows):
     """Turn a list of rows, or a DataFrame, into the typed columns that an export is run on."""
     rows = rows.to_dict("records") if hasattr(rows, "to_dict") else rows
     return {
-        f.name: np.array([f.read(row[f.name]) for row in rows], float if f.is_number else object)
+        f.name: np.array(
+            [f.read(row.get(f.name)) for row in rows], float if f.is_number else object
+        )
         for f in graph_inputs(model)
     }
 

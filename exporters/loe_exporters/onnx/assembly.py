@@ -11,6 +11,7 @@ from loe_exporters.onnx.graph import Graph
 from loe_exporters.onnx.outputs import output_types
 from loe_exporters.onnx.policy import add_action
 from loe_exporters.onnx.predictor import PredictorGraph
+from loe_exporters.source import export_inputs
 from loe_serve.model.features import Feature
 from loe_serve.model.json_form import feature_json
 from loe_serve.model.model import Model
@@ -22,9 +23,9 @@ INPUTS_KEY = "loe_serve.inputs"
 def graph_inputs(model: Model) -> Sequence[Feature]:
     """The inputs that the model's graph takes.
 
-    A model that requires no input still takes one, so that the graph knows the number of rows.
+    A model that reads no input still takes one, so that the graph knows the number of rows.
     """
-    return model.inputs.required or model.inputs.accepted[:1]
+    return export_inputs(model) or model.inputs.accepted[:1]
 
 
 def add_outputs(
@@ -65,6 +66,8 @@ def assemble(model: Model, predictor: PredictorGraph, name: str, digest: str) ->
         "classes": model.target.classes,
         **predictor.metadata,
     }
+    if model.inputs.optional:
+        facts["range_checked"] = [feature.name for feature in model.inputs.optional]
     metadata = {f"loe_serve.{key}": json.dumps(value) for key, value in facts.items()}
     metadata |= {"loe_serve.digest": digest, INPUTS_KEY: json.dumps(names)}
     return graph.finish(name, declared_inputs, declared_outputs, metadata)

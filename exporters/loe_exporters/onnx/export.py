@@ -35,12 +35,14 @@ def to_onnx(source: object) -> onnx.ModelProto:
     -------
     onnx.ModelProto
         A graph with an input of shape [N, 1] for each required feature. A number is a double, with
-        NaN for missing. A category is a string, with empty text for missing.
+        NaN for missing. A category is a string, with empty text for missing. After these come
+        any features that are read only to check their valid range. Give NaN if one is not known.
 
         The outputs are ``label`` and ``probabilities`` for a classifier, or ``value`` for a
         regression. A rule set adds ``rule_id`` and ``partial``, a policy adds ``action``, and a
-        league adds ``expert``. A scorecard has a rule set's outputs, with its card's ID in
-        ``rule_id``, and then ``score``, ``pd`` and, if the policy names grades, ``grade``.
+        league adds ``expert``. A rule set with a bad label ends with ``pd``, which is NaN for a
+        rule that has none. A scorecard gives its card's ID in ``rule_id``, and ends with
+        ``score``, ``pd`` and, if the policy names grades, ``grade``.
 
     Raises
     ------

@@ -1,12 +1,12 @@
 """The lending policy as ONNX nodes, for any kind of model that gives a risk."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from loe_exporters.onnx.features import FeatureTensors
-from loe_serve.model.policy import PolicyEngine
+from loe_serve.model.policy import Action, PolicyEngine
 
 
 @dataclass(frozen=True)
@@ -18,11 +18,13 @@ class RiskTensors:
     """
 
     levels: Sequence[float | None]
-    """The possible risks, such as the bad rate of each rule. None means that there is no risk."""
+    """The possible risks, such as the PD of each rule. None means that there is no risk."""
     position: str
     """An int32 tensor of shape [N]: each row's position in `levels`."""
     partial: str
     """A bool tensor of shape [N]: whether the row is a partial match."""
+    fixed: Mapping[int, Action] = field(default_factory=dict)
+    """The actions that a person fixed, by position in `levels`."""
 
 
 def add_action(engine: PolicyEngine, features: FeatureTensors, risk: RiskTensors) -> str:
@@ -30,11 +32,17 @@ def add_action(engine: PolicyEngine, features: FeatureTensors, risk: RiskTensors
     graph = features.graph
     # One table holds the action of each risk, followed by the action of each override. The last
     # override that applies wins, so a row takes the highest position that applies to it.
-    actions = [engine.policy.action_at(level) for level in risk.levels]
+    actions = [
+        engine.policy.action_at(own, risk.fixed.get(at)) for at, own in enumerate(risk.levels)
+    ]
     position = risk.position
     for override in engine.overrides:
         holds = risk.partial if override.clauses is None else features.all_hold(override.clauses)
-        applies = graph.cast(holds if override.when else graph.op("Not", holds), np.int32)
+        rows = holds if override.when else graph.op("Not", holds)
+        if override.only_approvals:
+            approves = [action is Action.APPROVE for action in actions]
+            rows = graph.op("And", rows, graph.look_up_in_list(approves, position, bool))
+        applies = graph.cast(rows, np.int32)
         position_or_zero = graph.op("Mul", applies, graph.constant(len(actions), np.int32))
         position = graph.op("Max", position, position_or_zero)
         actions.append(override.action)

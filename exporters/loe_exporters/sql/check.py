@@ -6,6 +6,7 @@ import pyarrow
 
 from loe_exporters.parity import Answers, require_same
 from loe_exporters.probes import Table, probe_rows
+from loe_exporters.source import export_inputs
 from loe_exporters.sql.query import build_query
 from loe_serve.model.model import Model
 from loe_serve.model.results import ResultColumns
@@ -17,7 +18,7 @@ def check_query(model: Model) -> None:
     The query is written in DuckDB's dialect, because that engine needs no server.
     """
     # A table needs a column to have rows, even if the model requires none.
-    probes = probe_rows(model, model.inputs.required or model.inputs.accepted[:1])
+    probes = probe_rows(model, export_inputs(model) or model.inputs.accepted[:1])
     actual = run_query(build_query(model, "duckdb", "probes", ()), "probes", probes)
     require_same(expected_columns(model, probes), actual, probes)
 
@@ -36,4 +37,8 @@ def run_query(query: str, table_name: str, table: Table) -> Answers:
     with duckdb.connect() as connection:
         connection.register(table_name, pyarrow.table(arrays, names=list(table)))
         columns = connection.execute(query).fetchnumpy()
-    return {name: np.asanyarray(column) for name, column in columns.items()}
+    # DuckDB masks a NULL, and numpy would leave masked values out of a comparison.
+    return {
+        name: np.ma.filled(column, np.nan) if column.dtype.kind == "f" else np.asanyarray(column)
+        for name, column in columns.items()
+    }

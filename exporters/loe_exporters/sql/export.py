@@ -27,7 +27,8 @@ def to_sql(
         The engine that will run the query.
     table : str, default "applications"
         The table to score, as ``[CATALOG.][SCHEMA.]TABLE``. It needs a column for each required
-        feature. NULL, NaN and empty text are missing.
+        feature, and for each feature whose valid range the policy checks. NULL, NaN and empty text
+        are missing.
     carry : str or sequence of str, default ()
         Columns of the table to copy into the result, such as an application's ID.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from loe_exporters.source import export_inputs
 from loe_exporters.sql.dialects import Dialect
 from loe_exporters.sql.expressions import double
 from loe_serve.model.clauses import Clause
@@ -23,11 +24,12 @@ class FeatureColumns:
     def __init__(self, model: Model, dialect: Dialect) -> None:
         self.dialect = dialect
         self._model = model
-        self._aliases = {feature.name: f"x{n}" for n, feature in enumerate(model.used, start=1)}
+        self._inputs = export_inputs(model)
+        self._aliases = {feature.name: f"x{n}" for n, feature in enumerate(self._inputs, start=1)}
 
     def from_inputs(self) -> list[Any]:
-        """The SELECT list that reads the required inputs from the user's table."""
-        read = [_read(own).as_(self._aliases[own.name]) for own in self._model.inputs.required]
+        """The SELECT list that reads the inputs from the user's table."""
+        read = [_read(own).as_(self._aliases[own.name]) for own in self._inputs]
         # A card with base points alone reads nothing, but a SELECT list must not be empty.
         return read or [exp.convert(0).as_("unused")]
 

@@ -1,12 +1,14 @@
 """The lending policy as an SQL expression, for any kind of model that gives a risk."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
+
+from sqlglot import exp
 
 from loe_exporters.sql.expressions import if_else
 from loe_exporters.sql.features import FeatureColumns
-from loe_serve.model.policy import PolicyEngine
+from loe_serve.model.policy import Action, PolicyEngine
 
 
 @dataclass(frozen=True)
@@ -18,21 +20,31 @@ class RiskSql:
     """
 
     levels: Sequence[float | None]
-    """The possible risks, such as the bad rate of each rule. None means that there is no risk."""
+    """The possible risks, such as the PD of each rule. None means that there is no risk."""
     choose: Callable[[Sequence[str]], Any]
     """Given a text for each of `levels`, writes an expression for the text of the row's level."""
     partial: Any | None
     """A test of whether the row is a partial match. It is None if no row can be."""
+    fixed: Mapping[int, Action] = field(default_factory=dict)
+    """The actions that a person fixed, by position in `levels`."""
 
 
 def action_sql(engine: PolicyEngine, features: FeatureColumns, risk: RiskSql) -> Any:
     """An expression that gives each row's action as text, as `PolicyEngine.actions` does."""
     text = features.dialect.text
-    action = risk.choose([engine.policy.action_at(level).value for level in risk.levels])
+    actions = [
+        engine.policy.action_at(own, risk.fixed.get(at)) for at, own in enumerate(risk.levels)
+    ]
+    action = risk.choose([own.value for own in actions])
+    # The referrals are the first overrides, so they act on the cut-offs' own actions. One test for
+    # them all keeps the query from repeating those actions for each referral.
+    if referrals := [features.all_hold(own.clauses) for own in engine.policy.referrals]:
+        referred = [Action.REFER if own is Action.APPROVE else own for own in actions]
+        action = if_else(exp.or_(*referrals), risk.choose([own.value for own in referred]), action)
     # Each override wraps the expression so far, so the last one that applies wins.
     for override in engine.overrides:
         holds = risk.partial if override.clauses is None else features.all_hold(override.clauses)
-        if holds is None:
+        if holds is None or override.only_approvals:
             continue
         forced = text(override.action.value)
         action = if_else(holds, forced, action) if override.when else if_else(holds, action, forced)

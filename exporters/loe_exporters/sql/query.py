@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from loe_exporters.source import export_inputs
 from loe_exporters.sql.dialects import Dialect
 from loe_exporters.sql.features import FeatureColumns
 from loe_exporters.sql.kinds import predictor_writer
@@ -26,7 +27,7 @@ def build_query(model: Model, dialect_name: str, table: str, carry: Sequence[str
     predictor = write_predictor(features)
     results = _result_columns(model, predictor, features)
 
-    dialect.check_names([feature.name for feature in model.inputs.required], "features")
+    dialect.check_names([feature.name for feature in export_inputs(model)], "features")
     dialect.check_names([*carry, *results], "carried columns and results")
     dialect.check_names([table], "tables")
 
