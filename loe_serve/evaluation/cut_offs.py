@@ -19,14 +19,16 @@ class CutOff:
 def try_cut_off(scored: ScoredSample, risks: Floats, approve_up_to: float) -> CutOff:
     """Apply another approval cut-off to each row's risk.
 
-    The policy's knock-outs and referrals still apply, and a model without a policy gets the
+    Knock-outs, referrals and fixed actions still apply, and a model without a policy gets the
     default referrals. The decline cut-off is lifted, since it would overrule a high approval one.
     """
-    model = scored.model
+    model, decisions = scored.model, scored.decisions
     if model.policy:
         policy = replace(model.policy, approve_up_to=approve_up_to, decline_from=math.inf)
     else:
         policy = Policy(approve_up_to, decline_from=math.inf)
-    engine = PolicyEngine(policy, model.used)
-    actions = engine.actions(scored.sample.columns, risks, scored.decisions.partial)
+    engine = PolicyEngine(policy, model.used, model.inputs.optional)
+    actions = engine.actions(
+        scored.sample.columns, risks, decisions.partial, decisions.fixed_actions
+    )
     return CutOff(approve_up_to, scored.summarise(actions == Action.APPROVE.value))

@@ -49,7 +49,7 @@ def evaluate_league(scored: ScoredSample, league: League, *, compare: bool) -> L
     nearest, outputs = league.evaluate(sample.columns, model.target.width)
     agreement = mean_difference = None
     if compare and scored.has_classes:
-        agreement = rate(outputs.argmax(axis=1) == scored.outputs.argmax(axis=1), sample.weights)
+        agreement = rate(outputs.argmax(axis=1) == scored.classes, sample.weights)
     elif compare:
         mean_difference = mean(np.abs(outputs - scored.outputs).mean(axis=1), sample.weights)
     return LeagueEvaluation(

@@ -22,7 +22,7 @@ class RuleCounts:
     """How one rule did on one set of rows. An estimate is None if it has no rows."""
 
     matched: int
-    """The rows that meet all of the rule's clauses."""
+    """The rows that meet all of the rule's clauses. For "otherwise", those that it decides."""
     decided: int
     """The matched rows that no earlier rule matches."""
     observed: Estimate | None
@@ -37,9 +37,19 @@ class RuleEvaluation:
 
     rule: Rule
     action: Action | None
-    """The action that the policy's cut-offs give the rule, if the model has a policy."""
+    """The rule's fixed action, or else that of the cut-offs, if the model has a policy."""
+    pd: float | None
+    """The PD that the cut-offs act on, if the model names a bad label and the rule has one."""
     training: RuleCounts
     data: RuleCounts
+
+    @property
+    def is_miscalibrated(self) -> bool:
+        """Whether the PD is outside the interval of the bad rate in the data."""
+        seen = self.data.observed
+        if self.pd is None or seen is None or seen.low is None or seen.high is None:
+            return False
+        return not seen.low <= self.pd <= seen.high
 
     @property
     def differs(self) -> bool:
@@ -67,7 +77,10 @@ def evaluate_rule_set(scored: ScoredSample, predictor: RuleSetPredictor) -> Rule
     rules = tuple(
         RuleEvaluation(
             rule,
-            model.policy.action_at(predictor.risks[position]) if model.policy else None,
+            model.policy.action_at(predictor.risks[position], rule.action)
+            if model.policy
+            else None,
+            predictor.risks[position],
             *_count(scored, rule, position),
         )
         for position, rule in enumerate(predictor.rules)
@@ -92,8 +105,8 @@ def _count(scored: ScoredSample, rule: Rule, position: int) -> tuple[RuleCounts,
         observed=from_tally(rule.decided, observed_class or 0),
         precision=None if label is None else from_tally(rule.matched, label),
     )
-    matched = all_hold(rule.clauses, sample.columns)
     decided = (scored.decisions.source == position) & ~scored.decisions.partial
+    matched = decided if rule.is_otherwise else all_hold(rule.clauses, sample.columns)
     data = RuleCounts(
         matched=int(matched.sum()),
         decided=int(decided.sum()),
@@ -104,12 +117,12 @@ def _count(scored: ScoredSample, rule: Rule, position: int) -> tuple[RuleCounts,
 
 
 def _cut_offs(scored: ScoredSample, rules: Sequence[Rule]) -> tuple[CutOff, ...]:
-    """Try each rule's bad rate as the approval cut-off, from the lowest to the highest."""
+    """Try each rule's PD as the approval cut-off, from the lowest to the highest."""
     if scored.bad_class is None:
         return ()
     # The decisions' own risks will not do: they are NaN unless the model declares its bad class.
     target = replace(scored.model.target, bad_class=scored.bad_class)
-    bad_rates = [target.bad_rate(rule.decided) for rule in rules]
-    risks = np.array(bad_rates, dtype=float)[scored.decisions.source]
-    distinct = {bad_rate for bad_rate in bad_rates if bad_rate is not None}
+    pds = [rule.risk(target) for rule in rules]
+    risks = np.array(pds, dtype=float)[scored.decisions.source]
+    distinct = {pd for pd in pds if pd is not None}
     return tuple(try_cut_off(scored, risks, cut_off) for cut_off in sorted(distinct))

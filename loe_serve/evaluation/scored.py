@@ -6,6 +6,7 @@ import numpy as np
 
 from loe_serve.evaluation.estimates import Estimate, mean, rate
 from loe_serve.model.model import Model
+from loe_serve.model.risks import outputs_by_pd
 from loe_serve.model.sample import Sample
 from loe_serve.model.target import Target
 from loe_serve.model.values import Flags, Floats
@@ -36,9 +37,10 @@ class ScoredSample:
         self.model = model
         self.sample = sample
         self.decisions = model.decide_table(sample.columns)
-        self.outputs = self.decisions.outputs
+        self.outputs = outputs_by_pd(model, self.decisions)
+        """Values or class probabilities. That of the bad class is the PD, if there is one."""
         self.classes = self.decisions.classes
-        """A classifier's predicted classes. A scorecard's need not be the most probable ones."""
+        """A classifier's predicted classes. They need not be the most probable in `outputs`."""
         self.actions = model.actions(sample.columns, self.decisions) if model.policy else None
         self.has_classes = bool(model.target.classes)
         self.bad_class = _bad_class(model.target)

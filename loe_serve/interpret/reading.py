@@ -16,6 +16,7 @@ from loe_serve.interpret.explained import ExplainedModel, Variable
 from loe_serve.interpret.scorecard import contributions
 from loe_serve.model.columns import Columns, as_matrix, column_names
 from loe_serve.model.model import Model
+from loe_serve.model.risks import outputs_by_pd
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import Floats, Indices, text_form
 from loe_serve.train.base import Estimator
@@ -125,7 +126,7 @@ def _adapt_loe_model(model: Model, frame: pd.DataFrame) -> _Adapter:
     def answer(donors: Sequence[Indices], rows: int) -> Floats:
         arrays = [columns[f.name][given] for f, given in zip(features, donors, strict=True)]
         chunks = Columns(features, arrays, rows).chunks()
-        return np.concatenate([model.decide_table(chunk).outputs for chunk in chunks])
+        return np.concatenate([outputs_by_pd(model, model.decide_table(chunk)) for chunk in chunks])
 
     variables = [
         Variable.of_numbers(f.name, columns[f.name], f.special_values)

@@ -26,9 +26,9 @@ class SegmentCheck:
     outcomes: int
     """How many of the decisions have an outcome."""
     expected: float | None
-    """The figure in training or, for a scorecard, the mean PD of the decisions with an outcome.
+    """A rule's PD, or the mean PD of a score band's decisions that have an outcome.
 
-    It is None if there is no such figure.
+    Without a PD it is the figure in training, and None if there is no such figure.
     """
     observed: float | None
     interval: Interval | None
@@ -83,6 +83,7 @@ class ObservedOutcomes:
         self._observed = [_RunningMean() for _ in self._segments]
         self._expects_pd = model.scorecard is not None
         self._pds = [_RunningMean() for _ in self._segments]
+        self._rule_pds = {rule.id: rule.risk(target) for rule in model.rules}
 
     def add(self, decision_id: str, segment: int, outcome: str | float, pd: float | None) -> None:
         """Add one decision's outcome. A DataError is raised for a label that the model lacks."""
@@ -116,11 +117,16 @@ class ObservedOutcomes:
         return OutcomeChecks(self._bad_label, checks)
 
     def _expected(self, segment: Segment, pds: _RunningMean) -> float | None:
-        """A score band's mean PD, or another segment's bad rate or mean in training, by weight."""
+        """A score band's mean PD or a rule's PD, or else the bad rate or mean in training."""
         if self._expects_pd:
             # The band's rate in training would be too lenient where a cut-off divides the band,
             # because only its better applicants get a loan, and so an outcome.
             return pds.mean if pds.count else None
+        if (pd := self._rule_pds.get(segment.name)) is not None:
+            if self._position == self._target.bad_class:
+                return pd
+            if len(self._target.classes) == 2:
+                return 1 - pd
         tally = segment.outcomes
         if tally is None or not segment.training_rows or (weight := sum(tally.weights)) <= 0:
             return None

@@ -133,6 +133,11 @@ def _rule_set(model: Model, rule_set: RuleSetEvaluation) -> _Json:
                 "training": _rule_counts(model, each.training),
                 "data": _rule_counts(model, each.data),
                 "differs": each.differs,
+                "pd": each.pd,
+                "pd_differs": each.is_miscalibrated,
+                "otherwise": each.rule.is_otherwise,
+                "pinned": each.rule.pinned,
+                "fixed_action": each.rule.action,
             }
             for each in rule_set.rules
         ],

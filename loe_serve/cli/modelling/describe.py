@@ -53,22 +53,28 @@ def _heading(model: Model, subject: str) -> str:
 
 
 def _clause_notes(model: Model) -> Iterator[str]:
-    """The special codes, bad label and cut-offs. A scorecard gives these in its own words."""
+    """The special codes and the cut-offs. A scorecard gives these in its own words."""
     if codes := sorted({code for feature in model.used for code in feature.special_values}):
         listing = ", ".join(map(number_text, codes))
         yield f"Special codes ({listing}) are in no range: a clause must list them."
-    if (bad := model.target.bad_class) is not None:
-        yield f"The bad rate is the share of {model.target.classes[bad]!r} in the decided rows."
     if policy := model.policy:
         yield f"Approve up to {policy.approve_up_to}; decline from {policy.decline_from}"
 
 
 def _closing_lines(model: Model) -> Iterator[str]:
-    """The lines that any kind of model may have: knock-outs, prohibited columns and edits."""
+    """The lines that any kind of model may have: category orders, the policy and edits."""
+    for feature in model.used:
+        if feature.order:
+            yield f"Order of {feature.name}: {', '.join(feature.order)}"
     if policy := model.policy:
         for knock_out in policy.knock_outs:
             text = conjunction_text(knock_out.clauses, model.by_name)
             yield f"Knock-out {knock_out.reason_code}: decline if {text}"
+        for referral in policy.referrals:
+            text = conjunction_text(referral.clauses, model.by_name)
+            yield f"Referral {referral.reason_code}: refer, instead of approving, if {text}"
+        if checked := model.inputs.optional:
+            yield f"Checked against a valid range, if sent: {', '.join(f.name for f in checked)}"
         if policy.prohibited:
             yield f"Prohibited: {', '.join(policy.prohibited)}"
     for edit in model.edits:

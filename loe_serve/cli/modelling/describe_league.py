@@ -24,7 +24,7 @@ def _tree_table(model: Model, expert: Expert) -> Table:
     result = table("If", "Then", "Rows")
     for leaf, path in expert.tree.paths(model.by_name):
         node = expert.tree.nodes[leaf]
-        text = conjunction_text(merge(path), model.by_name) or "always"
+        text = conjunction_text(merge(path), model.by_name) if path else "always"
         result.add_row(escaped(text), prediction_text(model.target, node.output), f"{node.rows:,}")
     return result
 
