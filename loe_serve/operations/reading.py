@@ -9,6 +9,7 @@ import numpy as np
 from loe_serve.errors import DataError
 from loe_serve.model.columns import Column
 from loe_serve.model.features import Feature, Kind
+from loe_serve.model.model import Model
 from loe_serve.model.target import LabelType, Target
 from loe_serve.model.values import Floats, is_missing
 from loe_serve.tables.options import ReadOptions
@@ -35,6 +36,23 @@ def feature_chunks(
         carry=carry,
         optional=optional,
     )
+
+
+def input_chunks(
+    model: Model,
+    data: Path,
+    reading: ReadOptions,
+    carry: Collection[str] = (),
+    if_present: Sequence[Feature] = (),
+) -> Iterator[dict[str, Column]]:
+    """Stream every column of a file that can change a model's answer.
+
+    These are the required inputs, and those optional inputs that the file has. The features in
+    `if_present` are also read if the file has them. The columns in `carry` must be there.
+    """
+    optional = [*model.inputs.optional, *if_present]
+    may_be_absent = {feature.name for feature in optional}.difference(carry)
+    return feature_chunks([*model.inputs.required, *optional], data, reading, carry, may_be_absent)
 
 
 def read_labelled(

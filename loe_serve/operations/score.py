@@ -12,7 +12,7 @@ from loe_serve.model.columns import Column
 from loe_serve.model.model import Model
 from loe_serve.model.results import ResultColumns
 from loe_serve.model.values import is_missing
-from loe_serve.operations.reading import feature_chunks
+from loe_serve.operations.reading import input_chunks
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.writing import CsvWriter
 
@@ -53,10 +53,10 @@ def score_file(
     unseen: Counter[str] = Counter()
     empty = [feature.name for feature in model.inputs.required]
     rows, writer = 0, None
-    for chunk in feature_chunks(model.inputs.required, data, reading, settings.carry):
+    for chunk in input_chunks(model, data, reading, settings.carry):
         columns = model.read(chunk)
         rows += len(columns)
-        unseen += columns.count_unseen()
+        unseen += columns.count_unseen([feature.name for feature in model.inputs.optional])
         empty = [name for name in empty if all(map(is_missing, chunk[name]))]
         arrays = ResultColumns(model, columns).as_dict()
         results = {name: array.tolist() for name, array in arrays.items()}
@@ -72,7 +72,7 @@ def score_file(
 
 def _reason_column(advisor: Advisor, model: Model, chunk: Mapping[str, Column]) -> list[str]:
     """Each row's reasons as one text, with at most as many as the policy allows."""
-    names = [feature.name for feature in model.inputs.required]
+    names = [f.name for f in (*model.inputs.required, *model.inputs.optional) if f.name in chunk]
     limit = model.policy_engine.policy.max_reasons
     texts = []
     for values in zip(*(chunk[name] for name in names), strict=True):

@@ -18,6 +18,7 @@ import pandas as pd
 
 import loe_serve
 from loe_serve.errors import DataError
+from loe_serve.lending.policy.config import PolicyConfig
 from loe_serve.lending.policy.starter import likely_codes
 from loe_serve.model.model import Model
 from loe_serve.model.values import text_form
@@ -57,8 +58,13 @@ class TrainingData:
     """
 
 
-def read_training_data(path: Path, reading: ReadOptions, roles: ColumnRoles) -> TrainingData:
-    """Read a whole file and settle the task. Each doubt about the file is given as a warning."""
+def read_training_data(
+    path: Path, reading: ReadOptions, roles: ColumnRoles, policy: PolicyConfig | None = None
+) -> TrainingData:
+    """Read a whole file and settle the task. Each doubt about the file is given as a warning.
+
+    A column for which the `policy` declares an order is read as categories.
+    """
     table = read_training_table(
         path,
         reading,
@@ -66,6 +72,7 @@ def read_training_data(path: Path, reading: ReadOptions, roles: ColumnRoles) -> 
         weight=roles.weight,
         ignore=roles.ignore,
         keep=roles.keep,
+        categories=policy.orders if policy else None,
     )
     for warning in table.warnings:
         warnings.warn(warning, stacklevel=2)

@@ -1,6 +1,6 @@
 """Reads a whole file for training, and decides the kind of each column."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loe_serve.errors import DataError
-from loe_serve.tables.categories import learn_categories, missing_spellings
+from loe_serve.tables.categories import CategoryMatcher, learn_categories, missing_spellings
 from loe_serve.tables.mistakes import doubtful_label, refuse_totals
 from loe_serve.tables.numeric import NumberParser, missing_among_numbers
 from loe_serve.tables.options import ReadOptions
@@ -50,11 +50,13 @@ def read_training_table(
     weight: str | None = None,
     ignore: Collection[str] = (),
     keep: Collection[str] = (),
+    categories: Mapping[str, Sequence[str]] | None = None,
 ) -> TrainingTable:
     """Read a whole file, with every column but `target`, `weight` and `ignore` as a feature.
 
     Rows with no target are left out. So are columns with no name, and columns that are empty or
-    look like IDs or dates unless `keep` names them.
+    look like IDs or dates unless `keep` names them. `categories` lists the categories of some
+    columns. Those are read as a trained model reads them, even if they hold numbers.
     """
     table = TableFile(path, options)
     target_at = table.position(target, "--target")
@@ -74,6 +76,9 @@ def read_training_table(
     columns = {}
     for position in features:
         name = table.names[position]
+        if categories and name in categories:
+            columns[name] = reader.matched(position, categories[name])
+            continue
         values = reader.feature(position, is_kept=name in kept)
         if values is not None:
             columns[name] = values
@@ -118,6 +123,11 @@ class _ColumnReader:
             )
             return None
         return self._typed(column, position)
+
+    def matched(self, position: int, categories: Sequence[str]) -> np.ndarray:
+        """A feature's values as categories, spelt as in `categories` wherever they match one."""
+        missing = missing_spellings(self._options, is_text=self._table.is_text(position))
+        return CategoryMatcher(categories, missing).match(self._column(position))
 
     def target(self, position: int) -> np.ndarray:
         """The target's values, in the narrowest of the types that `TrainingTable` lists."""

@@ -36,22 +36,37 @@ approve_up_to = 0.12
 decline_from = 0.25
 
 [features]
-credit_score = { risk = "falls", reason = "Credit score is too low" }
-monthly_income = { risk = "falls", reason = "Income is too low", changeable = true }
-debt_ratio = { risk = "rises", reason = "Debt is too high for the income", changeable = true }
+credit_score = { min = 300, max = 850, risk = "falls", reason = "Credit score is too low" }
 job = { reason = "Type of employment" }
 housing = { reason = "Type of housing" }
 purpose = { reason = "Purpose of the loan", changeable = true }
 
+[features.monthly_income]
+min = 0
+max = 100_000
+risk = "falls"
+reason = "Income is too low"
+changeable = true
+
+[features.debt_ratio]
+min = 0
+max = 200
+risk = "rises"
+reason = "Debt is too high for the income"
+changeable = true
+
 [features.months_since_delinquency]
+min = 0
+max = 600
 special_values = { "-7" = "No delinquency on record" }
 risk = "falls"
 reason = "A delinquency is too recent"
 """
 _WHICH_KIND = """
 Which kind to choose:
-  A scorecard gives each applicant a score and a probability of default (PD), and usually ranks
-  applicants better. Choose it to price by risk, to assign grades or to meet an approval rate.
+  Both give each applicant an action and a probability of default (PD).
+  A scorecard has a PD for each score, and usually ranks applicants better. Choose it to price by
+  risk, to assign grades or to meet an approval rate.
   A rule set is shorter, and one rule explains each decision. Choose it for a policy that people
   apply by hand, or when the target has more than two classes or is a quantity."""
 

@@ -11,11 +11,9 @@ if TYPE_CHECKING:
 ConfigFile = Annotated[Path | None, typer.Option(help="A policy in TOML; `loe init` writes one.")]
 BadLabel = Annotated[str | None, typer.Option(help="The outcome that the bad rate counts.")]
 ApproveUpTo = Annotated[
-    float | None, typer.Option(help="Approve a rule's bad rate, or a PD, of at most this.")
+    float | None, typer.Option(help="Approve a probability of default (PD) of at most this.")
 ]
-DeclineFrom = Annotated[
-    float | None, typer.Option(help="Decline a rule's bad rate, or a PD, of at least this.")
-]
+DeclineFrom = Annotated[float | None, typer.Option(help="Decline a PD of at least this.")]
 ApproveFromScore = Annotated[
     int | None, typer.Option(help="On a scorecard, approve this score and above.")
 ]

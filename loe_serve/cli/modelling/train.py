@@ -153,7 +153,7 @@ def train(
     if frontier:
         settings.check_frontier()  # Refuse before a large file is read.
 
-    training_data = read_training_data(data, read_options(context), roles)
+    training_data = read_training_data(data, read_options(context), roles, settings.policy)
     if (distinct := training_data.task_guessed_from) and not is_scorecard:
         note(
             f"{target} has {distinct:,} different numbers, so this is a {training_data.task}; "

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.config import PolicyConfig
+from loe_serve.lending.reasons.evidence import with_evidence
 from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
@@ -17,20 +18,20 @@ from loe_serve.model.target import LabelType, Target
 def check_columns(
     config: PolicyConfig, names: Collection[str], left_out: Collection[str] = ()
 ) -> None:
-    """Refuse a policy that names an unknown feature, or whose knock-out tests a prohibited one.
+    """Refuse a policy that names an unknown feature, or whose condition tests a prohibited one.
 
     A misspelt name must not be ignored, because that could leave a prohibited column in the model.
     `names` are the features. The policy may also describe the columns in `left_out`.
     """
-    tested = [condition.feature for rule in config.knock_outs for condition in rule.when]
-    routed = [condition.feature for segment in config.segments for condition in segment.when]
-    for name in (*(name for name in config.features if name not in left_out), *tested, *routed):
+    routing = [condition for segment in config.segments for condition in segment.when]
+    conditions = config.overlay_conditions | {"a segment": routing}
+    tested = [condition.feature for group in conditions.values() for condition in group]
+    for name in (*(name for name in config.features if name not in left_out), *tested):
         if name not in names:
             raise DataError(f"the policy names {name!r}, which is not among the features")
-    if clash := set(tested) & set(config.prohibited):
-        raise DataError(f"a knock-out tests {min(clash)!r}, which the policy prohibits")
-    if clash := set(routed) & set(config.prohibited):
-        raise DataError(f"a segment tests {min(clash)!r}, which the policy prohibits")
+    for owner, group in conditions.items():
+        if clash := {condition.feature for condition in group}.intersection(config.prohibited):
+            raise DataError(f"{owner} tests {min(clash)!r}, which the policy prohibits")
 
 
 def declared_target(target: Target, config: PolicyConfig) -> Target:
@@ -50,7 +51,7 @@ def declared_target(target: Target, config: PolicyConfig) -> Target:
 
 
 def declared_feature(feature: Feature, config: PolicyConfig) -> Feature:
-    """Give a feature the policy's direction of risk. Refuse numeric settings on a category."""
+    """Give a feature the policy's direction or order. Refuse numeric settings on a category."""
     own = config.features.get(feature.name)
     if own is None:
         return feature
@@ -87,14 +88,15 @@ def with_categories(feature: Feature, names: Iterable[str]) -> Feature:
 def with_policy(model: Model, config: PolicyConfig, sample: Sample) -> Model:
     """Store the policy in a model. `sample` holds the rows that the model was counted on."""
     features = dict(model.by_name)
-    for condition in (condition for rule in config.knock_outs for condition in rule.when):
-        feature = features[condition.feature]
-        # Applicants who were always knocked out never got a loan, so the training data may lack
-        # their category.
-        if not feature.is_number and (new := set(condition.listed) - set(feature.categories)):
-            for name in sorted(new):
-                _check_new_category(name, feature)
-            features[feature.name] = with_categories(feature, new)
+    for owner, conditions in config.overlay_conditions.items():
+        for condition in conditions:
+            feature = features[condition.feature]
+            # Applicants who were always turned away never got a loan, so the training data may
+            # lack their category.
+            if not feature.is_number and (new := set(condition.listed) - set(feature.categories)):
+                for name in sorted(new):
+                    _check_new_category(name, feature, owner)
+                features[feature.name] = with_categories(feature, new)
     policy = config.to_policy(features, model.scorecard.scale if model.scorecard else None)
     return with_policy_counts(
         replace(model, features=tuple(features.values()), policy=policy), sample
@@ -108,17 +110,17 @@ def with_policy_counts(model: Model, sample: Sample) -> Model:
         cut_off = policy.approve_up_to if policy and policy.baseline_at_cut_off else None
         cards = with_cut_off_baselines(model.scorecard, sample.columns, sample.weights, cut_off)
         model = replace(model, scorecard=cards)
-    return _with_marks(model, sample.columns)
+    return with_evidence(_with_marks(model, sample.columns), sample)
 
 
-def _check_new_category(category: str, feature: Feature) -> None:
-    """Warn of a knock-out's category that the data lacks, or refuse it if it is plainly a mistake.
+def _check_new_category(category: str, feature: Feature, owner: str) -> None:
+    """Warn of a condition's category that the data lacks, or refuse it if it is plainly a mistake.
 
-    A knock-out on a misspelt category would never hold, and nobody would notice.
+    A condition on a misspelt category would never hold, and nobody would notice.
     """
-    listing = f"a knock-out lists {category!r} for {feature.name!r}"
+    listing = f"{owner} lists {category!r} for {feature.name!r}"
     if not category.strip():
-        raise DataError(f"{listing}, but empty text is missing, which is referred")
+        raise DataError(f"{listing}, but empty text is missing, and is not a category")
     for known in feature.categories:
         if known.strip().casefold() == category.strip().casefold():
             raise DataError(f"{listing}, which the data spells {known!r}")
@@ -135,6 +137,7 @@ def _with_marks(model: Model, columns: Columns) -> Model:
         return model
     clauses = [clause for group in model.predictor.conditions for clause in group]
     clauses += [clause for rule in model.policy.knock_outs for clause in rule.clauses]
+    clauses += [clause for rule in model.policy.referrals for clause in rule.clauses]
     clauses += [own.valid for own in model.policy.features if own.valid]
     features = []
     for feature in model.features:

@@ -1,5 +1,8 @@
 """Reads and validates the policy file, which is TOML. docs/lending.md describes each key."""
 
+# pydantic copies a default list or table for each instance.
+# ruff: noqa: RUF012
+
 import os
 import tomllib
 from collections.abc import Mapping
@@ -19,7 +22,7 @@ from loe_serve.files import read_text
 from loe_serve.lending.policy.conditions import Condition, Label, Number, Section, clauses_of
 from loe_serve.model.clauses import Clause, merge
 from loe_serve.model.features import Feature
-from loe_serve.model.policy import Action, FeaturePolicy, Grade, KnockOut, Meaning, Policy
+from loe_serve.model.policy import Action, FeaturePolicy, Grade, KnockOut, Meaning, Policy, Referral
 from loe_serve.model.scorecard.scale import Scale
 from loe_serve.model.scorecard.validation import MAX_SCORE
 
@@ -35,6 +38,25 @@ _OVERRIDE_ACTIONS = {"refer": Action.REFER, "decline": Action.DECLINE, "follow":
 _DIRECTIONS = {"rises": 1, "falls": -1, None: 0}
 
 
+class SpecialValueConfig(_Section):
+    """What the policy says of one special value. Text alone stands for its `reason`."""
+
+    reason: str = ""
+    reason_code: Label = ""
+    favourable: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        return {"reason": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.reason_code and not self.reason:
+            raise ValueError("a special value with a reason_code needs a reason")
+        return self
+
+
 def _wording_by_code(given: Any) -> Any:
     """Accept special values as a table of each code's wording, or as a list with no wording."""
     if isinstance(given, Mapping):
@@ -47,7 +69,9 @@ def _wording_by_code(given: Any) -> Any:
 class FeatureConfig(Section):
     """One `[features.NAME]` table."""
 
-    special_values: Annotated[dict[FiniteFloat, str], BeforeValidator(_wording_by_code)] = {}
+    special_values: Annotated[
+        dict[FiniteFloat, SpecialValueConfig], BeforeValidator(_wording_by_code)
+    ] = {}
     min: Number | None = None
     max: Number | None = None
     risk: Literal["rises", "falls"] | None = None
@@ -73,6 +97,19 @@ class FeatureConfig(Section):
         return self
 
     @property
+    def meanings(self) -> tuple[Meaning, ...]:
+        """The wording of the special values that have any, in order of value."""
+        listed = sorted(self.special_values.items())
+        return tuple(
+            Meaning(code, own.reason, own.reason_code) for code, own in listed if own.reason
+        )
+
+    @property
+    def favourable(self) -> tuple[float, ...]:
+        """The special values that are marked favourable, sorted."""
+        return tuple(sorted(code for code, own in self.special_values.items() if own.favourable))
+
+    @property
     def has_range(self) -> bool:
         return self.min is not None or self.max is not None
 
@@ -82,12 +119,16 @@ class FeatureConfig(Section):
         return _DIRECTIONS[self.risk]
 
 
-class KnockOutConfig(Section):
-    """One `[[knock_outs]]` table: conditions that decline an applicant if they all hold."""
+class _Overlay(Section):
+    """Conditions that change the action if they all hold, and what the applicant is then told."""
 
     when: Annotated[list[Condition], Field(min_length=1)]
     reason_code: Label = ""
     reason: Annotated[str, Field(min_length=1)]
+
+
+class KnockOutConfig(_Overlay):
+    """One `[[knock_outs]]` table: conditions that decline an applicant if they all hold."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -98,6 +139,14 @@ class KnockOutConfig(Section):
     def clauses(self, features: Mapping[str, Feature]) -> tuple[Clause, ...]:
         """Convert the conditions to clauses. Refuse conditions that exclude each other."""
         return clauses_of(self.when, features, "knock-out")
+
+
+class ReferralConfig(_Overlay):
+    """One `[[referrals]]` table: conditions that turn an approval into a referral."""
+
+    def clauses(self, features: Mapping[str, Feature]) -> tuple[Clause, ...]:
+        """Convert the conditions to clauses. Refuse conditions that exclude each other."""
+        return clauses_of(self.when, features, "referral")
 
 
 class SegmentConfig(Section):
@@ -129,6 +178,7 @@ class PolicyConfig(Section):
     on_unseen_value: OverrideChoice = "refer"
     max_reasons: Annotated[int, Field(strict=True, ge=1, le=1000)] = 4
     knock_outs: list[KnockOutConfig] = []
+    referrals: list[ReferralConfig] = []
     features: dict[str, FeatureConfig] = {}
     grades: dict[Annotated[str, Field(min_length=1)], Score] = {}
     reason_baseline: Literal["average", "cut-off"] = "average"
@@ -147,11 +197,15 @@ class PolicyConfig(Section):
             if (self.approve_up_to or 0) > (1 if self.decline_from is None else self.decline_from):
                 raise ValueError("approve_up_to is above decline_from")
             return self
-        has_range = any(own.has_range for own in self.features.values())
-        if self.knock_outs or has_range or self._given_cut_offs or self._score_keys:
+        if self.knock_outs or self.referrals or self._given_cut_offs or self._score_keys:
             raise ValueError(
                 "actions need all of bad_label, approve_up_to and decline_from"
                 + (", or approve_from_score and decline_up_to_score" if self._score_keys else "")
+            )
+        if ranged := [name for name, own in self.features.items() if own.has_range]:
+            raise ValueError(
+                f"the min and max of {ranged[0]!r} refer applicants, and actions need all of "
+                "bad_label, approve_up_to and decline_from; give those, or remove every min and max"
             )
         return self
 
@@ -173,6 +227,19 @@ class PolicyConfig(Section):
             keys += own.model_dump(include={"force", "cuts", "routing"}, exclude_defaults=True)
         if keys:
             raise DataError(f"the policy's {keys[0]} is for a scorecard, and this model is not one")
+
+    @property
+    def overlay_conditions(self) -> dict[str, list[Condition]]:
+        """The conditions of all knock-outs and of all referrals, under their name in messages."""
+        return {
+            "a knock-out": [condition for rule in self.knock_outs for condition in rule.when],
+            "a referral": [condition for rule in self.referrals for condition in rule.when],
+        }
+
+    @property
+    def orders(self) -> dict[str, list[str]]:
+        """The categories, in order, of each feature that declares an order."""
+        return {name: own.order for name, own in self.features.items() if own.order}
 
     @property
     def prohibited(self) -> tuple[str, ...]:
@@ -207,6 +274,10 @@ class PolicyConfig(Section):
             )
             for number, rule in enumerate(self.knock_outs, start=1)
         )
+        referrals = (
+            Referral(rule.clauses(features), rule.reason_code or f"referral-{number}", rule.reason)
+            for number, rule in enumerate(self.referrals, start=1)
+        )
         own_policies = (
             FeaturePolicy(
                 name,
@@ -215,8 +286,9 @@ class PolicyConfig(Section):
                 own.reason_code,
                 own.reason,
                 own.reason_if_missing,
-                tuple(Meaning(*item) for item in sorted(own.special_values.items()) if item[1]),
+                own.meanings,
                 own.changeable,
+                own.favourable,
             )
             for name in features
             if (own := self.features.get(name))
@@ -234,6 +306,11 @@ class PolicyConfig(Section):
             self.decline_up_to_score,
             tuple(Grade(*item) for item in sorted(self.grades.items(), key=lambda item: -item[1])),
             self.reason_baseline == "cut-off",
+            tuple(referrals),
+            # Without a range it would change nothing, and would only raise the format version.
+            checks_all_ranges=any(
+                own.has_range for name, own in self.features.items() if name in features
+            ),
         )
 
 

@@ -22,7 +22,7 @@ class PolicyEdit:
     """The changes to make to a policy. Whatever is None stays as it is."""
 
     replacement: Mapping[str, Any] | None = None
-    """The keys of a policy file. They replace the whole policy, and the features' directions."""
+    """The keys of a policy file. They replace the policy and every direction and order."""
     bad_label: str | None = None
     """This and the cut-offs override the replacement, if there is one."""
     approve_up_to: float | None = None
@@ -44,7 +44,7 @@ class PolicyEditor:
         given = {key: getattr(edit, key) for key in ("bad_label", *_CUT_OFFS)}
         overrides = {key: value for key, value in given.items() if value is not None}
         if not parent.scorecard and overrides.keys() & CUT_OFF_KEYS.values():
-            raise DataError("only a scorecard has scores, so give the cut-offs as bad rates")
+            raise DataError("only a scorecard has scores, so give the cut-offs as PDs")
         self._config = read_config(keys, overrides)
         self.features = parent.features
         """The features of the edited model, before they are counted on the new rows."""
@@ -101,7 +101,7 @@ class PolicyEditor:
             )
 
     def _declared_features(self) -> tuple[Feature, ...]:
-        """The features that are not prohibited, with the new policy's directions and codes."""
+        """The features that are not prohibited, with the new directions, orders and codes."""
         features = []
         for feature in self._parent.features:
             own = self._config.features.get(feature.name)
@@ -109,7 +109,7 @@ class PolicyEditor:
                 continue
             # The old special codes stay, because clauses may list them.
             codes = sorted({*feature.special_values, *(own.special_values if own else ())})
-            feature = replace(feature, special_values=tuple(codes), direction=0)
+            feature = replace(feature, special_values=tuple(codes), direction=0, order=())
             features.append(applying.declared_feature(feature, self._config))
         return tuple(features)
 

@@ -8,7 +8,7 @@ from loe_serve.model.model import Model
 from loe_serve.model.policy import FeaturePolicy, Policy
 from loe_serve.model.values import text_form
 
-_KNOCK_OUT = "knock-out "
+_KNOCK_OUT, _REFERRAL = "knock-out ", "referral "
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,14 @@ def policy_changes(old: Model, new: Model) -> tuple[PolicyChange, ...]:
     """List the settings that differ between two models."""
     before, after = policy_facts(old), policy_facts(new)
     changes = [PolicyChange(name, before.get(name), after.get(name)) for name in before | after]
-    # The order of the knock-outs is the order of their reasons.
-    shared = {name for name in before.keys() & after.keys() if name.startswith(_KNOCK_OUT)}
-    was, now = (
-        "; ".join(name.removeprefix(_KNOCK_OUT) for name in facts if name in shared)
-        for facts in (before, after)
-    )
-    changes.append(PolicyChange("order of knock-outs", was, now))
+    # The order of the knock-outs, and of the referrals, is the order of their reasons.
+    for prefix in (_KNOCK_OUT, _REFERRAL):
+        shared = {name for name in before.keys() & after.keys() if name.startswith(prefix)}
+        was, now = (
+            "; ".join(name.removeprefix(prefix) for name in facts if name in shared)
+            for facts in (before, after)
+        )
+        changes.append(PolicyChange(f"order of {prefix.strip()}s", was, now))
     return tuple(change for change in changes if change.old != change.new)
 
 
@@ -56,17 +57,24 @@ def policy_facts(model: Model) -> dict[str, str]:
             del facts["on_partial_match"]  # a card always matches in full
             facts |= _score_facts(policy)
         facts["prohibited"] = ", ".join(policy.prohibited)
-        for rule in policy.knock_outs:
-            name = _KNOCK_OUT + conjunction_text(rule.clauses, model.by_name)
-            reason = f"{rule.reason} [{rule.reason_code}]"
-            # Two knock-outs may have the same conditions, and then both give their reason.
-            facts[name] = f"{facts[name]}; {reason}" if name in facts else reason
+        for prefix, rules in ((_KNOCK_OUT, policy.knock_outs), (_REFERRAL, policy.referrals)):
+            for rule in rules:
+                name = prefix + conjunction_text(rule.clauses, model.by_name)
+                reason = f"{rule.reason} [{rule.reason_code}]"
+                # Two may have the same conditions, and then both give their reason.
+                facts[name] = f"{facts[name]}; {reason}" if name in facts else reason
+        if any(own.valid for own in policy.features):
+            scope = "every feature that is sent" if policy.checks_all_ranges else "used features"
+            facts["valid ranges apply to"] = scope
     for feature in model.features:
         own = policy.of(feature.name) if policy else FeaturePolicy(feature.name)
         parts = {
             "risk": {1: "rises", -1: "falls"}.get(feature.direction),
+            "order": " < ".join(feature.order),
             "special_values": ", ".join(str(text_form(c)) for c in feature.special_values),
             **{f"wording of {text_form(item.code)}": item.text for item in own.meanings},
+            **{f"reason_code of {text_form(item.code)}": item.reason_code for item in own.meanings},
+            "favourable": ", ".join(str(text_form(code)) for code in own.favourable),
             "min": own.minimum,
             "max": own.maximum,
             "reason_code": own.reason_code,

@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import ROUND_CEILING, Context
 
 import numpy as np
 
@@ -20,8 +21,8 @@ _HEAD = """\
 # The outcome that the bad rate counts. The labels are {labels}.
 bad_label = {bad}
 
-# A rule approves if its bad rate is at most the first, declines if it is at least the second, and
-# otherwise refers. A scorecard does the same with each applicant's probability of default (PD).
+# An applicant is approved if their probability of default (PD) is at most the first, declined if it
+# is at least the second, and otherwise referred.
 # The bad rate of all rows is {rate:.1%}.
 approve_up_to = {approve}
 decline_from = {decline}
@@ -58,9 +59,19 @@ max_reasons = 4
 # reason_code = "K1"
 # reason = "What the applicant is told"
 
+# A referral sends an applicant who would be approved to a person, if all of its conditions hold.
+# Its conditions are those of a knock-out, or missing = true.
+# [[referrals]]
+# when = [{{ feature = {example}, missing = true }}]
+# reason_code = "R1"
+# reason = "Why a person must look"
+
 # Each feature takes:
 #   special_values      codes that are not quantities, each with the wording of its reason
-#   min, max            the valid range; an applicant outside it is referred
+#   min, max            the valid range; an applicant outside it is referred, even if the model
+#                       does not use the feature. Those below are about twice as wide as the
+#                       data, to catch wrong units and typing errors. Narrow them where you can.
+#   order               the categories from first to last, such as ["A", "B", "C"]
 #   risk                "rises" or "falls" as the value rises; the model will keep to it
 #   reason_code, reason, reason_if_missing      what a declined applicant is told
 #   changeable          whether recourse may ask the applicant to change it
@@ -72,7 +83,7 @@ max_reasons = 4
 
 
 def starter(columns: Mapping[str, Column], target: Column, notes: Sequence[str]) -> str:
-    """Write a policy file's text, with the bad label, cut-offs and special codes guessed.
+    """Write a policy file's text, with the bad label, cut-offs, codes and ranges guessed.
 
     The bad label is one that sounds bad, or else the rarest. The cut-offs lie on either side of the
     overall bad rate. `notes` become comments, and say such things as which columns were left out.
@@ -127,21 +138,43 @@ def likely_codes(column: Floats) -> list[float]:
     return [float(value) for value in distinct[apart & (counts > 1)]]
 
 
+def proposed_range(ordinary: Floats) -> tuple[float, float] | None:
+    """A valid range with round ends, which new applicants like these will hardly ever leave.
+
+    It stops at 0 on a side of 0 that has no values. On any other side it goes beyond the values by
+    their whole spread, counted from 0. It is None if all are 0, or too large to go beyond.
+    """
+    low, high = min(float(ordinary.min()), 0.0), max(float(ordinary.max()), 0.0)
+    spread = high - low
+    minimum = -_rounded_up(spread - low) if low else 0.0
+    maximum = _rounded_up(high + spread) if high else 0.0
+    return (minimum, maximum) if 0 < maximum - minimum < math.inf else None
+
+
+def _rounded_up(number: float) -> float:
+    """Round a positive number up to one significant digit."""
+    return float(Context(prec=1, rounding=ROUND_CEILING).create_decimal(repr(number)))
+
+
 def _score_at(pd: float) -> int:
     """The score that stands for a PD on the default scale."""
     return round(Scale().score(math.log(pd / (1 - pd))))
 
 
 def _number_lines(column: Floats) -> Iterator[str]:
-    """Yield the lines that describe a numeric column and suggest its special codes."""
+    """Yield the lines that describe a numeric column and suggest its special codes and range."""
     codes = likely_codes(column)
     ordinary = column[~np.isnan(column) & ~np.isin(column, codes)]
     low, high = number_text(ordinary.min()), number_text(ordinary.max())
     yield f"# Numbers from {low} to {high}; {np.isnan(column).sum():,} missing."
     if codes:
         found = ", ".join(f"{number_text(c)} ({(column == c).sum():,} rows)" for c in codes)
-        yield f"# These look like codes: {found}. Remove any that is a quantity."
+        yield f"# These look like codes: {found}. Remove any that is a quantity,"
+        yield "# and then widen the range to include it."
         yield "special_values = { " + ", ".join(f'"{number_text(c)}" = ""' for c in codes) + " }"
+    if valid := proposed_range(ordinary):
+        yield f"min = {number_text(valid[0])}"
+        yield f"max = {number_text(valid[1])}"
     yield '# risk = "rises"'
 
 

@@ -1,6 +1,6 @@
 """Checks a rule set against every possible applicant, with the boxes of the reasons search."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations, islice, product
 
 from loe_serve.lending.reasons.boxes import (
@@ -15,12 +15,14 @@ from loe_serve.lending.reasons.boxes import (
 from loe_serve.lending.reasons.rule_set.fixes import FixFinder
 from loe_serve.lending.review.findings import Finding, FindingKind, MissingWording, SearchCutShort
 from loe_serve.lending.review.rule_set.findings import (
+    ActionBreach,
     DirectionBreach,
     Gap,
     InexactReasons,
     UnreachableRule,
 )
 from loe_serve.model.model import Model
+from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.values import Row
 
@@ -45,13 +47,15 @@ class RuleSetChecker:
             (FindingKind.GAP, self._gaps()),
             (FindingKind.UNREACHABLE, self._unreachable_rules()),
             (FindingKind.DIRECTION, self._direction_breaches()),
+            (FindingKind.DIRECTION, self._action_breaches()),
             (FindingKind.WORDING, self._missing_wording()),
         ):
             try:
                 for finding in search:
                     findings.append(finding)
             except CutShortError:
-                findings.append(SearchCutShort(kind))
+                if SearchCutShort(kind) not in findings:
+                    findings.append(SearchCutShort(kind))
         if self._model.policy and not FixFinder(self._model, self._predictor).is_complete:
             findings.append(InexactReasons())
         return findings
@@ -84,20 +88,50 @@ class RuleSetChecker:
         """
         risks = self._risks()
         for name, axis in self._space.axes.items():
-            direction, budget = axis.feature.direction, StepBudget()
-            for low, high in product(risks, risks):
-                is_wrong_way = (risks[high] - risks[low]) * direction < 0
-                if is_wrong_way and (pair := self._crossing(axis, low, high, budget)):
-                    low_value, high_value = (float(row[name] or 0) for row in pair)
-                    yield DirectionBreach(
-                        name,
-                        direction,
-                        (low_value, high_value),
-                        (risks[low], risks[high]),
-                        (self._rules[low].id, self._rules[high].id),
-                        examples=pair,
-                    )
-                    break
+            direction = axis.feature.direction
+            wrong_way = (
+                (low, high)
+                for low, high in product(risks, risks)
+                if (risks[high] - risks[low]) * direction < 0
+            )
+            for low, high, pair in islice(self._crossings(axis, wrong_way), 1):
+                ids = self._rules[low].id, self._rules[high].id
+                values = _values(pair, name)
+                yield DirectionBreach(
+                    name, direction, values, (risks[low], risks[high]), ids, examples=pair
+                )
+
+    def _action_breaches(self) -> Iterator[Finding]:
+        """Find at most one breach for each direction that only a fixed action goes against."""
+        rules, policy, risks = self._rules, self._model.policy, self._risks()
+        if policy is None:
+            return
+        actions = self._predictor.actions(policy)
+        strictness = [[*Action].index(action) for action in actions]
+        for name, axis in self._space.axes.items():
+            direction = axis.feature.direction
+            wrong_way = (
+                (low, high)
+                for low, high in product(range(len(rules)), repeat=2)
+                if (rules[low].action or rules[high].action)
+                and (strictness[high] - strictness[low]) * direction < 0
+                and not (risks.keys() >= {low, high} and (risks[high] - risks[low]) * direction < 0)
+            )
+            for low, high, pair in islice(self._crossings(axis, wrong_way), 1):
+                ids = rules[low].id, rules[high].id
+                values = _values(pair, name)
+                yield ActionBreach(
+                    name, direction, values, (actions[low], actions[high]), ids, examples=pair
+                )
+
+    def _crossings(
+        self, axis: Axis, ranks: Iterable[tuple[int, int]]
+    ) -> Iterator[tuple[int, int, tuple[Row, Row]]]:
+        """Yield those pairs of ranks that have a crossing, each with its two applicants."""
+        budget = StepBudget()
+        for low, high in ranks:
+            if pair := self._crossing(axis, low, high, budget):
+                yield low, high, pair
 
     def _risks(self) -> dict[int, float]:
         """The risk of each rule that has one, by rank. In a regression it is the first output."""
@@ -147,3 +181,9 @@ class RuleSetChecker:
                     if any(clause.feature == name for clause in rule.clauses)
                 )
                 yield MissingWording(name, examples=(self._space.example(box),))
+
+
+def _values(pair: tuple[Row, Row], name: str) -> tuple[float, float]:
+    """Two applicants' values of one number."""
+    low, high = (float(row[name] or 0) for row in pair)
+    return low, high

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from loe_serve.lending.review.findings import Finding, FindingKind
+from loe_serve.model.policy import Action
 from loe_serve.model.values import number_text
 
 
@@ -53,7 +54,7 @@ class DirectionBreach(Finding):
     """1 if risk should rise with the feature, and -1 if it should fall."""
     values: tuple[float, float]
     risks: tuple[float, float]
-    """The bad rates of the fired rules or, for a regression, their first outputs."""
+    """The PDs of the fired rules or, for a regression, their first outputs."""
     rule_ids: tuple[str, str]
 
     @property
@@ -63,6 +64,32 @@ class DirectionBreach(Finding):
             f"risk should {'rise' if self.direction > 0 else 'fall'} with {self.feature}, but from "
             f"{low} to {high} it goes from {self.risks[0]:.3g} (rule {self.rule_ids[0]}) to "
             f"{self.risks[1]:.3g} (rule {self.rule_ids[1]})"
+        )
+
+
+@dataclass(frozen=True)
+class ActionBreach(Finding):
+    """An action that a person fixed goes against a declared direction, although the PDs do not.
+
+    Each pair, and `examples`, has the applicant with the lower value first.
+    """
+
+    kind = FindingKind.DIRECTION
+    feature: str
+    direction: int
+    """1 if risk should rise with the feature, and -1 if it should fall."""
+    values: tuple[float, float]
+    actions: tuple[Action, Action]
+    """The fired rules' own actions, before any knock-out or referral."""
+    rule_ids: tuple[str, str]
+
+    @property
+    def text(self) -> str:
+        low, high = map(number_text, self.values)
+        return (
+            f"risk should {'rise' if self.direction > 0 else 'fall'} with {self.feature}, but from "
+            f"{low} to {high} a fixed action turns {self.actions[0]} (rule {self.rule_ids[0]}) "
+            f"into {self.actions[1]} (rule {self.rule_ids[1]})"
         )
 
 
