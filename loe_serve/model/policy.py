@@ -53,6 +53,17 @@ class Meaning:
 
     code: float
     text: str
+    reason_code: str = ""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the training rows show of one feature. model.proto defines each field."""
+
+    feature: str
+    trend: int = 0
+    thresholds: tuple[float, ...] = ()
+    against: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -67,6 +78,7 @@ class FeaturePolicy:
     reason_if_missing: str = ""
     meanings: tuple[Meaning, ...] = ()
     changeable: bool = False
+    favourable: tuple[float, ...] = ()
 
     @property
     def valid(self) -> Clause | None:
@@ -103,11 +115,21 @@ class Policy:
     baseline_at_cut_off: bool = False
     referrals: tuple[Referral, ...] = ()
     checks_all_ranges: bool = False
+    weighs_reasons: bool = False
+    evidence: tuple[Evidence, ...] = ()
 
     @property
     def format_version(self) -> int:
         """The lowest version of the model file that can hold this policy."""
+        has_own_codes = any(item.reason_code for own in self.features for item in own.meanings)
+        if self.weighs_reasons or self.evidence or self.favourable or has_own_codes:
+            return 2
         return 2 if self.speaks_of_scores or self.referrals or self.checks_all_ranges else 1
+
+    @cached_property
+    def favourable(self) -> dict[str, tuple[float, ...]]:
+        """The favourable special values of each feature that has any."""
+        return {own.name: own.favourable for own in self.features if own.favourable}
 
     @property
     def speaks_of_scores(self) -> bool:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from loe_serve.errors import ModelError
+from loe_serve.model.cells import Cells
 from loe_serve.model.clauses import Clause
 from loe_serve.model.features import Feature
 from loe_serve.model.policy import Action, Policy
@@ -115,4 +116,18 @@ def check_policy(policy: Policy, features: Mapping[str, Feature]) -> None:
         require(
             not bounds or (features[own.name].is_number and finite(bounds) and ascending(bounds)),
             f"feature {own.name!r} has a malformed valid range",
+        )
+        require(
+            set(own.favourable) <= set(features[own.name].special_values),
+            f"a favourable value of {own.name!r} is not one of its special values",
+        )
+    for shown in policy.evidence:
+        require(
+            shown.feature in features
+            and abs(shown.trend) <= 1
+            and finite(shown.thresholds)
+            and ascending(shown.thresholds)
+            and finite(shown.against)
+            and len(shown.against) in (0, len(Cells(features[shown.feature], shown.thresholds))),
+            f"its evidence on {shown.feature!r} is malformed",
         )

@@ -1071,6 +1071,8 @@ class Policy(google.protobuf.message.Message):
     BASELINE_AT_CUT_OFF_FIELD_NUMBER: builtins.int
     REFERRALS_FIELD_NUMBER: builtins.int
     CHECKS_ALL_RANGES_FIELD_NUMBER: builtins.int
+    WEIGHS_REASONS_FIELD_NUMBER: builtins.int
+    EVIDENCE_FIELD_NUMBER: builtins.int
     approve_up_to: builtins.float
     decline_from: builtins.float
     on_partial_match: global___Action.ValueType
@@ -1088,6 +1090,10 @@ class Policy(google.protobuf.message.Message):
     """Whether reasons compare an applicant's points with cut_off_points, and not with mean_points."""
     checks_all_ranges: builtins.bool
     """Version 2. Whether valid ranges also apply to features that the model does not need."""
+    weighs_reasons: builtins.bool
+    """Version 2. Whether reasons with the same text merge whatever their codes, and a rule set's reasons
+    are ordered by the evidence. Without it, they are ordered by the size and distance of their fixes.
+    """
     @property
     def knock_outs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___KnockOut]: ...
     @property
@@ -1103,6 +1109,10 @@ class Policy(google.protobuf.message.Message):
     @property
     def referrals(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Referral]:
         """Version 2."""
+
+    @property
+    def evidence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Evidence]:
+        """Version 2. At most one for each used feature."""
 
     def __init__(
         self,
@@ -1121,9 +1131,11 @@ class Policy(google.protobuf.message.Message):
         baseline_at_cut_off: builtins.bool = ...,
         referrals: collections.abc.Iterable[global___Referral] | None = ...,
         checks_all_ranges: builtins.bool = ...,
+        weighs_reasons: builtins.bool = ...,
+        evidence: collections.abc.Iterable[global___Evidence] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_approve_from_score", b"_approve_from_score", "_decline_up_to_score", b"_decline_up_to_score", "_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "approve_from_score", b"approve_from_score", "decline_up_to_score", b"decline_up_to_score", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_approve_from_score", b"_approve_from_score", "_decline_up_to_score", b"_decline_up_to_score", "_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "approve_from_score", b"approve_from_score", "approve_up_to", b"approve_up_to", "baseline_at_cut_off", b"baseline_at_cut_off", "checks_all_ranges", b"checks_all_ranges", "decline_from", b"decline_from", "decline_up_to_score", b"decline_up_to_score", "features", b"features", "grades", b"grades", "knock_outs", b"knock_outs", "max_reasons", b"max_reasons", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value", "prohibited", b"prohibited", "referrals", b"referrals"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_approve_from_score", b"_approve_from_score", "_decline_up_to_score", b"_decline_up_to_score", "_on_partial_match", b"_on_partial_match", "_on_unseen_value", b"_on_unseen_value", "approve_from_score", b"approve_from_score", "approve_up_to", b"approve_up_to", "baseline_at_cut_off", b"baseline_at_cut_off", "checks_all_ranges", b"checks_all_ranges", "decline_from", b"decline_from", "decline_up_to_score", b"decline_up_to_score", "evidence", b"evidence", "features", b"features", "grades", b"grades", "knock_outs", b"knock_outs", "max_reasons", b"max_reasons", "on_partial_match", b"on_partial_match", "on_unseen_value", b"on_unseen_value", "prohibited", b"prohibited", "referrals", b"referrals", "weighs_reasons", b"weighs_reasons"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_approve_from_score", b"_approve_from_score"]) -> typing.Literal["approve_from_score"] | None: ...
     @typing.overload
@@ -1134,6 +1146,45 @@ class Policy(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_on_unseen_value", b"_on_unseen_value"]) -> typing.Literal["on_unseen_value"] | None: ...
 
 global___Policy = Policy
+
+@typing.final
+class Evidence(google.protobuf.message.Message):
+    """What the training rows show of one feature, for reasons and recourse. It never changes an action."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FEATURE_FIELD_NUMBER: builtins.int
+    TREND_FIELD_NUMBER: builtins.int
+    THRESHOLDS_FIELD_NUMBER: builtins.int
+    AGAINST_FIELD_NUMBER: builtins.int
+    feature: builtins.str
+    trend: builtins.int
+    """1 if the bad rate plainly rises with the value or along the categories' order, -1 if it plainly
+    falls, and 0 otherwise. Recourse follows it where the feature has no declared direction.
+    """
+    @property
+    def thresholds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Ascending. They cut a number into ranges, each of which includes its upper end."""
+
+    @property
+    def against(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """How much a value counts against an applicant: its smoothed log odds of the bad class, less those
+        of the median approved applicant. A number has an entry for each range, for missing and for each
+        special value. A category has one for missing, for each category and for all others. It is empty
+        in a scorecard.
+        """
+
+    def __init__(
+        self,
+        *,
+        feature: builtins.str = ...,
+        trend: builtins.int = ...,
+        thresholds: collections.abc.Iterable[builtins.float] | None = ...,
+        against: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["against", b"against", "feature", b"feature", "thresholds", b"thresholds", "trend", b"trend"]) -> None: ...
+
+global___Evidence = Evidence
 
 @typing.final
 class Grade(google.protobuf.message.Message):
@@ -1213,6 +1264,7 @@ class FeaturePolicy(google.protobuf.message.Message):
     REASON_IF_MISSING_FIELD_NUMBER: builtins.int
     MEANINGS_FIELD_NUMBER: builtins.int
     CHANGEABLE_FIELD_NUMBER: builtins.int
+    FAVOURABLE_FIELD_NUMBER: builtins.int
     name: builtins.str
     minimum: builtins.float
     """The valid range of ordinary numbers, with both ends."""
@@ -1225,6 +1277,10 @@ class FeaturePolicy(google.protobuf.message.Message):
     """Whether recourse may ask the applicant to change it."""
     @property
     def meanings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Meaning]: ...
+    @property
+    def favourable(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Version 2. Special values that are never a reason and that recourse never changes, ascending."""
+
     def __init__(
         self,
         *,
@@ -1236,9 +1292,10 @@ class FeaturePolicy(google.protobuf.message.Message):
         reason_if_missing: builtins.str = ...,
         meanings: collections.abc.Iterable[global___Meaning] | None = ...,
         changeable: builtins.bool = ...,
+        favourable: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_maximum", b"_maximum", "_minimum", b"_minimum", "maximum", b"maximum", "minimum", b"minimum"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_maximum", b"_maximum", "_minimum", b"_minimum", "changeable", b"changeable", "maximum", b"maximum", "meanings", b"meanings", "minimum", b"minimum", "name", b"name", "reason", b"reason", "reason_code", b"reason_code", "reason_if_missing", b"reason_if_missing"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_maximum", b"_maximum", "_minimum", b"_minimum", "changeable", b"changeable", "favourable", b"favourable", "maximum", b"maximum", "meanings", b"meanings", "minimum", b"minimum", "name", b"name", "reason", b"reason", "reason_code", b"reason_code", "reason_if_missing", b"reason_if_missing"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_maximum", b"_maximum"]) -> typing.Literal["maximum"] | None: ...
     @typing.overload
@@ -1254,15 +1311,19 @@ class Meaning(google.protobuf.message.Message):
 
     CODE_FIELD_NUMBER: builtins.int
     TEXT_FIELD_NUMBER: builtins.int
+    REASON_CODE_FIELD_NUMBER: builtins.int
     code: builtins.float
     text: builtins.str
+    reason_code: builtins.str
+    """Version 2. If empty, the reason has the feature's code."""
     def __init__(
         self,
         *,
         code: builtins.float = ...,
         text: builtins.str = ...,
+        reason_code: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["code", b"code", "text", b"text"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["code", b"code", "reason_code", b"reason_code", "text", b"text"]) -> None: ...
 
 global___Meaning = Meaning
 

@@ -79,11 +79,12 @@ class Advisor:
     def reasons(self, decision: Decision) -> Reasons:
         """Give the reasons why an applicant was declined or referred.
 
-        The knock-outs that hold come first.
+        The knock-outs that hold come first, and then the referrals that hold. A referral cannot
+        cause a decline, so in a decline it comes last. A favourable value is never a reason.
 
         For a rule set, then come the features of every minimal *fix*, which is a set of features
-        whose change would be approved. Features of smaller fixes come first, and among fixes of one
-        size, those that need the shortest move.
+        whose change would be approved. Missing, invalid or unseen values that prevent approval
+        come first, and then the values that count most against the applicant.
 
         For a scorecard, then come any missing, invalid or unseen values that prevent approval. If
         the score is too low, they are followed by the characteristics that are furthest below their
@@ -111,7 +112,8 @@ class Advisor:
         """Find the smallest changes that would get an applicant approved.
 
         Only features that the policy marks `changeable` may change, and only to values that
-        training saw. Each option is run through the policy before it is returned.
+        training saw. No change goes against a feature's declared direction or, if it has none, one
+        that the training data plainly shows. Each option is run through the policy first.
 
         Parameters
         ----------

@@ -19,6 +19,7 @@ from typing import TypeAlias
 from loe_serve.model.cells import Cells
 from loe_serve.model.clauses import Clause
 from loe_serve.model.model import Model
+from loe_serve.model.policy import Policy
 from loe_serve.model.values import Row, Value
 
 MAX_STEPS = 300_000
@@ -105,7 +106,9 @@ class Axis:
 
 
 class ApplicantSpace:
-    """Every possible applicant of one rule set, with an axis for each used feature.
+    """Every possible applicant of one model, with an axis for each used feature.
+
+    `with_optional` adds an axis for each feature that is read only to check its valid range.
 
     Attributes
     ----------
@@ -121,20 +124,34 @@ class ApplicantSpace:
         The applicants whose values are all within the policy's valid ranges.
     """
 
-    def __init__(self, model: Model) -> None:
-        rules = model.predictor.conditions
-        validity = list(model.policy_engine.validity.values()) if model.policy else []
-        knock_outs = [rule.clauses for rule in model.policy.knock_outs] if model.policy else []
-        clauses = [clause for group in (*rules, *knock_outs, validity) for clause in group]
+    def __init__(self, model: Model, *, with_optional: bool = False) -> None:
+        rules, policy = model.predictor.conditions, model.policy
+        optional = model.inputs.optional if with_optional else ()
+        features = (*model.used, *optional)
+        ranges = model.policy_engine.validity if policy else {}
+        validity = [ranges[feature.name] for feature in features if feature.name in ranges]
+        overlays = _overlays(policy) if policy else []
+        clauses = [clause for group in (*rules, *overlays, validity) for clause in group]
         self.axes: dict[str, Axis] = {}
         self.everything: Box = 0
-        for feature in model.used:
+        for feature in features:
             axis = Axis(Cells.cut_by(feature, clauses), first_bit=self.everything.bit_length())
             self.axes[feature.name] = axis
             self.everything |= axis.bits
         self.rules = [self.conjunction(rule) for rule in rules]
         self.seen: Box = sum(axis.where(axis.feature.was_seen) for axis in self.axes.values())
+        for feature in optional:  # an unseen value of one of these changes no action
+            self.seen |= self.axes[feature.name].bits
         self.valid: Box = intersect(self.everything, self.conjunction(validity))
+
+    def barred(self, policy: Policy) -> tuple[list[Conjunction], list[Conjunction]]:
+        """The conditions under which a policy approves nobody, whatever the risk.
+
+        The first list holds the knock-outs and the referrals. The second holds a missing value in
+        each feature that a knock-out tests.
+        """
+        missing = [self.conjunction([Clause(name, missing=True)]) for name in policy.tested]
+        return [*map(self.conjunction, _overlays(policy))], missing
 
     def conjunction(self, clauses: Iterable[Clause]) -> Conjunction:
         """Translate clauses into bits."""
@@ -155,6 +172,11 @@ class ApplicantSpace:
             )
             row[name] = commonest.value
         return row
+
+
+def _overlays(policy: Policy) -> list[tuple[Clause, ...]]:
+    """The clauses of each knock-out, and then of each referral."""
+    return [rule.clauses for rule in policy.knock_outs] + [r.clauses for r in policy.referrals]
 
 
 def intersect(box: Box, conjunction: Conjunction) -> Box:

@@ -2,7 +2,8 @@
 
 A number may move to an ordinary value that training saw. If the feature has a declared direction,
 it may move only toward lower risk. A missing, special or invalid value may move to any ordinary
-one, and a category to any that training saw.
+one, and a category to any that training saw. A favourable special value never moves. Advice is
+stricter than reasons: where no direction is declared, it keeps to the trend that the data shows.
 
 A move's *distance* is the number of training percentiles that it crosses. A box's *side* is the set
 of cells that it allows of this one feature. Many boxes have the same side, and so the same move.
@@ -16,6 +17,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from loe_serve.lending.reasons.boxes import Axis, AxisCell, Box
+from loe_serve.model.policy import Policy
 from loe_serve.model.values import Value
 
 BoxSet: TypeAlias = int
@@ -54,8 +56,14 @@ class FeatureMoves(dict[Value, Moves]):
     lists become keys, so callers cannot make it grow without limit.
     """
 
-    def __init__(self, axis: Axis, boxes: Sequence[Box], valid: Box) -> None:
+    def __init__(
+        self, axis: Axis, boxes: Sequence[Box], valid: Box, policy: Policy, *, for_advice: bool
+    ) -> None:
         self._axis, self._valid = axis, valid
+        name = axis.feature.name
+        trend = next((own.trend for own in policy.evidence if own.feature == name), 0)
+        self._direction = axis.feature.direction or (trend if for_advice else 0)
+        self._favourable = policy.favourable.get(name, ())
         self.sides = [box & axis.bits for box in boxes]
         """The side of each approved box."""
         self._boxes_by_side: dict[int, BoxSet] = defaultdict(int)
@@ -95,10 +103,12 @@ class FeatureMoves(dict[Value, Moves]):
                 continue
             outside |= boxes
             allowed = [cell for cell in self._axis.cells if cell.bit & side]
-            if is_valid_number and isinstance(value, float):
+            if value in self._favourable:
+                move = None
+            elif is_valid_number and isinstance(value, float):
                 move = self._to_nearest(value, start, allowed)
             else:
-                move = self._to_most_typical(allowed)
+                move = self._to_most_typical(self._no_worse_in_order(value, allowed))
             if move:
                 distances[side], new_values[side] = move
             else:
@@ -115,9 +125,18 @@ class FeatureMoves(dict[Value, Moves]):
         lower = [cell.marks[-1] for cell in allowed if cell.marks and cell.bit < start.bit]
         higher = [cell.marks[0] for cell in allowed if cell.marks and cell.bit > start.bit]
         # Where risk rises with the value (direction 1), the value may only go down, and vice versa.
-        direction, origin = self._axis.feature.direction, self._percentile(value)
+        direction, origin = self._direction, self._percentile(value)
         marks = [*(lower[-1:] if direction >= 0 else ()), *(higher[:1] if direction <= 0 else ())]
         return min(((abs(self._percentile(mark) - origin), mark) for mark in marks), default=None)
+
+    def _no_worse_in_order(self, value: Value, allowed: list[AxisCell]) -> list[AxisCell]:
+        """Leave out the ordered categories that lie on the riskier side of a value."""
+        order = self._axis.feature.order
+        if not (self._direction and isinstance(value, str) and value in order):
+            return allowed
+        at = order.index(value)
+        safer = order[:at] if self._direction > 0 else order[at + 1 :]
+        return [cell for cell in allowed if cell.value in safer]
 
     def _to_most_typical(self, allowed: list[AxisCell]) -> tuple[float, Value] | None:
         """The move to the allowed number nearest the median, or to the commonest category."""

@@ -13,12 +13,13 @@ class Reason(NamedTuple):
     Attributes
     ----------
     code : str
-        The policy's `reason_code`. By default it is the feature's name, or "knock-out-N".
+        The policy's `reason_code`. By default it is the feature's name, or "knock-out-N" or
+        "referral-N".
     text : str
         What the applicant is told.
     features : tuple of str
-        The features behind the reason. Features with the same code and text share one reason.
-        There are none if the reason is only that the score is below the cut-off.
+        The features behind the reason. Features with the same text share one reason. There are
+        none if no feature is to blame, as when the score is simply below the cut-off.
     """
 
     code: str
@@ -27,7 +28,7 @@ class Reason(NamedTuple):
 
 
 class ReasonBasis(StrEnum):
-    """Where the reasons that follow the knock-outs came from.
+    """Where the reasons other than knock-outs and referrals came from.
 
     Attributes
     ----------

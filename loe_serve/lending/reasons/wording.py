@@ -1,15 +1,17 @@
-"""Turns knock-outs and features into the lender's wording, for any kind of model."""
+"""Turns knock-outs, referrals and features into the lender's wording, for any kind of model."""
 
 from collections.abc import Sequence
 
 from loe_serve.lending.reasons.results import Reason, ReasonBasis, Reasons
+from loe_serve.lending.reasons.weighing import favourable_features
 from loe_serve.model.decisions import Decision
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
-from loe_serve.model.policy import KnockOut
+from loe_serve.model.policy import Action, KnockOut, Referral
 from loe_serve.model.values import Value, number_text
 
 _LOW_SCORE = Reason("score", "The score is below the cut-off", ())
+_OUTSIDE_POLICY = Reason("policy", "The application as a whole is outside the lending policy", ())
 
 
 class ReasonWording:
@@ -20,40 +22,85 @@ class ReasonWording:
     """
 
     def __init__(self, model: Model) -> None:
-        self._engine = engine = model.policy_engine
-        self._has_knock_outs = bool(engine.policy.knock_outs)
+        self._engine = model.policy_engine
+        self._policy = self._engine.policy
+        self._scored = model.predictor.used_features
+        features = (*model.used, *model.inputs.optional)
         # Every served decline needs these, so they are made once.
-        self._usual = {feature.name: self._usual_reason(feature.name) for feature in model.used}
-        self._by_value = {feature.name: self._reasons_by_value(feature) for feature in model.used}
-        codes = {reason.code for reason in self._usual.values()}
-        self._has_shared_codes = len(codes) < len(self._usual)
+        self._usual = {feature.name: self._usual_reason(feature.name) for feature in features}
+        self._by_value = {feature.name: self._reasons_by_value(feature) for feature in features}
 
-    def reasons(self, decision: Decision, names: tuple[str, ...], basis: ReasonBasis) -> Reasons:
-        """Word the knock-outs that hold, and then the named features in their order."""
-        row, usual, by_value = decision.row, self._usual, self._by_value
+    def reasons(self, decision: Decision, names: Sequence[str], basis: ReasonBasis) -> Reasons:
+        """Word the named features in their order, with the knock-outs and referrals that hold."""
+        row, policy, usual, by_value = decision.row, self._policy, self._usual, self._by_value
+        knock_outs = self._engine.knocked_out(row, decision.invalid) if policy.knock_outs else ()
+        if knock_outs or policy.favourable:
+            # A feature that a knock-out has already explained gets no reason of its own.
+            left_out = {clause.feature for rule in knock_outs for clause in rule.clauses}
+            left_out.update(favourable_features(policy, row))
+            names = [name for name in names if name not in left_out]
         if decision.invalid or decision.unseen:
             usual = usual | self._invalid_or_unseen_reasons(decision)
         reasons = [by_value[name].get(row[name]) or usual[name] for name in names]
-        knock_outs = self._engine.knocked_out(row, decision.invalid) if self._has_knock_outs else ()
-        if knock_outs or self._has_shared_codes:
-            reasons = _merged(knock_outs, reasons)
-        if not reasons and basis is ReasonBasis.POINTS:
-            return Reasons((_LOW_SCORE,), basis)
-        return Reasons(tuple(reasons), basis)
+        if policy.referrals:
+            reasons = self._with_referrals(decision, reasons)
+        if knock_outs:
+            reasons = [*map(_own_reason, knock_outs), *reasons]
+        if len({reason.text for reason in reasons}) < len(reasons):
+            reasons = self._merged(reasons)
+        return Reasons(tuple(reasons) or (self._last_resort(decision),), basis)
+
+    def _with_referrals(self, decision: Decision, reasons: list[Reason]) -> list[Reason]:
+        """Add the referrals that hold, in place of the features that they explain.
+
+        A referral cannot cause a decline. So in a decline it comes last, and the features that the
+        rules or cards use keep their own reasons.
+        """
+        referrals = [*map(_own_reason, self._engine.referred(decision.row))]
+        explained = {name for reason in referrals for name in reason.features}
+        explained.difference_update(decision.invalid, decision.unseen)
+        is_declined = decision.action is Action.DECLINE
+        if is_declined:
+            explained -= self._scored
+        others = [reason for reason in reasons if reason.features[0] not in explained]
+        return others + referrals if is_declined else referrals + others
+
+    def _merged(self, reasons: Sequence[Reason]) -> list[Reason]:
+        """Make one reason of those with the same text. It has the place and code of the first.
+
+        Under a policy that does not weigh reasons, they must also have the same code.
+        """
+        merged: dict[tuple[str, str], Reason] = {}
+        for reason in reasons:
+            key = reason.text, "" if self._policy.weighs_reasons else reason.code
+            first = merged.setdefault(key, reason)
+            features = tuple(dict.fromkeys(first.features + reason.features))
+            merged[key] = first._replace(features=features)
+        return list(merged.values())
+
+    def _last_resort(self, decision: Decision) -> Reason:
+        """The reason to give when no feature is to blame."""
+        passes = self._policy.action_at(decision.risk) is Action.APPROVE
+        return _OUTSIDE_POLICY if decision.score is None or passes else _LOW_SCORE
 
     def _usual_reason(self, name: str) -> Reason:
-        own = self._engine.policy.of(name)
+        own = self._policy.of(name)
         return Reason(own.reason_code or name, own.reason or _readable(name), (name,))
 
     def _reasons_by_value(self, feature: Feature) -> dict[Value, Reason]:
         """A feature's reason for a missing value and for each of its special codes."""
-        own, name = self._engine.policy.of(feature.name), _readable(feature.name)
-        meanings = {meaning.code: meaning.text for meaning in own.meanings}
-        texts: dict[Value, str] = {None: own.reason_if_missing or f"{name} is missing"}
-        for code in feature.special_values:
-            texts[code] = meanings.get(code) or f"{name} has the code {number_text(code)}"
+        own, name = self._policy.of(feature.name), _readable(feature.name)
         usual = self._usual[feature.name]
-        return {value: usual._replace(text=text) for value, text in texts.items()}
+        reasons: dict[Value, Reason] = {
+            None: usual._replace(text=own.reason_if_missing or f"{name} is missing")
+        }
+        for code in feature.special_values:
+            reasons[code] = usual._replace(text=f"{name} has the code {number_text(code)}")
+        for meaning in own.meanings:
+            if meaning.code in reasons and meaning.text:
+                reason_code = meaning.reason_code or usual.code
+                reasons[meaning.code] = Reason(reason_code, meaning.text, usual.features)
+        return reasons
 
     def _invalid_or_unseen_reasons(self, decision: Decision) -> dict[str, Reason]:
         faults = dict.fromkeys(decision.unseen, "has a value that the model does not know")
@@ -64,27 +111,9 @@ class ReasonWording:
         }
 
 
-def _merged(knock_outs: Sequence[KnockOut], reasons: Sequence[Reason]) -> list[Reason]:
-    """Put the knock-outs first, and make one reason for each distinct code and text.
-
-    A feature that a knock-out has already explained gets no reason of its own.
-    """
-    merged: dict[tuple[str, str], Reason] = {}
-    explained: set[str] = set()
-    for rule in knock_outs:
-        tested = [clause.feature for clause in rule.clauses]
-        key = rule.reason_code, rule.reason
-        earlier = merged[key].features if key in merged else ()
-        merged[key] = Reason(*key, tuple(dict.fromkeys((*earlier, *tested))))
-        explained.update(tested)
-    for reason in reasons:
-        if reason.features[0] not in explained:
-            key = reason.code, reason.text
-            if key in merged:
-                merged[key] = Reason(*key, merged[key].features + reason.features)
-            else:
-                merged[key] = reason
-    return list(merged.values())
+def _own_reason(rule: KnockOut | Referral) -> Reason:
+    tested = tuple(dict.fromkeys(clause.feature for clause in rule.clauses))
+    return Reason(rule.reason_code, rule.reason, tested)
 
 
 def _readable(name: str) -> str:

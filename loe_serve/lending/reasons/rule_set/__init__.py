@@ -15,7 +15,7 @@ Read the modules in this order:
    and the nearest value inside each of them.
 4. `fixes` combines the features. To enter a box, the applicant must change exactly the features
    that lie outside it, so each box gives one fix. The minimal ones are kept and ranked.
-5. `search` offers the result to the `Advisor`, and says what to do when there is no fix.
+5. `search` has the features ordered by `weighing`, and says what to do when there is no fix.
 
 For example, take an applicant with an income of 2000, a debt of 70 and no home, and three boxes:
 
@@ -25,7 +25,7 @@ For example, take an applicant with an income of 2000, a debt of 70 and no home,
     C  debt <= 20 and the home is owned       debt, home
 
 A's fix is not minimal, because B's is a part of it. So the minimal fixes are {income} and
-{debt, home}, and the reasons are income, which is enough alone, and then debt and home.
+{debt, home}, and the reasons are income, debt and home.
 
 Two kinds of set are stored as the bits of an integer, so that one `&` or `|` handles a whole set.
 A `Box` has a bit for each cell. A `BoxSet` has a bit for each approved box.

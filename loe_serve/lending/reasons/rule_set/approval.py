@@ -14,26 +14,23 @@ from loe_serve.lending.reasons.boxes import (
     intersect,
     subtract,
 )
-from loe_serve.model.clauses import Clause
 from loe_serve.model.policy import Action, Policy
+from loe_serve.model.rule_set.predictor import RuleSetPredictor
 
 MAX_BOXES = 30_000
 
 
-def approved_boxes(
-    space: ApplicantSpace, policy: Policy, risks: Sequence[float | None]
-) -> list[Box]:
-    """List the approved boxes, which may overlap. `risks` holds each rule's bad rate.
+def approved_boxes(space: ApplicantSpace, policy: Policy, predictor: RuleSetPredictor) -> list[Box]:
+    """List the approved boxes, which may overlap.
 
     Raises CutShortError if there are too many boxes, or if finding them takes too many steps.
     """
     eligible = space.valid & (space.seen if policy.on_unseen_value else space.everything)
     if space.is_empty(eligible):
         return []
-    # A knock-out declines, and a missing value in a knock-out's feature refers.
-    barred = [space.conjunction(rule.clauses) for rule in policy.knock_outs]
-    barred += [space.conjunction([Clause(name, missing=True)]) for name in policy.tested]
-    approves = [policy.action_at(risk) is Action.APPROVE for risk in risks]
+    overlays, missing = space.barred(policy)
+    barred = overlays + missing
+    approves = [action is Action.APPROVE for action in predictor.actions(policy)]
     budget = StepBudget()
     boxes: list[Box] = []
     # An approving rule approves its applicants unless something ahead of it stops them. Earlier
@@ -45,8 +42,9 @@ def approved_boxes(
         else:
             ahead.append(rule)
     if policy.on_partial_match is None:  # the policy follows the closest rule
+        contenders = space.rules[: predictor.resolver.contenders]
         for gap in subtract(eligible, [*barred, *space.rules], budget):
-            boxes += _approved_by_closest_rule(gap, space.rules, approves, budget)
+            boxes += _approved_by_closest_rule(gap, contenders, approves, budget)
     if len(boxes) > MAX_BOXES:
         raise CutShortError
     return boxes

@@ -53,18 +53,25 @@ class FixFinder:
     """Finds minimal fixes under one rule set's policy. Making one lists the approved boxes."""
 
     def __init__(self, model: Model, predictor: RuleSetPredictor) -> None:
-        space = ApplicantSpace(model)
+        space, policy = ApplicantSpace(model, with_optional=True), model.policy_engine.policy
         self._all_boxes: BoxSet | None
         try:
-            boxes = approved_boxes(space, model.policy_engine.policy, predictor.risks)
+            boxes = approved_boxes(space, policy, predictor)
             self._all_boxes = (1 << len(boxes)) - 1
         except CutShortError:
             boxes, self._all_boxes = [], None
         self._names = list(space.axes)
-        self._moves = [FeatureMoves(axis, boxes, space.valid) for axis in space.axes.values()]
+        self._moves, self._advised_moves = (
+            [
+                FeatureMoves(axis, boxes, space.valid, policy, for_advice=for_advice)
+                for axis in space.axes.values()
+            ]
+            for for_advice in (False, True)
+        )
         self._moves_by_name = dict(zip(self._names, self._moves, strict=True))
         cache_size = min(_MAX_CACHED_SEARCHES, _MAX_CACHED_ROUTES // (len(boxes) + 1))
         self._cached_rank_by_size = lru_cache(cache_size)(self._rank_by_size)
+        self._cached_fix_sizes = lru_cache(_MAX_CACHED_SEARCHES)(self._fix_sizes)
         self._cached_fix = lru_cache(cache_size)(self._fix)
 
     @property
@@ -75,9 +82,11 @@ class FixFinder:
     def find(self, row: Row, changeable: Collection[str] | None = None) -> list[Fix]:
         """List every minimal fix with its shortest distance, the smallest fixes first.
 
-        If `changeable` is given, only those features may change. May raise CutShortError.
+        If `changeable` is given, the fixes are advice: only those features may change, and only in
+        the ways that may be advised. May raise CutShortError.
         """
-        moves = [table[row[name]] for name, table in self._moves_by_name.items()]
+        tables = self._moves if changeable is None else self._advised_moves
+        moves = [table[row.get(name)] for name, table in zip(self._names, tables, strict=True)]
         missed = [
             own.missed
             if changeable is None or name in changeable
@@ -92,6 +101,14 @@ class FixFinder:
             fixes.append(Fix(size, distance, changes))
         return fixes
 
+    def fix_sizes(self, row: Row) -> tuple[tuple[str, int], ...]:
+        """Each feature of the minimal fixes, with the size of the smallest that holds it.
+
+        May raise CutShortError.
+        """
+        tables = self._moves_by_name.items()
+        return self._cached_fix_sizes(tuple([table[row.get(name)][0] for name, table in tables]))
+
     def ranked_features(self, row: Row) -> tuple[str, ...]:
         """Rank the features of the minimal fixes by their best fix's size, its distance, and name.
 
@@ -101,7 +118,7 @@ class FixFinder:
         """
         missed, distances = [], []
         for name, table in self._moves_by_name.items():
-            own_missed, own_distances, _ = table[row[name]]
+            own_missed, own_distances, _ = table[row.get(name)]
             missed.append(own_missed)
             distances.append(own_distances)
         leading, to_measure = self._cached_rank_by_size(tuple(missed))
@@ -114,6 +131,10 @@ class FixFinder:
                 ranked.append((size, distance, name))
         ranked.sort()
         return (*leading, *dict.fromkeys(map(itemgetter(2), ranked)))
+
+    def _fix_sizes(self, missed: Sequence[MissedBoxes]) -> tuple[tuple[str, int], ...]:
+        largest_first = reversed(self._minimal_fixes(missed))
+        return tuple({name: fix.size for fix in largest_first for name in fix.names}.items())
 
     def _rank_by_size(
         self, missed: Sequence[MissedBoxes]

@@ -1,11 +1,12 @@
 """Answers the `Advisor`'s two questions for a rule set, from its minimal fixes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from loe_serve.errors import ModelError
 from loe_serve.lending.reasons.boxes import CutShortError
 from loe_serve.lending.reasons.results import ReasonBasis, Recourse, RecourseOption
 from loe_serve.lending.reasons.rule_set.fixes import FixFinder
+from loe_serve.lending.reasons.weighing import Weigher, doubtful_values
 from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
@@ -18,12 +19,14 @@ class RuleSetSearch:
 
     def __init__(self, model: Model, predictor: RuleSetPredictor) -> None:
         self._model, self._rules = model, predictor.rules
-        self._finder = FixFinder(model, predictor)
+        self._policy = model.policy_engine.policy
+        self._actions = predictor.actions(self._policy)
+        self._finder, self._weigher = FixFinder(model, predictor), Weigher(model)
 
     def reason_features(self, decision: Decision) -> tuple[tuple[str, ...], ReasonBasis]:
         """The features of the minimal fixes or, if none is found, those of the fired rule."""
         try:
-            names = self._finder.ranked_features(decision.row)
+            names = self._ranked_features(decision)
         except CutShortError:
             return self._fallback_features(decision), ReasonBasis.CUT_SHORT
         if names:
@@ -48,16 +51,41 @@ class RuleSetSearch:
             raise ModelError("a change that the search found was not approved by the policy")
         return RecourseOption(changes, self._rules[after.source].id)
 
+    def _ranked_features(self, decision: Decision) -> tuple[str, ...]:
+        """The features of the minimal fixes, in the order that the policy asks for."""
+        if not self._policy.weighs_reasons:
+            return self._finder.ranked_features(decision.row)
+        return self._weighed(decision, self._finder.fix_sizes(decision.row))
+
+    def _weighed(self, decision: Decision, sizes: Iterable[tuple[str, int]]) -> tuple[str, ...]:
+        """Order features by weight, after those whose value prevents approval at any risk."""
+        names = self._weigher.ordered(decision.row, sizes)
+        if names and (doubtful := doubtful_values(self._policy, decision)):
+            return tuple(dict.fromkeys((*doubtful, *names)))
+        return names
+
     def _fallback_features(self, decision: Decision) -> tuple[str, ...]:
         """The features to name when the search gives none.
 
         They are those of the fired rule. If that rule would have approved, it is not to blame, so
         they are the missing, invalid or unseen values that overrode it.
         """
-        policy = self._model.policy_engine.policy
+        policy, names = self._policy, tuple[str, ...]()
         stopped_as_partial = decision.partial and policy.on_partial_match
-        if stopped_as_partial or policy.action_at(decision.risk) is not Action.APPROVE:
-            return tuple(clause.feature for clause in self._rules[decision.source].clauses)
-        missing = [name for name in policy.tested if decision.row[name] is None]
-        unseen = decision.unseen if policy.on_unseen_value else ()
-        return tuple(sorted({*decision.invalid, *missing, *unseen}))
+        if stopped_as_partial or self._actions[decision.source] is not Action.APPROVE:
+            names = self._features_of_fired_rule(decision)
+        if policy.weighs_reasons:
+            names = self._weighed(decision, ((name, 1) for name in names))
+        return names or tuple(doubtful_values(policy, decision))
+
+    def _features_of_fired_rule(self, decision: Decision) -> tuple[str, ...]:
+        """Those that it tests. The "otherwise" rule has those on which approving rules failed."""
+        fired, features = self._rules[decision.source], self._model.by_name
+        clauses = fired.clauses or [
+            clause
+            for rule, action in zip(self._rules, self._actions, strict=True)
+            for clause in rule.clauses
+            if action is Action.APPROVE
+            and not clause.holds(features[clause.feature], decision.row[clause.feature])
+        ]
+        return tuple(dict.fromkeys(clause.feature for clause in clauses))

@@ -18,7 +18,6 @@ from loe_serve.lending.reasons.boxes import Box, CutShortError, StepBudget
 from loe_serve.lending.reasons.moves import FeatureMoves
 from loe_serve.lending.reasons.scorecard.knapsack import Plan, Step, best_plan
 from loe_serve.lending.reasons.scorecard.space import CardSpace, approval_score
-from loe_serve.model.clauses import Clause
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Policy
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
@@ -58,7 +57,7 @@ class ScoreFixFinder:
 
     def __init__(self, model: Model, predictor: ScorecardPredictor) -> None:
         policy = model.policy_engine.policy
-        self._space = space = CardSpace(model, predictor)
+        self._space = space = CardSpace(model, predictor, with_optional=True)
         cut_off = approval_score(predictor.scale, policy)
         self._needed = [cut_off - card.base_points for card in predictor.cards]
         self._regions: list[_Region] | None
@@ -69,7 +68,9 @@ class ScoreFixFinder:
         self._moves = {}
         for name, axis in space.axes.items():
             sides = {side for region in self._regions or () for _, side in region.levels[name]}
-            self._moves[name] = FeatureMoves(axis, sorted(sides), space.valid)
+            self._moves[name] = FeatureMoves(
+                axis, sorted(sides), space.valid, policy, for_advice=True
+            )
 
     @property
     def is_complete(self) -> bool:
@@ -110,13 +111,13 @@ class ScoreFixFinder:
         """The steps that an applicant could take in a region, or None if they cannot enter it."""
         steps, required, needed = {}, set(), self._needed[region.card]
         for name, levels in region.levels.items():
-            start = self._space.axes[name].cell(row[name]).bit
+            start = self._space.axes[name].cell(row.get(name)).bit
             is_inside = start & region.box
             # A value outside the box must change, and then earns at least the lowest level.
             points = self._space.points[region.card][name][start] if is_inside else levels[0][0]
             needed -= points
             if name in changeable:
-                _, distances, new_values = self._moves[name][row[name]]
+                _, distances, new_values = self._moves[name][row.get(name)]
                 if own := [
                     Step(level - points, distances[side], new_values[side])
                     for level, side in levels
@@ -133,13 +134,11 @@ class ScoreFixFinder:
 def _regions(space: CardSpace, policy: Policy) -> list[_Region]:
     """List the boxes of the applicants whom a high enough score would approve."""
     eligible = space.valid & (space.seen if policy.on_unseen_value else space.everything)
-    # A knock-out declines, and a missing value in a knock-out's feature refers.
-    barred = [space.conjunction([Clause(name, missing=True)]) for name in policy.tested]
-    barred += [space.conjunction(rule.clauses) for rule in policy.knock_outs]
+    overlays, missing = space.barred(policy)
     budget = StepBudget()
     regions: list[_Region] = []
     for card, points in enumerate(space.points):
-        for box in space.boxes_of(card, eligible, budget, barred):
+        for box in space.boxes_of(card, eligible, budget, missing + overlays):
             if len(regions) == MAX_BOXES:
                 raise CutShortError
             levels = {name: _levels(by_cell, box) for name, by_cell in points.items()}

@@ -1,7 +1,7 @@
 """Finds the routing features whose change alone would get an applicant approved on another card.
 
-Which other cards an applicant can move to depends only on the features that the routes and the
-knock-outs test, and only on which side of each threshold those lie. Many applicants have that in
+Which other cards an applicant can move to depends only on the features that the routes, knock-outs
+and referrals test, and only on which side of each threshold those lie. Many applicants have that in
 common, so it is cached. What remains for each applicant is to add up their points on those cards.
 """
 
@@ -58,6 +58,7 @@ class Rerouter:
         self._tables = [[*map(_PointsTable.of, own)] for own in predictor.scorer.lookups]
         tests = [clause for card in predictor.cards for clause in card.clauses]
         tests += [clause for rule in engine.policy.knock_outs for clause in rule.clauses]
+        tests += [clause for rule in engine.policy.referrals for clause in rule.clauses]
         names = sorted({clause.feature for clause in tests})
         tests += engine.validity.values()
         self._cells = {name: Cells.cut_by(model.by_name[name], tests) for name in names}
@@ -111,7 +112,8 @@ class Rerouter:
             for values in self._allowed_moves(name, starts[name], row):
                 changed = row | {name: values[0]}
                 card = self._predictor.scorer.route(changed)
-                if card != own_card and not self._engine.knocked_out(changed, ()):
+                is_barred = self._engine.knocked_out(changed, ()) or self._engine.referred(changed)
+                if card != own_card and not is_barred:
                     points = self._most_points(card, name, values)
                     best[name, card] = max(points, best.get((name, card), points))
         return [

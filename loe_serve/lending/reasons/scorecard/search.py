@@ -8,8 +8,9 @@ from loe_serve.lending.reasons.boxes import CutShortError
 from loe_serve.lending.reasons.results import ReasonBasis, Recourse, RecourseOption
 from loe_serve.lending.reasons.scorecard.fixes import ScoreFixFinder
 from loe_serve.lending.reasons.scorecard.rerouting import Rerouter
-from loe_serve.lending.reasons.scorecard.shortfalls import Shortfalls
+from loe_serve.lending.reasons.scorecard.shortfalls import Shortfall, Shortfalls
 from loe_serve.lending.reasons.scorecard.space import approval_score
+from loe_serve.lending.reasons.weighing import doubtful_values, favourable_features
 from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
@@ -36,14 +37,16 @@ class ScorecardSearch:
 
         There are none if a knock-out alone is to blame, or if no feature explains the low score.
         """
-        score, doubtful = decision.score, self._doubtful_values(decision)
+        score, doubtful = decision.score, doubtful_values(self._policy, decision)
         assert score is not None
         if score >= self._approval_score:
             return tuple(doubtful), ReasonBasis.POINTS
         card, bins = decision.source, decision.bins
-        shortfalls = self._below_baseline[card].of(bins) or self._below_best[card].of(bins)
-        rerouted = self._rerouter.shortfalls(decision, score, doubtful) if self._rerouter else ()
-        shortfalls += rerouted
+        favourable = favourable_features(self._policy, decision.row)
+        shortfalls = _without(favourable, self._below_baseline[card].of(bins))
+        shortfalls = shortfalls or _without(favourable, self._below_best[card].of(bins))
+        rerouted = self._rerouter.shortfalls(decision, score, doubtful) if self._rerouter else []
+        shortfalls += _without(favourable, rerouted)
         shortfalls.sort()
         names = tuple(map(_NAME, shortfalls)) or self._routing_features(decision)
         if doubtful or rerouted:  # a feature can then be named twice
@@ -69,15 +72,6 @@ class ScorecardSearch:
             raise ModelError("a change that the search found was not approved by the policy")
         return RecourseOption(changes, self._cards[after.source].id, after.score, after.pd)
 
-    def _doubtful_values(self, decision: Decision) -> list[str]:
-        """The features whose missing, invalid or unseen value prevents approval, sorted."""
-        policy, row = self._policy, decision.row
-        if not (decision.invalid or decision.unseen or None in map(row.get, policy.tested)):
-            return []
-        missing = [name for name in policy.tested if row[name] is None]
-        unseen = decision.unseen if policy.on_unseen_value else ()
-        return sorted({*decision.invalid, *missing, *unseen})
-
     def _routing_features(self, decision: Decision) -> tuple[str, ...]:
         """The features that sent an applicant who has the best bins to their card, sorted.
 
@@ -92,3 +86,7 @@ class ScorecardSearch:
         )
         names = {clause.feature for clause in (*own.clauses, *failed)}
         return tuple(sorted(names - {scored.feature for scored in own.characteristics}))
+
+
+def _without(names: Collection[str], shortfalls: list[Shortfall]) -> list[Shortfall]:
+    return [own for own in shortfalls if _NAME(own) not in names] if names else shortfalls

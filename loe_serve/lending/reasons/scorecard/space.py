@@ -32,8 +32,10 @@ class CardSpace(ApplicantSpace):
         feature that the card does not score.
     """
 
-    def __init__(self, model: Model, predictor: ScorecardPredictor) -> None:
-        super().__init__(model)
+    def __init__(
+        self, model: Model, predictor: ScorecardPredictor, *, with_optional: bool = False
+    ) -> None:
+        super().__init__(model, with_optional=with_optional)
         self.routes = [self.conjunction(card.clauses) for card in predictor.cards]
         self.points = [self._points_by_cell(lookups) for lookups in predictor.scorer.lookups]
 

@@ -1,0 +1,122 @@
+"""Counts, on the training rows, how much each value tells against an applicant.
+
+The result is stored in the policy. `weighing` orders reasons by it, and advice follows its trends.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from loe_serve.model.cells import Cells
+from loe_serve.model.features import Feature
+from loe_serve.model.model import Model
+from loe_serve.model.policy import Action, Evidence
+from loe_serve.model.sample import Sample
+from loe_serve.model.values import Flags, Floats
+
+_ROWS_PER_RANGE, _FEWEST_RANGES, _MOST_RANGES = 100, 4, 20
+# Each cell's bad rate is drawn toward the book's, as if it also held this many average rows.
+_PRIOR_ROWS = 20.0
+# A trend is plain if it is this many standard errors from none, and if a curve that only rises or
+# only falls leaves no more than this share of the differences between cells, beyond their noise.
+_PLAIN_STANDARD_ERRORS = 3.0
+_UNEXPLAINED_SHARE = 0.2
+
+
+def with_evidence(model: Model, sample: Sample) -> Model:
+    """Store in the model's policy the evidence of each used feature, and turn on its use."""
+    if model.policy is None:
+        return model
+    approved = model.actions(sample.columns) == Action.APPROVE.value
+    if not approved.any():
+        approved = ~approved  # with nobody approved, the whole book is the yardstick
+    evidence = tuple(_evidence(model, feature, sample, approved) for feature in model.used)
+    if model.scorecard:  # its points already say how much each value counts
+        evidence = tuple(Evidence(own.feature, own.trend) for own in evidence if own.trend)
+    return replace(model, policy=replace(model.policy, weighs_reasons=True, evidence=evidence))
+
+
+def _evidence(model: Model, feature: Feature, sample: Sample, approved: Flags) -> Evidence:
+    column = sample.columns[feature.name]
+    cells, median = Cells(feature), None
+    if feature.is_number:
+        cells, median = _number_cells(model, feature, column, approved)
+        cell_of_row = cells.indices(column)
+    else:
+        # The policy may have added categories since the rows were read, which shifts their codes.
+        as_read = Cells(sample.columns.features[feature.name])
+        cell_of_row = np.array([*map(cells.index, as_read.listed)])[as_read.indices(column)]
+    weights = sample.weights / sample.weights.mean()
+    is_bad = sample.y == model.target.bad_class
+    rows = np.bincount(cell_of_row, weights, len(cells)).astype(float)
+    bads = np.bincount(cell_of_row, weights * is_bad, len(cells)).astype(float)
+    in_order = [*range(len(cells.ranges)), *map(cells.index, feature.order)]
+    trend = _plain_trend(rows[in_order], bads[in_order])
+
+    book_rate = (bads.sum() + 0.5) / (rows.sum() + 1)
+    rates = (bads + _PRIOR_ROWS * book_rate) / (rows + _PRIOR_ROWS)
+    if direction := feature.direction or trend:
+        # A cell with few rows must not drag its neighbours toward the book's rate.
+        rates[in_order] = _monotone(rates[in_order], rows[in_order] + 1e-6, direction)
+    log_odds = np.log(rates / (1 - rates))
+    if direction and median is not None:
+        yardstick = log_odds[cells.index(median)]
+    else:
+        yardstick = np.median(log_odds[cell_of_row[approved]])
+    against = (log_odds - yardstick).round(4) + 0.0  # adding 0.0 turns -0.0 into 0.0
+    return Evidence(feature.name, trend, tuple(cells.thresholds), tuple(against.tolist()))
+
+
+def _number_cells(
+    model: Model, feature: Feature, column: Floats, approved: Flags
+) -> tuple[Cells, float | None]:
+    """A number's cells, and the median of the approved applicants if any has an ordinary value.
+
+    The cuts are at quantiles, at the model's own thresholds and at that median.
+    """
+    ordinary = feature.ordinary(column)
+    if not ordinary.any():
+        return Cells(feature), None
+    values, of_approved = column[ordinary], column[ordinary & approved]
+    ranges = min(max(len(values) // _ROWS_PER_RANGE, _FEWEST_RANGES), _MOST_RANGES)
+    cuts = np.quantile(values, np.arange(1, ranges) / ranges, method="lower").tolist()
+    clauses = (clause for group in model.predictor.conditions for clause in group)
+    cuts += Cells.cut_by(feature, clauses).thresholds
+    median = float(np.quantile(of_approved, 0.5, method="lower")) if len(of_approved) else None
+    cuts += [] if median is None else [median]
+    lowest, highest = values.min(), values.max()
+    return Cells(feature, (cut + 0.0 for cut in cuts if lowest <= cut < highest)), median
+
+
+def _plain_trend(rows: Floats, bads: Floats) -> int:
+    """1 if the bad rate plainly rises along these cells, -1 if it plainly falls, or else 0."""
+    rows, bads = rows[rows > 0], bads[rows > 0]
+    if len(rows) < 2 or not 0 < (rate := bads.sum() / rows.sum()) < 1:
+        return 0
+    rates, variance = bads / rows, rate * (1 - rate)
+    # The Cochran-Armitage test, with each cell scored by the middle rank of its rows.
+    ranks = rows.cumsum() - rows / 2 - rows.sum() / 2
+    errors = (ranks * (bads - rows * rate)).sum() / np.sqrt(variance * (rows * ranks**2).sum())
+    if abs(errors) < _PLAIN_STANDARD_ERRORS:
+        return 0
+    direction = 1 if errors > 0 else -1
+    differences = (rows * (rates - rate) ** 2).sum() / variance
+    unexplained = (rows * (rates - _monotone(rates, rows, direction)) ** 2).sum() / variance
+    noise = len(rows) - 1
+    return direction if unexplained - noise <= _UNEXPLAINED_SHARE * differences else 0
+
+
+def _monotone(values: Floats, weights: Floats, direction: int) -> Floats:
+    """The closest sequence that only rises (direction 1) or only falls (-1).
+
+    Neighbours that are the wrong way round are pooled into their weighted mean.
+    """
+    pools: list[tuple[float, float, int]] = []
+    for mean, weight in zip(values.tolist(), weights.tolist(), strict=True):
+        size = 1
+        while pools and (mean - pools[-1][0]) * direction < 0:
+            other_mean, other_weight, other_size = pools.pop()
+            mean = (mean * weight + other_mean * other_weight) / (weight + other_weight)
+            weight, size = weight + other_weight, size + other_size
+        pools.append((mean, weight, size))
+    return np.repeat([pool[0] for pool in pools], [pool[2] for pool in pools])
