@@ -38,7 +38,7 @@ _OVERRIDE_ACTIONS = {"refer": Action.REFER, "decline": Action.DECLINE, "follow":
 _DIRECTIONS = {"rises": 1, "falls": -1, None: 0}
 
 
-class SpecialValueConfig(_Section):
+class SpecialValueConfig(Section):
     """What the policy says of one special value. Text alone stands for its `reason`."""
 
     reason: str = ""
