@@ -19,7 +19,7 @@ def recounted(
 ) -> Sample:
     """The table as a Sample, with the features' profiles and the target's totals counted anew.
 
-    Categories that the model does not know are added to their features.
+    Categories that the model does not know are added to their features, unless those have an order.
     """
     y = outcomes(target, table)
     profiled, arrays = [], []
@@ -28,6 +28,11 @@ def recounted(
             categories = sorted({*feature.categories, *table[feature.name]} - {None})
             if len(categories) > MAX_CATEGORIES:
                 raise DataError(f"{feature.name!r} would pass {MAX_CATEGORIES:,} categories")
+            if feature.order and (new := set(categories) - set(feature.order)):
+                raise DataError(
+                    f"the data has the category {min(new)!r}, which the order of {feature.name!r} "
+                    "lacks; give it a place in the policy's `order`, with --config"
+                )
             feature = replace(feature, categories=tuple(categories))
         arrays.append(read_column(feature, table[feature.name]))
         profiled.append(replace(feature, profile=profile(feature, arrays[-1])))

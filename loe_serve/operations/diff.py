@@ -20,11 +20,15 @@ def count_swaps(old: Model, new: Model, data: Path, reading: ReadOptions) -> Swa
     """Run both models on a file, a chunk at a time. Bad rows are counted if it has the outcome."""
     counter = SwapCounter(old, new)
     outcome = outcome_features(counter.target) if counter.target else []
-    optional = [feature.name for feature in outcome]
     # The file is read once for each model, because they may differ in a column's type or in its
     # categories.
     old_chunks, new_chunks = (
-        feature_chunks([*model.inputs.required, *outcome], data, reading, optional=optional)
+        feature_chunks(
+            [*model.inputs.required, *model.inputs.optional, *outcome],
+            data,
+            reading,
+            optional=[feature.name for feature in (*model.inputs.optional, *outcome)],
+        )
         for model in (old, new)
     )
     for old_chunk, new_chunk in zip(old_chunks, new_chunks, strict=True):

@@ -16,6 +16,8 @@ from loe_serve.lending.review.rule_set.written_rules import empty_rule_set, with
 from loe_serve.lending.review.scorecard.changes import ReplaceCards
 from loe_serve.lending.review.scorecard.forms import ScorecardForm
 from loe_serve.model.model import load
+from loe_serve.model.rule_set.rules import Rule
+from loe_serve.model.sample import Sample
 from loe_serve.model.target import Target
 from loe_serve.operations.reading import read_labelled
 from loe_serve.tables.options import ReadOptions
@@ -58,7 +60,7 @@ def edit_file(
     Returns
     -------
     EditResult
-        The new `model`, and the `changes` that were made.
+        The new `model`, the `changes` that were made, and their `effects` on ranks and actions.
     """
     policy = policy or PolicyEdit()
     written = None
@@ -77,7 +79,7 @@ def edit_file(
     else:
         parent = load(source)
         parent_digest = parent.digest
-    editor = ModelEditor(parent, policy, TableFile(data, reading).names, name=str(source))
+    editor = ModelEditor(parent, policy, TableFile(data, reading).names, str(source), estimate_pds)
     if not weight_column and parent.target.totals.weights != parent.target.totals.rows:
         raise DataError(
             f"{source} was counted with sample weights; name their column with --weight"
@@ -89,6 +91,14 @@ def edit_file(
     return editor.apply(
         changes, table, weights, target, parent_digest=parent_digest, author=author, note=note
     )
+
+
+def estimate_pds(rules: Sequence[Rule], sample: Sample) -> tuple[Rule, ...]:
+    """Estimate counted rules' PDs as training does."""
+    # Imported here, so that an edit which estimates nothing loads no training library.
+    from loe_serve.train.rules.estimates import SmoothSample, estimated
+
+    return estimated(rules, SmoothSample.of(sample))
 
 
 def read_rules(path: Path) -> ReplaceRules | ReplaceCards:

@@ -77,9 +77,7 @@ def test_the_json_of_show_reads_back_as_it_was(files, edit, form, tmp_path):
     model = edit("--rules", saved(form, tmp_path))
     assert model.scorecard == load(files[0]).scorecard
     assert model.edits[0].changes == ("counted on 800 rows",)
-    assert (
-        "only in their counts or their history" in loe("diff", files[0], tmp_path / "new.loe").out
-    )
+    assert "only in their history" in loe("diff", files[0], tmp_path / "new.loe").out
 
 
 def test_the_json_of_show_can_be_edited_by_hand(edit, form, tmp_path):

@@ -25,6 +25,10 @@ def _for_scorecards(text: str, metavar: str | None = None) -> Any:
     return typer.Option(help=text, metavar=metavar, rich_help_panel="Scorecards")
 
 
+def _for_rule_sets(text: str, metavar: str) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="Rule sets")
+
+
 def edit(
     source: Annotated[Path, typer.Argument(metavar="MODEL", help="A model, or rules as .json.")],
     data: DataFile,
@@ -37,9 +41,33 @@ def edit(
     rules: Annotated[
         Path | None, typer.Option(help="All rules or cards, as `loe show --json`.")
     ] = None,
-    remove_rule: Annotated[Repeated, typer.Option(metavar="ID", help="A rule to remove.")] = None,
+    remove_rule: Annotated[
+        Repeated, _for_rule_sets("A rule to remove, or otherwise.", "ID")
+    ] = None,
     add_rule: Annotated[
-        Repeated, typer.Option(metavar="JSON", help="Its clauses and label.")
+        Repeated, _for_rule_sets("Its conditions (when) and label.", "JSON")
+    ] = None,
+    add_otherwise: Annotated[
+        bool,
+        typer.Option(
+            "--add-otherwise",
+            help="Add a last rule for everyone else.",
+            rich_help_panel="Rule sets",
+        ),
+    ] = False,
+    pin: Annotated[
+        Repeated, _for_rule_sets("Hold a rule at a rank, or where it stands.", "ID[=RANK]")
+    ] = None,
+    unpin: Annotated[Repeated, _for_rule_sets("Let the data rank a rule again.", "ID")] = None,
+    fix_action: Annotated[
+        Repeated, _for_rule_sets("Approve, refer or decline, whatever the PD.", "ID=ACTION")
+    ] = None,
+    release_action: Annotated[
+        Repeated, _for_rule_sets("Let the cut-offs give a rule's action again.", "ID")
+    ] = None,
+    refer_if: Annotated[
+        Repeated,
+        typer.Option(metavar="JSON", help="Conditions (when) and a reason to refer an approval."),
     ] = None,
     threshold: Annotated[Repeated, typer.Option(help="[ID:]FEATURE:OLD=NEW")] = None,
     round_to: Annotated[Repeated, typer.Option(help="FEATURE=STEP, such as income=100.")] = None,
@@ -73,7 +101,8 @@ def edit(
     recalibrate: Annotated[
         bool,
         typer.Option(
-            "--recalibrate", help="Then fit only the base points.", rich_help_panel="Scorecards"
+            "--recalibrate",
+            help="Keep the rules' order and estimate their PDs, or fit only cards' base points.",
         ),
     ] = False,
     config: ConfigFile = None,
@@ -98,6 +127,12 @@ def edit(
         rules=rules,
         remove_rule=remove_rule or [],
         add_rule=add_rule or [],
+        add_otherwise=add_otherwise,
+        pin=pin or [],
+        unpin=unpin or [],
+        fix_action=fix_action or [],
+        release_action=release_action or [],
+        refer_if=refer_if or [],
         threshold=threshold or [],
         round_to=round_to or [],
         remove_characteristic=remove_characteristic or [],
@@ -122,6 +157,6 @@ def edit(
         note=note,
     )
     result.model.save(out)
-    for change in result.changes:
+    for change in (*result.changes, *result.effects):
         print(output.escaped(change.text))
     output.note(f"wrote {out}")

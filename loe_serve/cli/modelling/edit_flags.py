@@ -7,9 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loe_serve.errors import DataError
+from loe_serve.lending.policy.config import ReferralConfig
 from loe_serve.lending.review.edits import Change
 from loe_serve.lending.review.forms import parse_form
-from loe_serve.lending.review.rule_set.changes import AddRule, RemoveRule
+from loe_serve.lending.review.referrals import AddReferral
+from loe_serve.lending.review.rule_set.changes import (
+    AddRule,
+    FixAction,
+    PinRule,
+    RemoveRule,
+    UnpinRule,
+)
 from loe_serve.lending.review.rule_set.forms import RuleForm
 from loe_serve.lending.review.scorecard.changes import (
     AddCharacteristic,
@@ -21,6 +29,7 @@ from loe_serve.lending.review.scorecard.changes import (
     SplitBin,
 )
 from loe_serve.lending.review.thresholds import MoveThreshold, RoundThresholds
+from loe_serve.model.policy import Action
 from loe_serve.operations.edit import read_rules
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
@@ -38,6 +47,12 @@ class EditFlags:
     rules: Path | None
     remove_rule: list[str]
     add_rule: list[str]
+    add_otherwise: bool
+    pin: list[str]
+    unpin: list[str]
+    fix_action: list[str]
+    release_action: list[str]
+    refer_if: list[str]
     threshold: list[str]
     round_to: list[str]
     remove_characteristic: list[str]
@@ -64,7 +79,21 @@ class EditFlags:
             *map(RemoveRule, self.remove_rule),
             *on_cards,
             *(AddRule(parse_form(RuleForm, text, "--add-rule")) for text in self.add_rule),
+            *([AddRule(RuleForm(clauses=[]))] if self.add_otherwise else []),
+            *self._pins_and_actions(),
+            *(AddReferral(parse_form(ReferralConfig, own, "--refer-if")) for own in self.refer_if),
         ]
+
+    def _pins_and_actions(self) -> Iterator[Change]:
+        yield from map(UnpinRule, self.unpin)
+        for entry in self.pin:
+            rule, rank = _groups(r"(\w+)(?:=(\d{1,9}))?", entry, "--pin takes ID or ID=RANK")
+            yield PinRule(rule, int(rank) if rank else None)
+        yield from (FixAction(rule, None) for rule in self.release_action)
+        for entry in self.fix_action:
+            usage = "--fix-action takes ID=approve, ID=refer or ID=decline"
+            rule, action = _groups(r"(\w+)=((?ai:approve|refer|decline))", entry, usage)
+            yield FixAction(rule, Action(action.upper()))
 
     def _characteristics_removed(self) -> Iterator[Change]:
         for entry in self.remove_characteristic:

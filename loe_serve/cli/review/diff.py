@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from loe_serve.lending.review.comparison import ModelDiff
     from loe_serve.lending.review.swaps import SwapTable
 
+_MOST_STORED_VALUES = 10
+
 
 def diff(
     old: Annotated[Path, typer.Argument(metavar="A", help="The earlier model.")],
@@ -35,17 +37,19 @@ def diff(
 def _change_lines(result: "ModelDiff") -> list[str]:
     """A line for each difference, or one line that says there is none."""
     lines = ["~ the league"] if result.league_changed else []
+    lines += [difference.text for difference in result.general]
     lines += [rule.text for rule in result.rules]
     lines += [difference.text for difference in result.scorecard or ()]
     lines += [setting.text for setting in result.policy]
     lines += [difference.text for difference in result.seen_values]
+    lines += [difference.text for difference in result.other[:_MOST_STORED_VALUES]]
+    if unshown := len(result.other[_MOST_STORED_VALUES:]):
+        lines.append(f"~ {unshown:,} more stored values")
     if lines:
         return lines
     if result.same_digest:
         return ["The models are the same."]
-    if result.scorecard is None:
-        return ["No rule or policy differs."]
-    return ["No card or policy differs. The models differ only in their counts or their history."]
+    return ["The models differ only in their history."]
 
 
 def _print_swaps(swaps: "SwapTable") -> None:
@@ -59,6 +63,8 @@ def _print_swaps(swaps: "SwapTable") -> None:
     console().print(f"\n{swaps.moved_rows:,} of {total:,} rows move", shown)
     if swaps.score_shifts:
         print(_score_shift_text(swaps.score_shifts))
+    elif swaps.pd_changed_rows:
+        print(f"The PD changes in {swaps.pd_changed_rows:,} of {total:,} rows.")
 
 
 def _score_shift_text(rows_by_shift: Mapping[int, int]) -> str:

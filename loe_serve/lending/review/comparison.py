@@ -1,9 +1,10 @@
 """Compares the content of two models. `swaps` compares their answers for the same applicants."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import assert_never
 
 from loe_serve.lending.policy.facts import PolicyChange, policy_changes
+from loe_serve.lending.review.content import stored_differences
 from loe_serve.lending.review.differences import Difference, general_differences, seen_differences
 from loe_serve.lending.review.rule_set.comparison import (
     RuleDifference,
@@ -29,7 +30,7 @@ class ModelDiff:
     """How a new model differs from an old one."""
 
     same_digest: bool
-    """Whether the models are identical. They may differ in other things than those listed here."""
+    """Whether the models are identical, down to their history."""
     league_changed: bool
     """Whether both models are leagues, and the leagues differ."""
     rules: tuple[RuleDifference, ...]
@@ -39,7 +40,17 @@ class ModelDiff:
     scorecard: tuple[Difference, ...] | None = None
     """All that differs besides the policy, if either model is a scorecard. Otherwise None."""
     seen_values: tuple[Difference, ...] = ()
-    """The values that only one of two rule sets saw in training. `scorecard` lists its own."""
+    """The values that only one of the models saw in training. `scorecard` lists its own."""
+    general: tuple[Difference, ...] = ()
+    """The kinds, labels, class weights and features in use. `scorecard` lists its own."""
+    other: tuple[Difference, ...] = ()
+    """Stored values that differ, where the fields above report no difference of their sort."""
+
+    @property
+    def differs(self) -> bool:
+        """Whether anything is listed. If not, the models treat every applicant alike."""
+        parts = (self.rules, self.policy, self.scorecard, self.seen_values, self.general)
+        return self.league_changed or any(parts) or bool(self.other)
 
 
 @dataclass(frozen=True)
@@ -61,7 +72,7 @@ def compare_models(old: Model, new: Model, swaps: SwapTable | None = None) -> Mo
             cards = (before.scorecard, after.scorecard)
             scorecard += card_differences(*cards, old.by_name, new.by_name)
             scorecard += baseline_differences(*cards)
-    return ModelDiff(
+    result = ModelDiff(
         same_digest=old.digest == new.digest,
         league_changed=bool(before.league and after.league and before.league != after.league),
         # Against a scorecard every rule would be listed, which says no more than the kinds do.
@@ -69,14 +80,25 @@ def compare_models(old: Model, new: Model, swaps: SwapTable | None = None) -> Mo
         policy=policy_changes(old, new),
         swaps=swaps,
         scorecard=scorecard,
-        seen_values=seen if before.rules and after.rules else (),
+        seen_values=seen if scorecard is None else (),
+        general=general_differences(old, new) if scorecard is None else (),
     )
+    stored = stored_differences(old, new)
+    if result.differs:
+        # Counts move with every edit, and would bury what is listed. A setting must not be missed.
+        unlisted = ("target.names", "target.label_type", *(() if result.policy else ("policy",)))
+        stored = tuple(
+            one
+            for one in stored
+            if one.subject.startswith(unlisted) and not one.subject.startswith("policy.evidence")
+        )
+    return replace(result, other=stored)
 
 
 def _content(model: Model) -> _Content:
     match model.predictor:
-        case RuleSetPredictor() as predictor:
-            return _Content(rules=summarise_rules(model, predictor))
+        case RuleSetPredictor():
+            return _Content(rules=summarise_rules(model))
         case LeaguePredictor(league=league):
             return _Content(league=league)
         case ScorecardPredictor(scorecard=scorecard):

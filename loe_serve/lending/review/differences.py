@@ -7,7 +7,10 @@ from enum import StrEnum
 from loe_serve.model.clauses import Clause, all_seen
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
+from loe_serve.model.sample import Sample
 from loe_serve.model.values import number_text
+
+_MOST_NAMED = 5
 
 
 class Part(StrEnum):
@@ -29,6 +32,7 @@ class Part(StrEnum):
     BIN = "bin"
     UNSEEN_POINTS = "points for an unseen value of"
     BASELINE = "reason baseline of"
+    STORED = "stored value"
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,17 @@ def seen_differences(old: Model, new: Model) -> tuple[Difference, ...]:
                 subject = f"({value.text(feature)})"
                 found.append(Difference(Part.SEEN_VALUE, seen[0], seen[1], subject))
     return tuple(one for one in found if one.old != one.new)
+
+
+def lost_values_text(parent: Model, sample: Sample) -> str:
+    """The first few values of used features that a model saw and that new rows lack, if any."""
+    lost = []
+    for old in parent.used:
+        if new := sample.columns.features.get(old.name):
+            still_seen = set(seen_values(new))
+            lost += [value.text(old) for value in seen_values(old) if value not in still_seen]
+    more = f"; and {len(lost) - _MOST_NAMED:,} more" if lost[_MOST_NAMED:] else ""
+    return "; ".join(lost[:_MOST_NAMED]) + more
 
 
 def seen_values(feature: Feature) -> Iterator[Clause]:

@@ -1,5 +1,6 @@
 """Edits a model in memory. The result is a new model that records its parent and what changed."""
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias, assert_never
@@ -7,8 +8,10 @@ from typing import TypeAlias, assert_never
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.editing import PolicyEdit, PolicyEditor
 from loe_serve.lending.policy.facts import PolicyChange, policy_changes
+from loe_serve.lending.review.referrals import AddReferral, with_referrals
 from loe_serve.lending.review.rule_set.changes import AppliedRuleChange, RuleChange
-from loe_serve.lending.review.rule_set.editing import edit_rule_set
+from loe_serve.lending.review.rule_set.editing import Estimator, edit_rule_set
+from loe_serve.lending.review.rule_set.effects import RuleEffect, idle_rules, rule_effects
 from loe_serve.lending.review.scorecard.changes import AppliedCardChange, CardChange
 from loe_serve.lending.review.scorecard.editing import edit_scorecard
 from loe_serve.model.columns import Column
@@ -32,8 +35,8 @@ class Recounted:
         return f"counted on {self.rows:,} rows"
 
 
-Change: TypeAlias = RuleChange | CardChange
-"""A change that an edit can be asked to make to a model's predictor."""
+Change: TypeAlias = RuleChange | CardChange | AddReferral
+"""A change that an edit can be asked to make."""
 
 AppliedChange: TypeAlias = AppliedRuleChange | AppliedCardChange | PolicyChange | Recounted
 """One thing that an edit did. Its `text` is stored in the new model's history."""
@@ -45,6 +48,8 @@ class EditResult:
 
     model: Model
     changes: tuple[AppliedChange, ...]
+    effects: tuple[RuleEffect, ...] = ()
+    """The rules that are new, or whose rank or action changed."""
 
 
 def edit_model(
@@ -56,6 +61,7 @@ def edit_model(
     policy: PolicyEdit | None = None,
     author: str = "",
     note: str = "",
+    estimator: Estimator | None = None,
 ) -> EditResult:
     """Change a model, and count it again on labelled rows.
 
@@ -65,7 +71,7 @@ def edit_model(
         The model to start from. It stays as it is.
     changes : sequence of Change
         The changes to make, in order. With none, the model is only counted again. They are in
-        `thresholds`, `rule_set.changes` and `scorecard.changes`.
+        `thresholds`, `referrals`, `rule_set.changes` and `scorecard.changes`.
     table : mapping of str to ndarray
         A column for each feature and for the outcome, as `operations.reading.read_labelled` gives
         them. Numbers are floats, with NaN for missing. Categories and labels are text, with None
@@ -76,11 +82,14 @@ def edit_model(
         Changes to the lending policy. By default it is kept.
     author, note : str
         Who made the edit and why, for the model's history.
+    estimator : callable, optional
+        Estimates rules' PDs, as `operations.edit.estimate_pds` does. It is needed to recalibrate a
+        rule set, and to edit one whose PDs are estimates.
 
     Returns
     -------
     EditResult
-        The new `model`, and the `changes` that were made.
+        The new `model`, the `changes` that were made, and their `effects` on ranks and actions.
 
     Raises
     ------
@@ -89,7 +98,7 @@ def edit_model(
     ModelError
         If a rule or a card gets no row, or the rows contradict a rule's label.
     """
-    editor = ModelEditor(parent, policy or PolicyEdit(), table.keys())
+    editor = ModelEditor(parent, policy or PolicyEdit(), table.keys(), estimator=estimator)
     return editor.apply(
         changes,
         table,
@@ -115,10 +124,11 @@ class ModelEditor:
         policy: PolicyEdit,
         data_columns: Collection[str],
         name: str = "the model",
+        estimator: Estimator | None = None,
     ) -> None:
         if parent.kind is ModelKind.LEAGUE:
             raise DataError(f"{name} is a league; only a rule set or a scorecard can be edited")
-        self._parent, self._name = parent, name
+        self._parent, self._name, self._estimator = parent, name, estimator
         self._policy = PolicyEditor(parent, policy, data_columns)
         self.features = self._policy.features
 
@@ -138,17 +148,30 @@ class ModelEditor:
             if name not in table:
                 raise DataError(f"the rows have no column {name!r}")
         sample = recounted(self.features, self._policy.declared_target(target), table, weights)
-        model, to_predictor = self._edit_predictor(changes, sample)
+        others = [change for change in changes if not isinstance(change, AddReferral)]
+        model, to_predictor, parent_ids = self._edit_predictor(others, sample)
         model = self._policy.apply(model, sample)
+        if referrals := [change for change in changes if isinstance(change, AddReferral)]:
+            model = with_referrals(model, referrals, sample)
+        if not model.policy and (fixed := [rule.id for rule in model.rules if rule.action]):
+            raise DataError(
+                f"rule {fixed[0]} has a fixed action, which needs a policy with cut-offs"
+            )
+        for text in idle_rules(model):
+            warnings.warn(text, stacklevel=2)
         applied = (*to_predictor, *policy_changes(self._parent, model), Recounted(len(sample)))
         texts = tuple(change.text for change in applied)
         record = Edit(parent_digest, author, note, texts, fingerprint(sample))
-        return EditResult(replace(model, edits=(*self._parent.edits, record)), applied)
+        model = replace(model, edits=(*self._parent.edits, record))
+        return EditResult(model, applied, rule_effects(self._parent, model, parent_ids))
 
     def _edit_predictor(
         self, changes: Sequence[Change], sample: Sample
-    ) -> tuple[Model, Sequence[AppliedChange]]:
-        """Apply the changes by the model's kind. Refuse any that are for the other kind."""
+    ) -> tuple[Model, Sequence[AppliedChange], Mapping[str, str]]:
+        """Apply the changes by the model's kind. Refuse any that are for the other kind.
+
+        Returns the model, what was done, and the former ID of each rule that the parent had.
+        """
         kind = self._parent.kind
         assert kind is not ModelKind.LEAGUE
         match kind:
@@ -157,15 +180,13 @@ class ModelEditor:
                 if len(to_rules) < len(changes):
                     raise DataError(
                         f"{self._name} is a rule set, so it has no cards, bins or points "
-                        "to change, refit or recalibrate"
+                        "to change or refit"
                     )
-                return edit_rule_set(self._parent, to_rules, sample)
+                return edit_rule_set(self._parent, to_rules, sample, self._estimator)
             case ModelKind.SCORECARD:
                 to_cards = [change for change in changes if isinstance(change, CardChange)]
                 if len(to_cards) < len(changes):
-                    raise DataError(
-                        f"{self._name} is a scorecard, so it has no rules to add, remove or replace"
-                    )
-                return edit_scorecard(self._parent, to_cards, sample)
+                    raise DataError(f"{self._name} is a scorecard, so it has no rules to change")
+                return *edit_scorecard(self._parent, to_cards, sample), {}
             case _:
                 assert_never(kind)

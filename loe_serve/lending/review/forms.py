@@ -1,39 +1,26 @@
-"""Reads clauses that a person wrote, in the JSON form that `loe show --json` prints."""
+"""Reads conditions in JSON, written as in a policy file or as `loe show --json` prints them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from loe_serve.errors import DataError
 from loe_serve.lending.json_input import parse_json
-from loe_serve.lending.policy.config import Label, Number, fault_text
-from loe_serve.model.clauses import Clause, Origin
+from loe_serve.lending.policy.conditions import Condition
+from loe_serve.lending.policy.config import fault_text
+from loe_serve.model.clauses import Clause, Origin, Range
 from loe_serve.model.features import Feature
 from loe_serve.model.values import text_form
 
 Form = TypeVar("Form", bound=BaseModel)
 
 
-class RangeForm(BaseModel):
-    """The range `above < value <= at_most`. Either bound may be left out."""
+class ClauseForm(Condition):
+    """A condition in a rule, a route or a bin. It may list only values that the model knows."""
 
-    model_config = ConfigDict(extra="forbid")
-    above: Number | None = None
-    at_most: Number | None = None
-
-
-class ClauseForm(BaseModel):
-    """A test of one feature. It lists the range and the values for which it holds."""
-
-    model_config = ConfigDict(extra="forbid")
-    feature: str
-    range: RangeForm | None = None
-    values: list[Label] = []
-    missing: bool = False
-
-    def clause(self, features: Mapping[str, Feature], owner: str = "a rule") -> Clause:
+    def checked_clause(self, features: Mapping[str, Feature], owner: str = "a rule") -> Clause:
         """Convert the form to a clause. Refuse one that does not suit the model's feature.
 
         `owner` names what the clause belongs to, for messages.
@@ -42,22 +29,33 @@ class ClauseForm(BaseModel):
             raise DataError(f"{owner} tests {self.feature!r}, which is not among the features")
         feature = features[self.feature]
         try:
-            clause = Clause.from_json(self.model_dump(), feature)
+            clause = Clause.from_json({"values": self.listed, "missing": self.missing}, feature)
         except ValueError:
             raise DataError(f"{owner} lists text for the number {self.feature!r}") from None
+        if self.has_range:
+            clause = replace(clause, range=Range.between(*self.bounds))
         if not feature.is_number and clause.range:
             raise DataError(f"{owner} gives a range for the category {self.feature!r}")
-        if clause.range and clause.range.low >= clause.range.high:
-            raise DataError(f"{owner}'s range of {self.feature!r} needs `above` below `at_most`")
         if unknown := [value for value in clause.values if value not in feature.listed]:
             kind = "special values; use a range" if feature.is_number else "categories"
             raise DataError(
                 f"{owner} lists {text_form(unknown[0])!r} for {self.feature!r}, "
                 f"which is not one of its {kind}"
             )
-        if clause.is_empty:
-            raise DataError(f"a clause on {self.feature!r} needs a range, values or missing")
         return replace(clause, origin=Origin.EDITED)
+
+
+class ConditionsForm(BaseModel):
+    """A form whose `clauses` may also be given as `when`, which is their name in a policy file."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_when(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping) or "when" not in given:
+            return given
+        if "clauses" in given:
+            raise ValueError("give either when or clauses, not both")
+        return {"clauses" if key == "when" else key: value for key, value in given.items()}
 
 
 def parse_form(form_type: type[Form], text: str, where: str) -> Form:

@@ -44,6 +44,8 @@ class SwapTable:
     """For each feature, the rows whose value one model or the other never saw in training."""
     score_shifts: Mapping[int, int] = field(default_factory=dict)
     """For two scorecards, the number of rows by their new score minus their old score."""
+    pd_changed_rows: int = 0
+    """The rows whose PD changes, if both models give one."""
 
     @property
     def total_rows(self) -> int:
@@ -69,6 +71,7 @@ class SwapCounter:
         self._bad: Counter[tuple[str, str]] = Counter()
         self._unseen: Counter[str] = Counter()
         self._score_shifts: Counter[int] = Counter()
+        self._pd_changed_rows = 0
 
     def add(self, old_table: Mapping[str, Column], new_table: Mapping[str, Column]) -> None:
         """Count some rows. The two tables hold the same rows, each typed for its own model.
@@ -76,7 +79,11 @@ class SwapCounter:
         `old_table` may also hold the outcome, as label text with None where it is unknown.
         """
         old, new = self._old.read(old_table), self._new.read(new_table)
-        self._unseen += old.count_unseen() | new.count_unseen()
+        unseen = [
+            columns.count_unseen([feature.name for feature in model.inputs.optional])
+            for model, columns in ((self._old, old), (self._new, new))
+        ]
+        self._unseen += unseen[0] | unseen[1]
         was, now = self._answers(old, new)
         self._rows.update(zip(was.tolist(), now.tolist(), strict=True))
         if self._old.scorecard and self._new.scorecard:
@@ -84,6 +91,10 @@ class SwapCounter:
             assert before is not None
             assert after is not None
             self._score_shifts.update((after - before).tolist())
+        if self._old.gives_pd and self._new.gives_pd:
+            pds = self._old.decide_table(old).risks, self._new.decide_table(new).risks
+            is_same = np.isclose(*pds, rtol=0, atol=0, equal_nan=True)
+            self._pd_changed_rows += int(np.count_nonzero(~is_same))
         if self.target and (name := self.target.names[0]) in old_table:
             known = np.flatnonzero(old_table[name].astype(bool))
             is_bad = outcomes(self.target, {name: old_table[name][known]}) == self.target.bad_class
@@ -96,7 +107,9 @@ class SwapCounter:
             SwapSet(*pair, self._rows[pair], self._with_outcome[pair], self._bad[pair])
             for pair in sorted(self._rows, key=lambda pair: (pair[0] == pair[1], pair))
         )
-        return SwapTable(tuple(sets), dict(self._unseen), dict(self._score_shifts))
+        return SwapTable(
+            tuple(sets), dict(self._unseen), dict(self._score_shifts), self._pd_changed_rows
+        )
 
     def _answers(self, old: Columns, new: Columns) -> list[NDArray[Any]]:
         """Each row's answer under the old model, and under the new one."""

@@ -7,6 +7,7 @@ from decimal import ROUND_HALF_UP, Decimal
 
 from loe_serve.errors import DataError
 from loe_serve.model.clauses import Clause, Origin, Range
+from loe_serve.model.values import number_text
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,22 @@ def rounded(threshold: float, step: float) -> float:
     unit = Decimal(str(step))
     steps = (Decimal(str(threshold)) / unit).to_integral_value(ROUND_HALF_UP)
     return float(steps * unit) + 0.0  # adding zero turns -0.0 into 0.0
+
+
+def as_printed(new_value: Callable[[float], float]) -> Callable[[float], float]:
+    """Apply `new_value` to a threshold as it is printed.
+
+    A condition's "below 18" is stored as "at most the float just under 18". It is moved by giving
+    18, and it stays a "below".
+    """
+
+    def on_stored(stored: float) -> float:
+        printed = math.nextafter(stored, math.inf)
+        if len(number_text(printed)) + 4 < len(number_text(stored)):
+            return math.nextafter(new_value(printed), -math.inf)
+        return new_value(stored)
+
+    return on_stored
 
 
 def with_thresholds(clause: Clause, new_value: Callable[[float], float]) -> Clause:

@@ -1,6 +1,7 @@
 """The changes that can be asked of a rule set, and the records of what they did.
 
 Within one edit, a rule keeps the ID that it had before the edit, even after its thresholds move.
+The otherwise rule can also be named "otherwise".
 The `text` of each record is stored in the model, and so is covered by its digest.
 """
 
@@ -8,7 +9,9 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from loe_serve.lending.review.rule_set.forms import RuleForm
+from loe_serve.lending.review.scorecard.changes import Recalibrate
 from loe_serve.lending.review.thresholds import MoveThreshold, RoundThresholds
+from loe_serve.model.policy import Action
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,7 @@ class RemoveRule:
 
 @dataclass(frozen=True)
 class AddRule:
-    """Add one rule. Its rank comes from the data."""
+    """Add one rule. Unless it is pinned, its rank comes from the data."""
 
     rule: RuleForm
 
@@ -32,7 +35,40 @@ class ReplaceRules:
     rules: tuple[RuleForm, ...]
 
 
-RuleChange: TypeAlias = RemoveRule | AddRule | MoveThreshold | RoundThresholds | ReplaceRules
+@dataclass(frozen=True)
+class PinRule:
+    """Hold a rule at a rank, counted from 1. Without one, it is held where it stands."""
+
+    rule_id: str
+    rank: int | None = None
+
+
+@dataclass(frozen=True)
+class UnpinRule:
+    """Let the data rank a pinned rule again."""
+
+    rule_id: str
+
+
+@dataclass(frozen=True)
+class FixAction:
+    """Give a rule an action whatever its PD. With None, the cut-offs give its action again."""
+
+    rule_id: str
+    action: Action | None
+
+
+RuleChange: TypeAlias = (
+    RemoveRule
+    | AddRule
+    | MoveThreshold
+    | RoundThresholds
+    | ReplaceRules
+    | PinRule
+    | UnpinRule
+    | FixAction
+    | Recalibrate
+)
 
 
 @dataclass(frozen=True)
@@ -61,7 +97,7 @@ class RuleAdded:
 
 @dataclass(frozen=True)
 class RuleRewritten:
-    """An edit moved a rule's thresholds, which gave it a new ID. `rule_text` is the new rule."""
+    """An edit changed a rule's thresholds or label, and so its ID. `rule_text` is the new rule."""
 
     old_id: str
     new_id: str
@@ -72,4 +108,43 @@ class RuleRewritten:
         return f"changed {self.old_id} to {self.new_id}: {self.rule_text}"
 
 
-AppliedRuleChange: TypeAlias = RuleRemoved | RuleAdded | RuleRewritten
+@dataclass(frozen=True)
+class PinChanged:
+    """An edit pinned a rule to a rank or, if `rank` is None, unpinned it."""
+
+    rule_id: str
+    rank: int | None
+
+    @property
+    def text(self) -> str:
+        if self.rank is None:
+            return f"unpinned {self.rule_id}"
+        return f"pinned {self.rule_id} at rank {self.rank}"
+
+
+@dataclass(frozen=True)
+class FixedActionChanged:
+    """An edit fixed a rule's action or, if `action` is None, released it."""
+
+    rule_id: str
+    action: Action | None
+
+    @property
+    def text(self) -> str:
+        if self.action is None:
+            return f"released the action of {self.rule_id}"
+        return f"fixed the action of {self.rule_id} as {self.action}"
+
+
+@dataclass(frozen=True)
+class RulesRecalibrated:
+    """An edit kept the rules' order, and estimated their outputs again."""
+
+    @property
+    def text(self) -> str:
+        return "recalibrated with the order frozen"
+
+
+AppliedRuleChange: TypeAlias = (
+    RuleRemoved | RuleAdded | RuleRewritten | PinChanged | FixedActionChanged | RulesRecalibrated
+)

@@ -1,170 +1,157 @@
-"""Applies changes to a rule set's rules, and then counts and ranks them again."""
+"""Applies changes to a rule set's rules, and then counts them and estimates their PDs again."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import assert_never
+from typing import NamedTuple
 
 from loe_serve.errors import DataError
+from loe_serve.lending.review.differences import lost_values_text
 from loe_serve.lending.review.rule_set.changes import (
-    AddRule,
     AppliedRuleChange,
-    RemoveRule,
-    ReplaceRules,
+    FixedActionChanged,
+    PinChanged,
     RuleAdded,
     RuleChange,
-    RuleRemoved,
     RuleRewritten,
+    RulesRecalibrated,
 )
-from loe_serve.lending.review.rule_set.forms import RuleForm
-from loe_serve.lending.review.thresholds import (
-    MoveThreshold,
-    RoundThresholds,
-    rounded,
-    with_thresholds,
+from loe_serve.lending.review.rule_set.in_progress import RuleSetEdit
+from loe_serve.lending.review.rule_set.ranking import (
+    OTHERWISE,
+    Drafts,
+    identity,
+    in_given_order,
+    ranked,
+    relabelled,
+    supports,
 )
-from loe_serve.model.clauses import conjunction_text
+from loe_serve.lending.review.scorecard.changes import Recalibrate
+from loe_serve.model.clauses import all_hold
 from loe_serve.model.model import Model
-from loe_serve.model.rule_set.counting import RuleDraft, count_rules
-from loe_serve.model.rule_set.rules import Basis, Rule, rule_id
+from loe_serve.model.rule_set.counting import RuleDraft
+from loe_serve.model.rule_set.rules import Basis, Rule
 from loe_serve.model.sample import Sample
-from loe_serve.model.values import number_text
+from loe_serve.model.target import Target
+
+Estimator = Callable[[Sequence[Rule], Sample], Sequence[Rule]]
+"""Gives rules their estimated PDs, from the sample that they were counted on."""
+
+
+class EditedRules(NamedTuple):
+    """An edited rule set, which still has its parent's policy and history."""
+
+    model: Model
+    applied: list[AppliedRuleChange]
+    parent_ids: dict[str, str]
+    """For the ID of each rule that continues one of the parent's, the ID that it had there."""
 
 
 def edit_rule_set(
-    parent: Model, changes: Iterable[RuleChange], sample: Sample
-) -> tuple[Model, list[AppliedRuleChange]]:
+    parent: Model, changes: Sequence[RuleChange], sample: Sample, estimator: Estimator | None
+) -> EditedRules:
     """Apply the changes in order, and count the rules on the sample.
 
-    Returns the new model, which still has its parent's policy and history, and what was done.
+    The PDs are estimated if the parent's were, or if one of the changes is `Recalibrate`.
     """
-    editor = _RuleEditor(parent, sample)
+    is_frozen = any(isinstance(change, Recalibrate) for change in changes)
+    edit = RuleSetEdit(parent, sample, is_frozen=is_frozen)
     for change in changes:
-        editor.apply(change)
-    rules, league = editor.counted_rules(), parent.league
+        edit.apply(change)
+    rules = _counted_frozen(edit, sample) if is_frozen else _counted(edit, sample)
+    if is_frozen or any(r.pd is not None or r.basis is Basis.ESTIMATE for r in parent.rules):
+        if estimator is None:
+            raise DataError("this edit estimates the rules' PDs, so it needs an estimator")
+        rules = dict(zip(rules, estimator(list(rules.values()), sample), strict=True))
+    for name, rule in rules.items():
+        former = edit.parent_rules.get(name)
+        if former and former.clauses == rule.clauses:
+            rules[name] = _with_former_estimate(rule, former, parent, sample, is_frozen=is_frozen)
+    applied = [*edit.applied, *_changes_of_control(edit, rules)]
+    applied += [RulesRecalibrated()] if is_frozen else []
+    parent_ids = {r.id: edit.parent_rules[n].id for n, r in rules.items() if n in edit.parent_rules}
+    final, league = tuple(rules.values()), parent.league
     if len(sample.features) < len(parent.features):
         # A feature is now prohibited. The league that the rules came from read it, so it goes too.
-        rules, league = tuple(replace(rule, expert=None) for rule in rules), None
+        final, league = tuple(replace(rule, expert=None) for rule in final), None
     model = replace(
-        parent, features=tuple(sample.features), target=sample.target, rules=rules, league=league
+        parent, features=tuple(sample.features), target=sample.target, rules=final, league=league
     )
-    return model, editor.applied
+    if lost := lost_values_text(parent, sample):
+        text = "no row of the data has these values, so they now count as unseen"
+        warnings.warn(f"{text}, which a policy refers by default: {lost}", stacklevel=2)
+    return EditedRules(model, applied, parent_ids)
 
 
-class _RuleEditor:
-    """Holds the rules as uncounted drafts while they are changed, and records each change."""
+def _counted(edit: RuleSetEdit, sample: Sample) -> dict[str, Rule]:
+    return ranked(_distinct(edit.placed_drafts(), sample.target), sample)
 
-    def __init__(self, parent: Model, sample: Sample) -> None:
-        self.applied: list[AppliedRuleChange] = []
-        self._sample = sample
-        self._drafts = {
-            rule.id: RuleDraft(
-                rule.clauses,
-                rule.label,
-                rule.expert,
-                rule.output if rule.basis is Basis.EXPERT_LEAF else None,
-            )
-            for rule in parent.rules
-        }
-        self._parent_texts = {rule.id: parent.rule_text(rule) for rule in parent.rules}
 
-    def apply(self, change: RuleChange) -> None:
-        """Make one change, or raise a DataError that says why it cannot be made."""
-        match change:
-            case RemoveRule():
-                self._remove(change.rule_id)
-            case AddRule():
-                self._add(self._draft(change.rule))
-            case MoveThreshold():
-                self._move_threshold(change)
-            case RoundThresholds():
-                self._round_thresholds(change)
-            case ReplaceRules():
-                self._replace_all(change.rules)
-            case _:
-                assert_never(change)
+def _counted_frozen(edit: RuleSetEdit, sample: Sample) -> dict[str, Rule]:
+    """Count the rules in the order that they have. The rows may change a label, but no place."""
+    target, placed = sample.target, edit.placed_drafts()
+    drafts = relabelled(placed, sample)
+    for name, draft in drafts.items():
+        former = edit.parent_rules.get(name)
+        if draft.label != placed[name].label:
+            ids = identity(placed[name], target), identity(draft, target)
+            edit.applied.append(RuleRewritten(*ids, edit.text(draft)))
+        elif former and former.clauses == draft.clauses:
+            drafts[name] = _with_fallback_output(draft, former, sample)
+    return in_given_order(_distinct(drafts, target), sample)
 
-    def counted_rules(self) -> tuple[Rule, ...]:
-        """Count and rank the rules. Rules that have become identical are merged."""
-        if not self._drafts:
-            raise DataError("the edit leaves no rule")
-        distinct = {self._id(draft): draft for draft in self._drafts.values()}
-        return count_rules(list(distinct.values()), self._sample)
 
-    def _remove(self, identifier: str) -> None:
-        self._require(identifier)
-        self.applied.append(RuleRemoved(identifier, self._text(self._drafts.pop(identifier))))
-
-    def _add(self, draft: RuleDraft) -> None:
-        identifier = self._id(draft)
-        if identifier in self._drafts:
-            raise DataError(f"the model already has the rule {self._text(draft)}")
-        self._drafts[identifier] = draft
-        self.applied.append(RuleAdded(identifier, self._text(draft)))
-
-    def _replace_all(self, forms: Iterable[RuleForm]) -> None:
-        wanted = {self._id(draft): draft for draft in map(self._draft, forms)}
-        for identifier in [own for own in self._drafts if own not in wanted]:
-            self._remove(identifier)
-        for identifier in [own for own in wanted if own not in self._drafts]:
-            self._add(wanted[identifier])
-
-    def _move_threshold(self, move: MoveThreshold) -> None:
-        if move.rule_id is not None:
-            self._require(move.rule_id)
-        if not self._map_thresholds(
-            move.feature, lambda own: float(move.new) if own == move.old else own, move.rule_id
-        ):
-            where = f"rule {move.rule_id} has no" if move.rule_id else "no rule has the"
-            raise DataError(
-                f"{where} threshold {number_text(move.old)} on {move.feature!r} to change"
-            )
-
-    def _round_thresholds(self, rounding: RoundThresholds) -> None:
-        if rounding.card is not None:
-            raise DataError("a rule set has no cards, so its thresholds are rounded in every rule")
-        clauses = (clause for draft in self._drafts.values() for clause in draft.clauses)
-        if not any(clause.feature == rounding.feature and clause.thresholds for clause in clauses):
-            raise DataError(f"no rule has a threshold on {rounding.feature!r} to round")
-        self._map_thresholds(rounding.feature, lambda own: rounded(own, rounding.step))
-
-    def _map_thresholds(
-        self, feature: str, new_value: Callable[[float], float], only_rule: str | None = None
-    ) -> bool:
-        """Pass a feature's thresholds through `new_value`. Return whether any rule changed."""
-        count = len(self.applied)
-        for identifier, draft in self._drafts.items():
-            clauses = tuple(
-                with_thresholds(clause, new_value) if clause.feature == feature else clause
-                for clause in draft.clauses
-            )
-            if only_rule in (None, identifier) and clauses != draft.clauses:
-                if any(c.range and c.range.low >= c.range.high for c in clauses):
-                    raise DataError(
-                        f"the edit leaves rule {identifier} an empty range of {feature!r}"
-                    )
-                # The rule no longer describes the expert's leaf, so it loses that leaf's output.
-                self._drafts[identifier] = after = replace(draft, clauses=clauses, leaf=None)
-                self.applied.append(RuleRewritten(identifier, self._id(after), self._text(after)))
-        return len(self.applied) > count
-
-    def _draft(self, form: RuleForm) -> RuleDraft:
-        """Read a written rule. Warn if its text was edited while its clauses were not."""
-        draft = form.draft(self._sample.columns.features, self._sample.target)
-        if form.text and form.text != self._parent_texts.get(self._id(draft), form.text):
-            text = f"only clauses are read, so the text {form.text!r} changes nothing"
-            warnings.warn(text, stacklevel=2)
+def _with_fallback_output(draft: RuleDraft, former: Rule, sample: Sample) -> RuleDraft:
+    """Let a rule keep its former output, unless the rows that it matches can give it one."""
+    matched = sample.tally(all_hold(draft.clauses, sample.columns))
+    if supports(matched, draft.label, sample.target):
         return draft
+    return replace(draft, leaf=former.output)
 
-    def _require(self, identifier: str) -> None:
-        if identifier not in self._drafts:
-            raise DataError(f"there is no rule {identifier}; `loe show` lists the IDs")
 
-    def _id(self, draft: RuleDraft) -> str:
-        return rule_id(draft.clauses, draft.label, self._sample.target)
+def _with_former_estimate(
+    rule: Rule, former: Rule, parent: Model, sample: Sample, *, is_frozen: bool
+) -> Rule:
+    """Carry over what the parent knew of a rule, where the new rows say nothing about it.
 
-    def _text(self, draft: RuleDraft) -> str:
-        text = conjunction_text(draft.clauses, self._sample.columns.features)
-        if draft.label is None:
-            return text
-        return f"{text} -> {self._sample.target.classes[draft.label]}"
+    A declining rule gets no rows from a book of granted loans, and a recalibration must not take
+    its PD away for that. A plain edit that puts a rule out of reach does.
+    """
+    if rule.clauses and rule.basis is Basis.EXPERT_LEAF and former.basis is not Basis.EXPERT_LEAF:
+        rule = replace(rule, basis=Basis.ESTIMATE)
+    if rule.decided.total_rows or parent.target.bad_class != sample.target.bad_class:
+        return rule
+    keeps_pd = is_frozen or not former.decided.total_rows
+    return replace(rule, pd=former.risk(parent.target)) if keeps_pd else rule
+
+
+def _distinct(drafts: Drafts, target: Target) -> dict[str, RuleDraft]:
+    """Merge the rules that have become identical. A pin or a fixed action of either is kept."""
+    names: dict[str, str] = {}
+    merged: dict[str, RuleDraft] = {}
+    for name, draft in drafts.items():
+        first = names.setdefault(identity(draft, target), name)
+        twin = merged.get(first, draft)
+        if twin.action and draft.action and twin.action != draft.action:
+            raise DataError(f"rules {first} and {name} become one, but have other fixed actions")
+        place = draft.place if twin.place is None else twin.place
+        merged[first] = replace(draft, place=place, action=twin.action or draft.action)
+    return merged
+
+
+def _changes_of_control(
+    edit: RuleSetEdit, rules: Mapping[str, Rule]
+) -> Iterator[AppliedRuleChange]:
+    """The changes that are known only after counting: pins, actions and the otherwise rule."""
+    former_ranks = {name: rank for rank, name in enumerate(edit.parent_rules, 1)}
+    for rank, (name, rule) in enumerate(rules.items(), 1):
+        former = edit.parent_rules.get(name)
+        if name == OTHERWISE and (former is None or edit.drafts[name].label != former.label):
+            yield RuleAdded(rule.id, edit.text(rule))
+        elif name == OTHERWISE and former and former.id != rule.id:
+            yield RuleRewritten(former.id, rule.id, edit.text(rule))
+        pin = rank if rule.pinned else None
+        if pin != (former_ranks[name] if former and former.pinned else None):
+            yield PinChanged(rule.id, pin)
+        if rule.action != (former.action if former else None):
+            yield FixedActionChanged(rule.id, rule.action)

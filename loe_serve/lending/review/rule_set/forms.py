@@ -6,31 +6,45 @@ Only the keys declared here are read. Others, such as a rule's counts, are worke
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from loe_serve.errors import DataError
-from loe_serve.lending.policy.config import Label, Number
-from loe_serve.lending.review.forms import ClauseForm
+from loe_serve.lending.policy.applying import with_order
+from loe_serve.lending.policy.conditions import Label, Number
+from loe_serve.lending.review.forms import ClauseForm, ConditionsForm
 from loe_serve.model.clauses import merge
 from loe_serve.model.features import Feature, Kind, Profile
+from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.counting import RuleDraft
 from loe_serve.model.target import Target
 
+ActionName = Annotated[Action, BeforeValidator(lambda name: str(name).upper())]
 
-class RuleForm(BaseModel):
-    """A rule: clauses that must all hold and, unless the model is a regression, a label."""
 
-    clauses: Annotated[list[ClauseForm], Field(min_length=1)]
+class RuleForm(ConditionsForm):
+    """A rule: conditions that must all hold and, unless the model is a regression, a label.
+
+    With an empty list of conditions it is the otherwise rule, whose label follows from the rows.
+    """
+
+    clauses: list[ClauseForm]
     label: Label | None = None
+    pinned: bool = False
+    """Whether the rule is pinned to its place in the file's list of rules."""
+    pin: Annotated[int, Field(strict=True, ge=1)] | None = None
+    """The rank to pin the rule to, from 1."""
+    fixed_action: ActionName | None = None
+    action: Any = None
+    """It has no effect. It is read to warn a person who set it instead of `fixed_action`."""
     text: str = ""
     """It has no effect. It is read to warn a person who edited it instead of the clauses."""
 
     def draft(self, features: Mapping[str, Feature], target: Target) -> RuleDraft:
-        """Convert the form to an uncounted rule. Clauses on one feature are merged into one."""
-        clauses = merge(form.clause(features) for form in self.clauses)
+        """Convert the conditions and the label. Clauses on one feature are merged into one."""
+        clauses = merge(form.checked_clause(features) for form in self.clauses)
         if empty := [clause.feature for clause in clauses if clause.is_empty]:
             raise DataError(f"a rule's clauses on {empty[0]!r} never all hold")
-        if not target.classes:
+        if not (target.classes and clauses):
             return RuleDraft(clauses, None)
         if self.label not in target.classes:
             labels = ", ".join(map(repr, target.classes))
@@ -46,6 +60,7 @@ class FeatureForm(BaseModel):
     special_values: list[Number] = []
     categories: list[Label] = []
     direction: Literal[-1, 0, 1] = 0
+    order: list[Label] = []
 
     def feature(self) -> Feature:
         """Convert the form to a feature that has no training rows yet."""
@@ -58,7 +73,8 @@ class FeatureForm(BaseModel):
             )
         codes, names = tuple(sorted(set(self.special_values))), tuple(sorted(set(self.categories)))
         unseen = Profile(listed_rows=(0,) * len(codes + names))
-        return Feature(self.name, self.kind, codes, names, unseen, self.direction)
+        feature = Feature(self.name, self.kind, codes, names, unseen, self.direction)
+        return with_order(feature, self.order) if self.order else feature
 
 
 class RulesForm(BaseModel):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from loe_serve.lending.review.differences import seen_values
+from loe_serve.lending.review.differences import lost_values_text
 from loe_serve.lending.review.scorecard.bins import equal_neighbours, range_positions
 from loe_serve.lending.review.scorecard.comparison import paired_cards, same_bins
 from loe_serve.lending.review.scorecard.refitting import goes_against_direction
@@ -13,21 +13,14 @@ from loe_serve.model.scorecard.counting import counted
 
 # A card counts as off its calibration when its odds are wrong by this many doublings, about 7%.
 _DOUBLINGS_OFF = 0.1
-_MOST_NAMED = 5
 
 
 def lost_values(parent: Model, sample: Sample) -> Iterator[str]:
     """A warning for the values of used features that the parent saw and the new rows lack."""
-    lost = []
-    for old in parent.used:
-        if new := sample.columns.features.get(old.name):
-            still_seen = set(seen_values(new))
-            lost += [value.text(old) for value in seen_values(old) if value not in still_seen]
-    if lost:
-        more = f"; and {len(lost) - _MOST_NAMED:,} more" if lost[_MOST_NAMED:] else ""
+    if lost := lost_values_text(parent, sample):
         yield (
             "no row of the data has these values, so they keep their points but now count as "
-            f"unseen, which a policy refers by default: {'; '.join(lost[:_MOST_NAMED])}{more}"
+            f"unseen, which a policy refers by default: {lost}"
         )
 
 

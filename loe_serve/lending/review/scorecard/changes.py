@@ -113,7 +113,10 @@ class Refit:
 
 @dataclass(frozen=True)
 class Recalibrate:
-    """Move only the base points, so that a card's mean PD is nearest to its rows' bad rate."""
+    """Move only the base points, so that a card's mean PD is nearest to its rows' bad rate.
+
+    A rule set keeps its order, and has its PDs estimated again.
+    """
 
     card: str | None = None
 

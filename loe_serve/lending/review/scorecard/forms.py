@@ -11,8 +11,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from loe_serve.errors import DataError
-from loe_serve.lending.policy.config import Number, Score
-from loe_serve.lending.review.forms import ClauseForm
+from loe_serve.lending.policy.conditions import Number
+from loe_serve.lending.policy.config import Score
+from loe_serve.lending.review.forms import ClauseForm, ConditionsForm
 from loe_serve.model.clauses import Clause, merge
 from loe_serve.model.features import Feature
 from loe_serve.model.scorecard.cards import Bin, Card, Characteristic
@@ -45,7 +46,7 @@ class CharacteristicForm(BaseModel):
 
     def characteristic(self, features: Mapping[str, Feature]) -> Characteristic:
         """Convert the form to an uncounted characteristic. Refuse bins that overlap."""
-        bins = tuple(Bin(form.clause(features, "a bin"), form.points) for form in self.bins)
+        bins = tuple(Bin(form.checked_clause(features, "a bin"), form.points) for form in self.bins)
         if strays := {one.clause.feature for one in bins} - {self.feature}:
             raise DataError(f"the characteristic {self.feature!r} has a bin of {min(strays)!r}")
         for first, second in combinations((one.clause for one in bins), 2):
@@ -55,17 +56,17 @@ class CharacteristicForm(BaseModel):
         return Characteristic(self.feature, bins, self.unseen_points or 0)
 
 
-class CardForm(BaseModel):
+class CardForm(ConditionsForm):
     """A card. The last one has no clauses."""
 
     name: str = ""
-    clauses: list[ClauseForm] = []
+    clauses: list[ClauseForm] = Field(default_factory=list)
     base_points: Points
     characteristics: list[CharacteristicForm]
 
     def card(self, features: Mapping[str, Feature]) -> Card:
         """Convert the form to an uncounted card. Clauses on one feature are merged into one."""
-        clauses = merge(form.clause(features, "a route") for form in self.clauses)
+        clauses = merge(form.checked_clause(features, "a route") for form in self.clauses)
         if empty := [clause.feature for clause in clauses if clause.is_empty]:
             raise DataError(f"a route's clauses on {empty[0]!r} never all hold")
         names = [form.feature for form in self.characteristics]
@@ -102,6 +103,6 @@ class ScorecardForm(BaseModel):
         """Warn of a bin whose text was edited while its clause, a key of `texts`, was not."""
         for own in (own for card in self.cards for own in card.characteristics):
             for form in own.bins:
-                if form.text and form.text != texts.get(form.clause(features), form.text):
+                if form.text and form.text != texts.get(form.checked_clause(features), form.text):
                     text = f"only clauses are read, so the text {form.text!r} changes nothing"
                     warnings.warn(text, stacklevel=2)

@@ -1,6 +1,5 @@
 """Moves and rounds the thresholds in a scorecard's routes and bins."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -13,6 +12,7 @@ from loe_serve.lending.review.scorecard.in_progress import ScorecardEdit
 from loe_serve.lending.review.thresholds import (
     MoveThreshold,
     RoundThresholds,
+    as_printed,
     rounded,
     with_thresholds,
 )
@@ -59,7 +59,7 @@ def _map_thresholds(
     Return whether any changed. With `may_empty`, a bin may lose its range, but a route may not.
     """
     feature, count = edit.feature(name), len(edit.applied)
-    new_value = _as_printed(new_value)
+    new_value = as_printed(new_value)
     with edit.recording(Step.THRESHOLD):
         for draft in edit.chosen(card):
             route = tuple(
@@ -75,19 +75,3 @@ def _map_thresholds(
             if own := draft.find(name):
                 draft.put(bins.moved(own, feature, new_value, may_empty=may_empty))
     return len(edit.applied) > count
-
-
-def _as_printed(new_value: Callable[[float], float]) -> Callable[[float], float]:
-    """Apply `new_value` to a threshold as it is printed.
-
-    A route's "below 18" is stored as "at most the float just under 18". It is moved by giving 18,
-    and it stays a "below".
-    """
-
-    def on_stored(stored: float) -> float:
-        printed = math.nextafter(stored, math.inf)
-        if len(number_text(printed)) + 4 < len(number_text(stored)):
-            return math.nextafter(new_value(printed), -math.inf)
-        return new_value(stored)
-
-    return on_stored
