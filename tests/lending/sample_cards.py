@@ -9,7 +9,7 @@ from loe_serve.lending.policy.applying import declared_feature, declared_target,
 from loe_serve.lending.policy.config import read_config
 from loe_serve.model.clauses import Clause, Range
 from loe_serve.model.model import Model
-from loe_serve.model.policy import KnockOut
+from loe_serve.model.policy import KnockOut, Referral
 from loe_serve.model.predictor import ModelKind
 from loe_serve.model.scorecard.cards import Bin, Card, Characteristic, Scorecard
 from loe_serve.model.scorecard.counting import counted
@@ -19,7 +19,7 @@ from tests.samples import sample_of
 
 
 def directed_scorecard(seed):
-    """A random scorecard with random directions, and sometimes a knock-out on two features."""
+    """A random scorecard with random directions, and sometimes a knock-out or a referral."""
     model, rng = scorecards.random_scorecard(seed), np.random.default_rng([seed, 1])
     features = tuple(
         replace(f, direction=int(rng.integers(-1, 2))) if f.is_number else f for f in model.features
@@ -27,6 +27,9 @@ def directed_scorecard(seed):
     clauses = (Clause("x", Range(at_most=0.0)), Clause("c", categories=("a",)))
     more = (KnockOut(clauses, "K2", "Both"),) if rng.integers(3) == 0 else ()
     policy = replace(model.policy, knock_outs=model.policy.knock_outs + more)
+    if rng.integers(3) == 0:
+        clauses = (Clause("z", Range(above=0.1)), Clause("c", categories=("b",)))
+        policy = replace(policy, referrals=(Referral(clauses, "R", "Referred"),))
     return replace(model, features=features, policy=policy)
 
 
@@ -39,14 +42,16 @@ def is_valid_number(model, name, value):
     return is_ordinary and (valid is None or valid.holds(feature, value))
 
 
-def allowed_values(model, name, value):
-    """The values that a feature may move to from `value`."""
+def allowed_values(model, name, value, *, advised=False):
+    """The values that a feature may move to from `value`. Advice also keeps to its trend."""
     feature = model.by_name[name]
     if not feature.is_number:
         return [c for c in feature.categories if c != value and feature.was_seen(c)]
     marks = [mark for mark in feature.profile.marks if mark != value]
     if is_valid_number(model, name, value):
-        return [mark for mark in marks if (mark - value) * feature.direction <= 0]
+        trends = {own.feature: own.trend for own in model.policy.evidence if advised}
+        direction = feature.direction or trends.get(name, 0)
+        return [mark for mark in marks if (mark - value) * direction <= 0]
     return marks
 
 

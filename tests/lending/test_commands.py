@@ -131,7 +131,9 @@ def test_an_added_rule_takes_its_rank_from_the_data(edit, loan_book):
 def test_the_json_of_show_can_be_edited_by_hand(files, edit, tmp_path):
     parent, form = load(files[0]), json.loads(loe("show", files[0], "--json").out)
     (tmp_path / "r.json").write_text(json.dumps(form))
-    assert edit("--rules", tmp_path / "r.json").rules == parent.rules
+    for old, new in zip(parent.rules, edit("--rules", tmp_path / "r.json").rules, strict=True):
+        assert (new.clauses, new.matched, new.decided) == (old.clauses, old.matched, old.decided)
+        assert new.pd == pytest.approx(old.pd, abs=0.05)  # every edit estimates it again
     form["rules"][0] = HIGH_SCORE
     (tmp_path / "r.json").write_text(json.dumps(form))
     model = edit("--rules", tmp_path / "r.json")
@@ -199,13 +201,16 @@ def test_a_policy_file_replaces_the_policy(edit, tmp_path):
         (["--threshold", "credit_score"], "FEATURE:OLD=NEW"),
         (["--round-to", "housing=1"], "no rule has a threshold on 'housing'"),
         (["--add-rule", "{"], "--add-rule"),
-        (["--add-rule", json.dumps(HIGH_SCORE | {"label": "default"})], "majority of neither"),
+        (
+            ["--add-rule", json.dumps(HIGH_SCORE | {"label": "default"}).replace("800", "700")],
+            "majority of neither",
+        ),
         (["--add-rule", json.dumps(HIGH_SCORE).replace("800", "900")], "matches no row"),
         (["--add-rule", json.dumps(HIGH_SCORE).replace("credit_score", "job")], "'job'"),
         (["--approve-up-to", "0.9"], "approve_up_to is above decline_from"),
         (["--approve-up-to", "10"], "less than or equal to 1"),
         (["--add-rule", json.dumps(HIGH_SCORE).replace("800", '8, "above": 9')], "'above' twice"),
-        (["--add-rule", json.dumps(HIGH_SCORE).replace("800", '8, "at_most": 7')], "`above` below"),
+        (["--add-rule", json.dumps(HIGH_SCORE).replace("800", '8, "at_most": 7')], "for no value"),
         (["--add-rule", with_clause(feature="housing", values=["Own"])], "its categories"),
         (["--add-rule", with_clause(feature="debt_ratio", values=[30])], "use a range"),
         (["--add-rule", with_clause(feature="credit_score", range={"at_most": 5})], "never all"),

@@ -1,6 +1,7 @@
 from dataclasses import replace
 from itertools import product
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -8,13 +9,47 @@ from hypothesis import strategies as st
 
 from loe_serve import Advisor, Model, RuleLoEClassifier
 from loe_serve.lending.reasons.rule_set.fixes import FixFinder
-from loe_serve.model.policy import Policy
+from loe_serve.model.clauses import Clause, Range
+from loe_serve.model.policy import Action, Evidence, Policy, Referral
+from loe_serve.model.predictor import ModelKind
+from loe_serve.model.rule_set.counting import RuleDraft, count_rules
+from loe_serve.model.rule_set.rules import rule_id
 from tests import strategies
 from tests.lending.support import GOOD, UNDER_AGE, lender, models_with_policy
+from tests.samples import sample_of
 
 
-def destinations(model, feature, value, marks=None):
+@st.composite
+def models_with_controls(draw):
+    """Adds otherwise rules, fixed actions, referrals, optional ranges, favourable codes, trends."""
+    model = draw(models_with_policy())
+    rules = [replace(r, action=draw(st.sampled_from([None, None, *Action]))) for r in model.rules]
+    if rules[-1].clauses and draw(st.booleans()):
+        own_id, pd = rule_id((), rules[0].label, model.target), draw(st.sampled_from([0.1, 0.9]))
+        rules.append(replace(rules[0], id=own_id, clauses=(), pd=pd, action=None))
+    forms = draw(st.lists(st.sampled_from(strategies.FEATURES), max_size=2))
+    clauses = [
+        Clause.from_json(draw(strategies.clauses(f)), model.by_name[f["name"]]) for f in forms
+    ]
+    favourable = draw(st.sampled_from([(), (), (-7.0,)]))
+    policy = replace(
+        model.policy,
+        referrals=(Referral(tuple(clauses), "R", "refer"),) if clauses else (),
+        checks_all_ranges=True,
+        weighs_reasons=True,
+        evidence=tuple(Evidence(name, draw(st.integers(-1, 1))) for name in "xyz"),
+        features=tuple(
+            replace(own, favourable=favourable if own.name == "y" else ())
+            for own in model.policy.features
+        ),
+    )
+    return replace(model, rules=tuple(rules), policy=policy)
+
+
+def destinations(model, feature, value, marks=None, *, advised=False):
     """The values that a feature is allowed to move to from `value`."""
+    if value in model.policy.of(feature.name).favourable:
+        return []
     if not feature.is_number:
         return [c for c in feature.categories if c != value and feature.was_seen(c)]
     minimum = model.policy.of(feature.name).minimum
@@ -24,18 +59,25 @@ def destinations(model, feature, value, marks=None):
         or (minimum is not None and value < minimum)
     )
     marks = feature.profile.marks if marks is None else marks
-    return [m for m in marks if m != value and (is_free or (m - value) * feature.direction <= 0)]
+    trends = {own.feature: own.trend for own in model.policy.evidence if advised}
+    direction = feature.direction or trends.get(feature.name, 0)
+    return [m for m in marks if m != value and (is_free or (m - value) * direction <= 0)]
 
 
 def brute_force_fixes(model, row, movable=None):
     """The minimal fixes, found by deciding every combination of allowed values."""
-    names = [feature.name for feature in model.required]
+    features, advised = (*model.required, *model.inputs.optional), movable is not None
+    names = [feature.name for feature in features]
     options = [
         [
             row[f.name],
-            *(destinations(model, f, row[f.name]) if movable is None or f.name in movable else ()),
+            *(
+                destinations(model, f, row[f.name], advised=advised)
+                if not advised or f.name in movable
+                else ()
+            ),
         ]
-        for f in model.required
+        for f in features
     ]
     rows = [dict(zip(names, values, strict=True)) for values in product(*options)]
     approved = [
@@ -51,8 +93,10 @@ def in_order(fixes):
     return tuple(dict.fromkeys(name for _, _, name in ranked))
 
 
-@settings(max_examples=250)
-@given(models_with_policy(), st.lists(strategies.rows, min_size=3, max_size=3))
+@settings(max_examples=300)
+@given(
+    models_with_policy() | models_with_controls(), st.lists(strategies.rows, min_size=3, max_size=3)
+)
 def test_the_search_agrees_with_brute_force(model, rows):
     finder, advisor = FixFinder(model, model.predictor), Advisor(model)
     changeable = {own.name for own in model.policy.features if own.changeable}
@@ -71,16 +115,25 @@ def test_the_search_agrees_with_brute_force(model, rows):
         assert reasons
         assert basis == ("fixes" if expected else "no_fix")
         assert set().union(*expected) <= {name for reason in reasons for name in reason.features}
+        if row["y"] in model.policy.of("y").favourable:
+            assert "y" not in [reason.code for reason in reasons]
         options = advisor.recourse(decision, 99).options
         assert {frozenset(o.changes) for o in options} == brute_force_fixes(model, row, changeable)
 
 
-def test_cached_searches_do_not_change_later_reasons(loan_model, loan_book):
-    target = replace(loan_model.target, bad_class=0)
-    model = replace(loan_model, target=target, policy=Policy(0.06, 0.3))
+def test_cached_searches_do_not_change_later_reasons():
+    frame = pd.DataFrame(product(range(6), repeat=4), columns=list("abcd"), dtype=float)
+    sample = sample_of(frame, np.where(frame.sum(axis=1) > 8, "good", "bad"))
+    drafts = [
+        RuleDraft((Clause(one, Range(above=3.0)), Clause(other, Range(above=2.0))), 1)
+        for one, other in ("ab", "bc", "cd", "da")
+    ]
+    rules = count_rules([*drafts, RuleDraft((), 0)], sample)
+    model = Model(sample.features, replace(sample.target, bad_class=0), ModelKind.RULE_SET, rules)
+    model = replace(model, policy=Policy(0.2, 0.3))
     used, rows = (
         FixFinder(model, model.predictor),
-        [model.decide(r).row for r in loan_book.to_dict("records")],
+        [model.decide(r).row for r in frame.to_dict("records")],
     )
     orders = [used.ranked_features(row) for row in rows]
     assert len(set(orders)) > 10
@@ -101,20 +154,21 @@ def told(model, **changes):
     return [reason.text for reason in reasons]
 
 
-def test_the_fired_rule_is_not_the_only_reason_and_the_nearest_comes_first():
+def test_the_fired_rule_is_not_the_only_reason():
     model = lender()
-    assert told(model, income=3000, debt=70) == ["debt", "income"]  # one fix, so by name
+    assert sorted(told(model, income=3000, debt=70)) == ["debt", "income"]
     assert [c.feature for c in model.decide(GOOD | {"income": 3000, "debt": 70}).rule.clauses] == [
         "income"
     ]
     assert told(model, loan_purpose="d") == ["loan purpose"]
 
 
-def test_order_is_by_size_of_fix_then_by_distance():
+def test_without_weighing_the_order_is_by_size_of_fix_then_by_distance():
     frame = pd.DataFrame(product(range(10), repeat=4), columns=list("abcd"))
     good = (frame["a"] > 8) | (frame["b"] > 5) | ((frame["c"] > 4) & (frame["d"] > 4))
     policy = {"bad_label": False, "approve_up_to": 0.1, "decline_from": 0.3}
     model = RuleLoEClassifier(policy=policy, random_state=0).fit(frame, good).model_
+    model = replace(model, policy=replace(model.policy, weighs_reasons=False))
 
     def order(**row):
         return "".join(r.code for r in Advisor(model).reasons(model.decide(row)).reasons)
@@ -144,7 +198,9 @@ def test_features_with_one_wording_are_one_reason():
     shared = {"reason": "Affordability", "reason_code": "A"}
     model = lender(features={"income": shared, "debt": shared})
     reasons = Advisor(model).reasons(model.decide(GOOD | {"income": 1000, "debt": 70})).reasons
-    assert reasons == (("A", "Affordability", ("debt", "income")),)
+    assert [(*r[:2], set(r.features)) for r in reasons] == [
+        ("A", "Affordability", {"debt", "income"})
+    ]
 
 
 def test_knock_outs_come_first():

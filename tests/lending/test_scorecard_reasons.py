@@ -15,6 +15,11 @@ from tests.lending.sample_cards import (
 from tests.lending.support import UNDER_AGE
 
 
+def is_best_range(characteristic, at):
+    ranges = {i: one.points for i, one in enumerate(characteristic.bins) if one.clause.range}
+    return at in ranges and ranges[at] == max(ranges.values())
+
+
 def expected_features(model, decision):
     """The features after the knock-outs, worked out by deciding every change of a routing one."""
     policy, row, card = model.policy, decision.row, model.scorecard.cards[decision.source]
@@ -25,6 +30,7 @@ def expected_features(model, decision):
     points = [
         (own, own.bins[at].points if at >= 0 else own.unseen_points)
         for own, at in zip(card.characteristics, decision.bins, strict=True)
+        if not (model.by_name[own.feature].direction and is_best_range(own, at))
     ]
     imperfect = [(own, earned) for own, earned in points if earned < own.best_points]
     lost = [(own.baseline - p, own.feature) for own, p in imperfect if p < own.baseline]
@@ -50,6 +56,10 @@ def assert_reasons_are_as_defined(model, rows):
         knock_outs = model.policy_engine.knocked_out(decision.row, decision.invalid)
         tested = [clause.feature for rule in knock_outs for clause in rule.clauses]
         if (expected := expected_features(model, decision)) is not None:
+            if model.policy_engine.referred(decision.row):
+                assert "R" in [reason.code for reason in reasons]
+                assert set(expected) <= {name for reason in reasons for name in reason.features}
+                continue
             named = [name for reason in reasons for name in reason.features]
             assert named == list(dict.fromkeys(tested + expected))
 

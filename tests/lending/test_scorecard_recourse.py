@@ -34,17 +34,20 @@ def distance(model, name, old, new):
 
 def moves(model, name, value):
     """Staying, and the nearest allowed value between each two thresholds, with their distances."""
-    groups = [*model.predictor.conditions, *(rule.clauses for rule in model.policy.knock_outs)]
+    overlays = (*model.policy.knock_outs, *model.policy.referrals)
+    groups = [*model.predictor.conditions, *(rule.clauses for rule in overlays)]
     clauses = [c for group in (*groups, model.policy_engine.validity.values()) for c in group]
     cells = Cells.cut_by(model.by_name[name], clauses)
-    allowed = allowed_values(model, name, value) if model.policy.of(name).changeable else []
+    allowed = (
+        allowed_values(model, name, value, advised=True) if model.policy.of(name).changeable else []
+    )
     furthest_first = sorted(((distance(model, name, value, v), v) for v in allowed), reverse=True)
     return [(0, value), *{cells.index(move[1]): move for move in furthest_first}.values()]
 
 
 def brute_force(model, row):
     """The size, distance and names of each minimal fix, from every combination of moves."""
-    names = [feature.name for feature in model.required]
+    names = [feature.name for feature in (*model.required, *model.inputs.optional)]
     plans = list(product(*(moves(model, name, row[name]) for name in names)))
     table = {name: [plan[at][1] for plan in plans] for at, name in enumerate(names)}
     shortest = {}

@@ -58,7 +58,7 @@ changeable = true
 [features.months_since_delinquency]
 min = 0
 max = 600
-special_values = { "-7" = "No delinquency on record" }
+special_values = { "-7" = { reason = "No delinquency on record", favourable = true } }
 risk = "falls"
 reason = "A delinquency is too recent"
 """

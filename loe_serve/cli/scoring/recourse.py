@@ -50,6 +50,8 @@ def recourse(
     print(decision.action)
     if loaded.scorecard:
         print(escaped(_score_text(loaded, decision)))
+    elif decision.pd is not None:
+        print(f"PD {decision.pd:.3g}")
     for number, reason in enumerate(reasons, start=1):
         print(escaped(f"Reason {number}: {reason.text} [{reason.code}]"))
     if basis in _BASIS_NOTES:

@@ -67,7 +67,9 @@ max_reasons = 4
 # reason = "Why a person must look"
 
 # Each feature takes:
-#   special_values      codes that are not quantities, each with the wording of its reason
+#   special_values      codes that are not quantities, each with the wording of its reason.
+#                       In place of the wording, {{ reason = "...", reason_code = "..." }} gives a
+#                       code of its own, and {{ favourable = true }} keeps it from being a reason.
 #   min, max            the valid range; an applicant outside it is referred, even if the model
 #                       does not use the feature. Those below are about twice as wide as the
 #                       data, to catch wrong units and typing errors. Narrow them where you can.

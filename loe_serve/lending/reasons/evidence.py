@@ -101,8 +101,10 @@ def _plain_trend(rows: Floats, bads: Floats) -> int:
         return 0
     direction = 1 if errors > 0 else -1
     differences = (rows * (rates - rate) ** 2).sum() / variance
-    unexplained = (rows * (rates - _monotone(rates, rows, direction)) ** 2).sum() / variance
-    noise = len(rows) - 1
+    curve = _monotone(rates, rows, direction)
+    unexplained = (rows * (rates - curve) ** 2).sum() / variance
+    # Each step of the curve takes up one cell's noise, and the rest is left over by chance.
+    noise = len(rows) - len(np.unique(curve))
     return direction if unexplained - noise <= _UNEXPLAINED_SHARE * differences else 0
 
 

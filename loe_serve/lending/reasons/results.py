@@ -78,7 +78,7 @@ class RecourseOption:
     score : int or None
         The score after the changes, if the model is a scorecard.
     pd : float or None
-        The probability of the bad outcome at that score, if the model is a scorecard.
+        The probability of the bad outcome after the changes.
     """
 
     changes: dict[str, Value]

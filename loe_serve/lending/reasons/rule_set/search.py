@@ -1,12 +1,13 @@
 """Answers the `Advisor`'s two questions for a rule set, from its minimal fixes."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from loe_serve.errors import ModelError
 from loe_serve.lending.reasons.boxes import CutShortError
 from loe_serve.lending.reasons.results import ReasonBasis, Recourse, RecourseOption
 from loe_serve.lending.reasons.rule_set.fixes import FixFinder
-from loe_serve.lending.reasons.weighing import Weigher, doubtful_values
+from loe_serve.lending.reasons.weighing import Weigher, doubtful_values, favourable_features
 from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
@@ -22,6 +23,10 @@ class RuleSetSearch:
         self._policy = model.policy_engine.policy
         self._actions = predictor.actions(self._policy)
         self._finder, self._weigher = FixFinder(model, predictor), Weigher(model)
+        self._without_referrals = self._finder
+        if self._policy.referrals:
+            bare = replace(model, policy=replace(self._policy, referrals=()))
+            self._without_referrals = FixFinder(bare, predictor)
 
     def reason_features(self, decision: Decision) -> tuple[tuple[str, ...], ReasonBasis]:
         """The features of the minimal fixes or, if none is found, those of the fired rule."""
@@ -49,13 +54,26 @@ class RuleSetSearch:
         after = self._model.decide_row(decision.row | changes)
         if after.action is not Action.APPROVE:
             raise ModelError("a change that the search found was not approved by the policy")
-        return RecourseOption(changes, self._rules[after.source].id)
+        return RecourseOption(changes, self._rules[after.source].id, pd=after.pd)
 
     def _ranked_features(self, decision: Decision) -> tuple[str, ...]:
         """The features of the minimal fixes, in the order that the policy asks for."""
         if not self._policy.weighs_reasons:
-            return self._finder.ranked_features(decision.row)
-        return self._weighed(decision, self._finder.fix_sizes(decision.row))
+            names = self._finder.ranked_features(decision.row)
+        else:
+            names = self._weighed(decision, self._finder.fix_sizes(decision.row))
+        if self._policy.referrals and decision.action is Action.DECLINE:
+            blameless = self._only_referred(decision)
+            return tuple(name for name in names if name not in blameless)
+        return names
+
+    def _only_referred(self, decision: Decision) -> set[str]:
+        """The features that must change only to escape a referral, which gives their reason."""
+        referrals = self._model.policy_engine.referred(decision.row)
+        names = {clause.feature for referral in referrals for clause in referral.clauses}
+        if names:
+            names -= {name for name, _ in self._without_referrals.fix_sizes(decision.row)}
+        return names.difference(doubtful_values(self._policy, decision))
 
     def _weighed(self, decision: Decision, sizes: Iterable[tuple[str, int]]) -> tuple[str, ...]:
         """Order features by weight, after those whose value prevents approval at any risk."""
@@ -79,9 +97,13 @@ class RuleSetSearch:
         return names or tuple(doubtful_values(policy, decision))
 
     def _features_of_fired_rule(self, decision: Decision) -> tuple[str, ...]:
-        """Those that it tests. The "otherwise" rule has those on which approving rules failed."""
+        """Those that it tests, or else those on which the approving rules failed.
+
+        The latter stand in for the "otherwise" rule, and for one that tests only favourable values.
+        """
+        favourable = favourable_features(self._policy, decision.row)
         fired, features = self._rules[decision.source], self._model.by_name
-        clauses = fired.clauses or [
+        clauses = [clause for clause in fired.clauses if clause.feature not in favourable] or [
             clause
             for rule, action in zip(self._rules, self._actions, strict=True)
             for clause in rule.clauses

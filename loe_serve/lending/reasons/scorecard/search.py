@@ -27,8 +27,13 @@ class ScorecardSearch:
         self._model, self._cards = model, predictor.cards
         self._policy = model.policy_engine.policy
         self._approval_score = cut_off = approval_score(predictor.scale, self._policy)
-        self._below_baseline = [Shortfalls(card, attrgetter("baseline")) for card in self._cards]
-        self._below_best = [Shortfalls(card, attrgetter("best_points")) for card in self._cards]
+        directed = {feature.name for feature in model.used if feature.direction}
+        self._below_baseline = [
+            Shortfalls(card, attrgetter("baseline"), directed) for card in self._cards
+        ]
+        self._below_best = [
+            Shortfalls(card, attrgetter("best_points"), directed) for card in self._cards
+        ]
         self._rerouter = Rerouter(model, predictor, cut_off) if self._cards[1:] else None
         self._finder = ScoreFixFinder(model, predictor)
 

@@ -1,6 +1,6 @@
 """Ranks a card's characteristics by how far an applicant's points fall short."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from operator import getitem
 from typing import TypeAlias
 
@@ -12,10 +12,20 @@ first, and equal losses in the order of their names."""
 
 
 class Shortfalls:
-    """The shortfall of every bin of one card. `reference` gives the points to compare with."""
+    """The shortfall of every bin of one card. `reference` gives the points to compare with.
 
-    def __init__(self, card: Card, reference: Callable[[Characteristic], float]) -> None:
+    `directed` names the features that have a declared direction.
+    """
+
+    def __init__(
+        self, card: Card, reference: Callable[[Characteristic], float], directed: Collection[str]
+    ) -> None:
         self._by_bin = [_by_bin(own, reference(own)) for own in card.characteristics]
+        for own, shortfalls in zip(card.characteristics, self._by_bin, strict=True):
+            if own.feature in directed:
+                # "Too many arrears" is untrue of someone with none, even if "missing" earns more.
+                for position in _best_ranges(own):
+                    shortfalls[position] = None
 
     def of(self, bins: Sequence[int]) -> list[Shortfall]:
         """The shortfalls of an applicant who has these bins, in the order of the card."""
@@ -31,3 +41,9 @@ def _by_bin(characteristic: Characteristic, reference: float) -> list[Shortfall 
         (round(points - reference, 6), characteristic.feature) if points < enough else None
         for points in (*(one.points for one in characteristic.bins), characteristic.unseen_points)
     ]
+
+
+def _best_ranges(characteristic: Characteristic) -> list[int]:
+    """The positions of the bins that earn the most among those that hold ordinary numbers."""
+    points = {at: one.points for at, one in enumerate(characteristic.bins) if one.clause.range}
+    return [at for at, earned in points.items() if earned == max(points.values())]
