@@ -15,6 +15,7 @@ from loe_serve.lending.review.rule_set.forms import ModelForm, RulesForm
 from loe_serve.lending.review.rule_set.written_rules import empty_rule_set, with_classes
 from loe_serve.lending.review.scorecard.changes import ReplaceCards
 from loe_serve.lending.review.scorecard.forms import ScorecardForm
+from loe_serve.model.columns import Columns
 from loe_serve.model.model import load
 from loe_serve.model.rule_set.rules import Rule
 from loe_serve.model.sample import Sample
@@ -96,9 +97,13 @@ def edit_file(
 def estimate_pds(rules: Sequence[Rule], sample: Sample) -> tuple[Rule, ...]:
     """Estimate counted rules' PDs as training does."""
     # Imported here, so that an edit which estimates nothing loads no training library.
+    from loe_serve.train.column_order import learning_order
     from loe_serve.train.rules.estimates import SmoothSample, estimated
 
-    return estimated(rules, SmoothSample.of(sample))
+    # In another order of columns than training's, the same rows would give slightly other PDs.
+    given, names = sample.columns, learning_order(sample.columns.features)
+    columns = Columns([given.features[n] for n in names], [given[n] for n in names], len(given))
+    return estimated(rules, SmoothSample.of(replace(sample, columns=columns)))
 
 
 def read_rules(path: Path) -> ReplaceRules | ReplaceCards:

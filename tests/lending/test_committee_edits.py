@@ -137,6 +137,31 @@ def test_referrals_are_added_to_the_policy(desk):
     assert "already refers if debt >= 70" in desk.edit(*flag, expect=1).err
 
 
+def test_a_referral_that_holds_for_no_row_is_warned_of(desk):
+    def warning(bound):
+        referral = {"when": [{"feature": "debt", "above": bound}], "reason": "Look again"}
+        return desk.edit("--refer-if", json.dumps(referral)).err
+
+    assert "holds for no row" not in warning(98)
+    assert "the referral debt > 99 holds for no row" in warning(99)
+
+
+@pytest.mark.parametrize("key", ["when", "clauses"])
+def test_a_fault_in_a_condition_is_named_by_the_key_that_was_written(desk, key):
+    rule = {key: [{"feature": "debt", "over": 5}], "label": "bad"}
+    assert f"{key}.0.over: no such key" in desk.edit("--add-rule", json.dumps(rule), expect=1).err
+
+
+def test_an_overlay_on_the_training_rows_moves_no_pd(tmp_path):
+    data, trained, edited = (tmp_path / name for name in ("loans.csv", "a.loe", "b.loe"))
+    book()[["income", "grade", "debt", "outcome"]].to_csv(data, index=False)
+    loe("train", data, "--target", "outcome", *CUTS, "--no-refine", "--out", trained)
+    referral = {"when": [{"feature": "debt", "above": 70}], "reason": "Look again"}
+    loe("edit", trained, data, "--refer-if", json.dumps(referral), "--out", edited)
+    assert load(trained).rules[0].pd is not None
+    assert load(edited).rules == load(trained).rules
+
+
 def test_a_new_category_needs_a_place_in_a_declared_order(desk):
     *numbers, grade = desk.model.features
     replace(desk.model, features=(*numbers, with_order(grade, "CBA"))).save(desk.path)

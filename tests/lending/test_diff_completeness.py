@@ -105,6 +105,8 @@ def test_the_command_prints_a_pd_that_moves_too_little_to_round_differently(tmp_
     model, paths = example("rule set"), (tmp_path / "a.loe", tmp_path / "b.loe")
     model.save(paths[0])
     replace(model, rules=(replace(model.rules[0], pd=0.9001), *model.rules[1:])).save(paths[1])
-    assert "REFER (fixed); PD 0.9 -> 0.9001" in loe("diff", *paths).out
+    said = loe("diff", *paths).out
+    assert "rank 1 (pinned), REFER (fixed), PD 90.0%, predicts " in said
+    assert "; PD 0.9 -> 0.9001" in said
     replace(model, target=replace(model.target, names=("other",))).save(paths[1])
     assert "~ stored value target.names" in loe("diff", *paths).out

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import AliasChoices, BaseModel, ValidationError, model_validator
 
 from loe_serve.errors import DataError
 from loe_serve.lending.json_input import parse_json
@@ -15,6 +15,8 @@ from loe_serve.model.features import Feature
 from loe_serve.model.values import text_form
 
 Form = TypeVar("Form", bound=BaseModel)
+WHEN_OR_CLAUSES = AliasChoices("when", "clauses")
+"""The keys that a form's `clauses` are read from. A message names the one that was written."""
 
 
 class ClauseForm(Condition):
@@ -50,12 +52,10 @@ class ConditionsForm(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _read_when(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping) or "when" not in given:
-            return given
-        if "clauses" in given:
+    def _refuse_both_names(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and "when" in given and "clauses" in given:
             raise ValueError("give either when or clauses, not both")
-        return {"clauses" if key == "when" else key: value for key, value in given.items()}
+        return given
 
 
 def parse_form(form_type: type[Form], text: str, where: str) -> Form:

@@ -1,5 +1,6 @@
 """Adds "refer if" conditions to the policy of a rule set or a scorecard, and keeps the rest."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -7,7 +8,7 @@ from itertools import count
 from loe_serve.errors import DataError
 from loe_serve.lending.policy import applying
 from loe_serve.lending.policy.config import PolicyConfig, ReferralConfig
-from loe_serve.model.clauses import conjunction_text
+from loe_serve.model.clauses import all_hold, conjunction_text
 from loe_serve.model.model import Model
 from loe_serve.model.sample import Sample
 
@@ -36,9 +37,11 @@ def with_referrals(model: Model, additions: Sequence[AddReferral], sample: Sampl
     assert checked.policy
     referrals = list(policy.referrals)
     for written, referral in zip(config.referrals, checked.policy.referrals, strict=True):
+        text = conjunction_text(referral.clauses, checked.by_name)
         if any(set(own.clauses) == set(referral.clauses) for own in referrals):
-            text = conjunction_text(referral.clauses, checked.by_name)
             raise DataError(f"the policy already refers if {text}")
+        if not all_hold(referral.clauses, sample.columns).any():
+            warnings.warn(f"the referral {text} holds for no row of the data", stacklevel=2)
         taken = {own.reason_code for own in referrals}
         codes = (f"referral-{number}" for number in count(len(referrals) + 1))
         code = written.reason_code or next(own for own in codes if own not in taken)

@@ -27,13 +27,13 @@ class RuleSummary:
 
     @property
     def text(self) -> str:
-        """The main facts, such as "rank 2 (pinned), repaid, PD 4.1%, APPROVE"."""
-        parts = [f"rank {self.rank}" + (" (pinned)" if self.pinned else ""), self.prediction]
-        if self.pd is not None:
-            parts.append(f"{'bad rate' if self.pd == self.bad_rate else 'PD'} {self.pd:.1%}")
+        """The main facts, such as "rank 2 (pinned), APPROVE, PD 4.1%, predicts repaid"."""
+        parts = [f"rank {self.rank}" + (" (pinned)" if self.pinned else "")]
         if self.action:
             parts.append(self.action + (" (fixed)" if self.is_action_fixed else ""))
-        return ", ".join(parts)
+        if self.pd is not None:
+            parts.append(f"{'bad rate' if self.pd == self.bad_rate else 'PD'} {self.pd:.1%}")
+        return ", ".join([*parts, f"predicts {self.prediction}"])
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.applying import with_order
 from loe_serve.lending.policy.conditions import Label, Number
-from loe_serve.lending.review.forms import ClauseForm, ConditionsForm
+from loe_serve.lending.review.forms import WHEN_OR_CLAUSES, ClauseForm, ConditionsForm
 from loe_serve.model.clauses import merge
 from loe_serve.model.features import Feature, Kind, Profile
 from loe_serve.model.policy import Action
@@ -27,7 +27,7 @@ class RuleForm(ConditionsForm):
     With an empty list of conditions it is the otherwise rule, whose label follows from the rows.
     """
 
-    clauses: list[ClauseForm]
+    clauses: list[ClauseForm] = Field(validation_alias=WHEN_OR_CLAUSES)
     label: Label | None = None
     pinned: bool = False
     """Whether the rule is pinned to its place in the file's list of rules."""

@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.conditions import Number
 from loe_serve.lending.policy.config import Score
-from loe_serve.lending.review.forms import ClauseForm, ConditionsForm
+from loe_serve.lending.review.forms import WHEN_OR_CLAUSES, ClauseForm, ConditionsForm
 from loe_serve.model.clauses import Clause, merge
 from loe_serve.model.features import Feature
 from loe_serve.model.scorecard.cards import Bin, Card, Characteristic
@@ -60,7 +60,7 @@ class CardForm(ConditionsForm):
     """A card. The last one has no clauses."""
 
     name: str = ""
-    clauses: list[ClauseForm] = Field(default_factory=list)
+    clauses: list[ClauseForm] = Field(default_factory=list, validation_alias=WHEN_OR_CLAUSES)
     base_points: Points
     characteristics: list[CharacteristicForm]
 
