@@ -160,6 +160,8 @@ def test_an_overlay_on_the_training_rows_moves_no_pd(tmp_path):
     loe("edit", trained, data, "--refer-if", json.dumps(referral), "--out", edited)
     assert load(trained).rules[0].pd is not None
     assert load(edited).rules == load(trained).rules
+    loe("edit", trained, data, "--out", tmp_path / "c.loe")
+    assert "only in their history" in loe("diff", trained, tmp_path / "c.loe").out
 
 
 def test_a_new_category_needs_a_place_in_a_declared_order(desk):

@@ -5,7 +5,7 @@ finds whatever they leave out, including any field that a model gains later.
 """
 
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from loe_serve.lending.review.differences import Difference, Part
@@ -18,7 +18,15 @@ _LONGEST_TEXT = 60
 
 def stored_differences(old: Model, new: Model) -> tuple[Difference, ...]:
     """List every stored value that differs, apart from how the models were trained and edited."""
-    return tuple(_field_differences("", old, new))
+    return tuple(_field_differences("", _with_sorted_evidence(old), _with_sorted_evidence(new)))
+
+
+def _with_sorted_evidence(model: Model) -> Model:
+    """Evidence is looked up by feature, and training and editing store it in different orders."""
+    if model.policy is None:
+        return model
+    evidence = tuple(sorted(model.policy.evidence, key=lambda own: own.feature))
+    return replace(model, policy=replace(model.policy, evidence=evidence))
 
 
 def _field_differences(prefix: str, old: Any, new: Any) -> Iterator[Difference]:
