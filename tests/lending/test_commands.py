@@ -202,7 +202,7 @@ def test_a_policy_file_replaces_the_policy(edit, tmp_path):
         (["--round-to", "housing=1"], "no rule has a threshold on 'housing'"),
         (["--add-rule", "{"], "--add-rule"),
         (
-            ["--add-rule", json.dumps(HIGH_SCORE | {"label": "default"}).replace("800", "700")],
+            ["--add-rule", json.dumps(HIGH_SCORE | {"label": "default", "pin": 1})],
             "majority of neither",
         ),
         (["--add-rule", json.dumps(HIGH_SCORE).replace("800", "900")], "matches no row"),
