@@ -100,7 +100,7 @@ def _plain_trend(rows: Floats, bads: Floats) -> int:
     if abs(errors) < _PLAIN_STANDARD_ERRORS:
         return 0
     direction = 1 if errors > 0 else -1
-    differences = (rows * (rates - rate) ** 2).sum() / variance
+    differences = (rows * (rates - rate) ** 2).sum() / variance - (len(rows) - 1)  # less noise
     curve = _monotone(rates, rows, direction)
     unexplained = (rows * (rates - curve) ** 2).sum() / variance
     # Each step of the curve takes up one cell's noise, and the rest is left over by chance.
