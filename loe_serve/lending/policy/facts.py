@@ -64,11 +64,14 @@ def policy_facts(model: Model) -> dict[str, str]:
                 # Two may have the same conditions, and then both give their reason.
                 facts[name] = f"{facts[name]}; {reason}" if name in facts else reason
         facts["reasons"] = "weighed and merged by wording" if policy.weighs_reasons else None
-        for shown in policy.evidence:
+        for evidence in policy.evidence:
             # A trend matters only to advice, and a declared direction takes its place.
-            if policy.of(shown.feature).changeable and not model.by_name[shown.feature].direction:
-                facts[f"{shown.feature}: trend of risk"] = {1: "rises", -1: "falls"}.get(
-                    shown.trend
+            if (
+                policy.of(evidence.feature).changeable
+                and not model.by_name[evidence.feature].direction
+            ):
+                facts[f"{evidence.feature}: trend of risk"] = {1: "rises", -1: "falls"}.get(
+                    evidence.trend
                 )
         if any(own.valid for own in policy.features):
             scope = "every feature that is sent" if policy.checks_all_ranges else "used features"
