@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
 from benchmarks import protocol, rivals
@@ -112,6 +114,38 @@ def headline() -> None:
     print_table("Summary", ["", *learners], rows)
 
 
+def steadiness() -> None:
+    """Print the calibration slope, and how many applicants another fit moves."""
+    rows = {}
+    for name in CREDIT:
+        runs = []
+        for seed, (X, X_test, y, y_test) in splits(name):
+            bad = y.value_counts().idxmin()
+            fewer = X.sample(frac=0.95, random_state=seed).index
+            first = _pds(name, X, y == bad, X_test, seed)
+            second = _pds(name, X.loc[fewer], y[fewer] == bad, X_test, seed + 100)
+            line = LogisticRegression(C=np.inf).fit(logit(first)[:, None], y_test == bad)
+            book = np.mean(y == bad)
+            runs.append([line.coef_[0, 0], 100 * np.mean((first > book) != (second > book))])
+        rows[name] = np.mean(runs, axis=0)
+    rows["**Credit**"] = np.mean(list(rows.values()), axis=0)
+    print_table(
+        "Calibration and stability",
+        ["Data set", "Calibration slope", "Applicants who cross, %"],
+        ([name, f"{slope:.2f}", f"{crossing:.1f}"] for name, (slope, crossing) in rows.items()),
+    )
+
+
+def _pds(
+    name: str, X: pd.DataFrame, is_bad: pd.Series, X_test: pd.DataFrame, seed: int
+) -> np.ndarray:
+    """Fit a rule set, and return the PD that it gives to each test row."""
+    settings = {"special_values": special_values(name), "policy": {"bad_label": True}}
+    model = RuleLoEClassifier(random_state=seed, **settings).fit(X, is_bad).model_
+    fired = model.decide_table(model.read(X_test)).source
+    return np.array([rule.pd for rule in model.rules])[fired]
+
+
 def ablation() -> None:
     """Print the means with and without the league's candidates."""
     rows = [
@@ -166,4 +200,4 @@ def curves() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    protocol.run_parts([by_data_set, regression, headline, ablation, curves])
+    protocol.run_parts([by_data_set, regression, headline, steadiness, ablation, curves])

@@ -25,4 +25,4 @@ def outputs_by_pd(model: Model, decisions: Decisions) -> Floats:
     even = np.full_like(outputs, 1 / max(outputs.shape[1] - 1, 1))
     outputs = np.divide(outputs, others, out=even, where=others > 0) * (1 - pds[:, None])
     outputs[:, bad] = pds
-    return outputs.take(decisions.answer, axis=0)
+    return np.asarray(outputs.take(decisions.answer, axis=0))

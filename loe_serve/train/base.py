@@ -166,7 +166,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         categorical += [n for n, c in table.items() if str(getattr(c, "dtype", "")) == "category"]
         kept = slice(None) if weights.all() else weights > 0
         arrays = {name: as_column(table[name])[kept] for name in learning_order(table)}
-        types = {name: getattr(column, "dtype", None) for name, column in table.items()}
+        types: dict[str, Any] = {n: getattr(column, "dtype", None) for n, column in table.items()}
         orders = {n: own.categories for n, own in types.items() if getattr(own, "ordered", False)}
         columns = dataset.read_features(
             arrays, self.special_values, categorical, self._config, orders

@@ -108,6 +108,7 @@ def test_regression_rules_predict_their_decided_mean(loan_book, tmp_path):
         assert rule.output[0] == pytest.approx(
             y[(decisions.source == index) & ~decisions.partial].mean()
         )
-        assert rule.squared_error == pytest.approx(y[all_hold(rule.clauses, columns)].var(ddof=0))
-    errors = [rule.squared_error for rule in model.rules]
+        matched = all_hold(rule.clauses, columns) if rule.clauses else decisions.source == index
+        assert rule.squared_error == pytest.approx(y[matched].var(ddof=0))
+    errors = [rule.squared_error for rule in model.rules if not rule.is_otherwise]
     assert errors == sorted(errors)

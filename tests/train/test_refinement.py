@@ -12,8 +12,8 @@ from loe_serve.cli.demo.loan_book import synthetic_loan_book
 from loe_serve.model.clauses import Origin, all_hold
 from loe_serve.model.rule_set.counting import count_rules
 from loe_serve.model.rule_set.rules import Basis
+from loe_serve.train.rules import estimates
 from loe_serve.train.rules.extraction import league_drafts
-from loe_serve.train.rules.refine import refinement
 from loe_serve.train.rules.refine.annealing import Schedule, Search
 from loe_serve.train.rules.refine.candidates import unpack_rules
 from loe_serve.train.rules.refine.centring import centre_thresholds
@@ -33,7 +33,8 @@ def assert_guarantees_hold(model, frame):
     """Each rule predicts from its decided rows, decides enough of them, and needs every clause."""
     columns = model.read(frame)
     for rule in model.rules:
-        assert rule.basis is Basis.DECIDED
+        assert rule.basis in (Basis.DECIDED, Basis.ESTIMATE)
+        assert rule.label is None or rule.label == np.argmax(rule.decided.weights)
         assert rule.decided.total_rows >= min(20, len(frame) // 40)
         for gone in rule.clauses:
             rest = [clause for clause in rule.clauses if clause is not gone]
@@ -76,13 +77,11 @@ def test_centring_moves_a_threshold_only_as_far_as_the_tolerance_allows(toleranc
     sample = sample_of(pd.DataFrame({"x": x}), y)
     cells = FeatureGrid(sample.features[0], x, ())
     search_data, _ = build_search_data(sample, [cells], None, np.random.default_rng(0))
-    halves = np.array([[(0, 0, 28, 0)], [(0, 28, 60, 0)]])
-    start = PackedRules(halves, sizes=np.array([1, 1]), labels=np.array([0, 1]))
+    start = PackedRules(np.array([[(0, 0, 28, 0)]]), sizes=np.array([1]), labels=np.array([0]))
     moved = centre_thresholds(
         search_data, Objective(search_data.all_rows, 600, 1, 1.0), start, tolerance
     )
-    low, high = unpack_rules(moved, [], [cells], True)
-    assert low.clauses[0].thresholds == high.clauses[0].thresholds
+    (low,) = unpack_rules(moved, [], [cells], True)
     assert low.clauses[0].range.at_most in (threshold, 58 - threshold)
 
 
@@ -121,7 +120,7 @@ def test_the_search_ranks_and_counts_as_the_service_does(data, weighted):
             empty_rules(8, 3),
             seed,
         )
-        search.anneal(empty_rules(0, 3), Schedule(400, 5.0, 1.0), 0.5)
+        search.anneal(empty_rules(0, 3), Schedule(400, 5.0, 1.0), 0.5, 0.0)
         drafts = unpack_rules(search.rules, [], grids, True)
         rules = count_rules(drafts, sample)
         assert [rule.clauses for rule in rules] == [draft.clauses for draft in drafts]
@@ -177,11 +176,7 @@ def test_required_directions_hold_for_the_whole_set(kind, seed):
     y = y > 0 if kind is RuleLoEClassifier else y
 
     def risk(rule):
-        return (
-            rule.decided.means[0]
-            if rule.label is None
-            else rule.decided.rows[1] / rule.decided.total_rows
-        )
+        return rule.output[-1]
 
     free = kind(random_state=seed).fit(frame, y).model_
     bound = kind(monotone={"up": 1, "down": -1}, random_state=seed).fit(frame, y).model_
@@ -202,7 +197,7 @@ def test_refined_regression_beats_a_tree_with_as_many_leaves():
 
 
 def test_a_large_sample_is_searched_in_part_and_counted_in_full(data, monkeypatch):
-    monkeypatch.setattr(refinement, "SEARCH_ROWS", 500)
+    monkeypatch.setattr(estimates, "SMOOTHED_ROWS", 500)
     model = RuleLoEClassifier(random_state=0).fit(*data).model_
     full = ~model.decide_table(model.read(data[0])).partial
     assert sum(rule.decided.total_rows for rule in model.rules) == full.sum() > 2950

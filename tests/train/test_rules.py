@@ -17,15 +17,20 @@ def fit(request):
     return fit
 
 
-def texts(estimator):
+def assert_reads_as(estimator, expected):
+    """The set is these two rules, of which a refined set writes the second as "otherwise"."""
     model = estimator.model_
-    return {model.rule_text(rule): rule.prediction_text(model.target) for rule in model.rules}
+    found = {model.rule_text(rule): rule.prediction_text(model.target) for rule in model.rules}
+    if estimator.refine:
+        (remaining,) = set(expected) - set(found)
+        found[remaining] = found.pop("otherwise")
+    assert found == expected
 
 
 @pytest.mark.parametrize(("poor", "rich"), [("bad", "good"), ("good", "bad")])
 def test_printed_rules_give_the_served_answer(fit, poor, rich):
     fitted = fit({"income": np.arange(1, 11)}, [poor] * 5 + [rich] * 5)
-    assert texts(fitted) == {"income <= 5": poor, "income > 5": rich}
+    assert_reads_as(fitted, {"income <= 5": poor, "income > 5": rich})
     assert fitted.predict(pd.DataFrame({"income": [5, 5.001]})).tolist() == [poor, rich]
 
 
@@ -42,12 +47,12 @@ def test_the_users_labels_come_back(fit, tmp_path, labels):
 
 def test_a_category_reads_as_the_user_wrote_it(fit):
     fitted = fit({"housing": ["own", "rent"] * 20}, ["good", "bad"] * 20)
-    assert texts(fitted) == {"housing is own": "good", "housing is rent": "bad"}
+    assert_reads_as(fitted, {"housing is own": "good", "housing is rent": "bad"})
 
 
 def test_a_rule_says_where_blanks_go(fit):
     fitted = fit({"income": [np.nan] * 5 + list(range(15))}, ["bad"] * 5 + ["good"] * 15)
-    assert texts(fitted)["income is missing"] == "bad"
+    assert_reads_as(fitted, {"income is missing": "bad", "income is not missing": "good"})
 
 
 def test_special_codes_stay_apart_and_out_of_ranges(fit):
@@ -55,12 +60,13 @@ def test_special_codes_stay_apart_and_out_of_ranges(fit):
     y = np.where((months == -7) | (months >= 30), "good", "bad")
     fitted = fit({"months": months}, y, special_values=[-7, -9])
     assert fitted.score(pd.DataFrame({"months": months}), y) == 1
-    assert min(t for rule in fitted.rules_ for t in rule.clauses[0].thresholds or [0]) >= 0
+    assert min(t for rule in fitted.rules_ for c in rule.clauses for t in c.thresholds) >= 0
 
 
 def test_thresholds_are_exact_where_float32_is_not(fit):
     x = 16777216 + np.arange(40)
-    assert set(texts(fit({"x": x}, x > 16777237))) == {"x <= 16777237", "x > 16777237"}
+    fitted = fit({"x": x}, x > 16777237)
+    assert_reads_as(fitted, {"x <= 16777237": "false", "x > 16777237": "true"})
 
 
 def test_counts_are_those_of_the_training_rows(fit, loan_book):
@@ -70,7 +76,7 @@ def test_counts_are_those_of_the_training_rows(fit, loan_book):
     learning = weights * np.where(y == "default", 3, 1)
     columns, free = model.read(frame), np.ones(len(y), bool)
     for rule in model.rules:
-        matched = all_hold(rule.clauses, columns)
+        matched = free.copy() if rule.is_otherwise else all_hold(rule.clauses, columns)
         for rows, tally in ((matched, rule.matched), (matched & free, rule.decided)):
             assert tally.rows == tuple((y[rows] == c).sum() for c in model.target.classes)
             assert tally.weights == tuple(
@@ -110,7 +116,7 @@ def test_size_limits_hold(fit, loan_book):
     fitted = fit(frame, y, max_rules=4, max_clauses=2, min_rows=150)
     assert 1 < len(fitted.rules_) <= 4
     for rule in fitted.rules_:
-        assert 1 <= len(rule.clauses) <= 2
+        assert len(rule.clauses) <= 2
         assert rule.decided.total_rows >= 150
 
 
@@ -191,7 +197,7 @@ def test_what_looks_misread_is_warned_of(fit, x, y, message):
 def test_bands_from_pandas_cut_are_categories(fit):
     frame = pd.DataFrame({"band": pd.cut(np.arange(1, 41), [0, 20, 40])})
     fitted = fit(frame, np.arange(40) < 20)
-    assert set(texts(fitted)) == {'band is "(0, 20]"', 'band is "(20, 40]"'}
+    assert_reads_as(fitted, {'band is "(0, 20]"': "true", 'band is "(20, 40]"': "false"})
     assert fitted.score(frame, np.arange(40) < 20) == 1
 
 

@@ -11,8 +11,9 @@ class RuleLoEClassifier(RuleEstimator, Classifier):
     """A classifier that is a small set of ranked rules, learned from a League of Experts.
 
     A rule is a label and a few clauses, each on one feature. Rules are ranked by precision, and the
-    first whose clauses all hold gives the answer. If none does, the rule with the largest share of
-    true clauses gives it.
+    first whose clauses all hold gives the answer. A last "otherwise" rule takes the remaining rows.
+    A row that no rule matches, because it has a value that training never saw, is answered by the
+    rule with the largest share of true clauses.
 
     Training extracts rules from a league, and then searches for a better set by simulated
     annealing. The first fit on a machine compiles the search, which takes about a minute.
@@ -79,8 +80,8 @@ class RuleLoEClassifier(RuleEstimator, Classifier):
     >>> X = pd.DataFrame({"income": range(10, 110, 10)})
     >>> y = ["default"] * 4 + ["repaid"] * 6
     >>> estimator = RuleLoEClassifier(random_state=0).fit(X, y)
-    >>> sorted(estimator.model_.rule_text(rule) for rule in estimator.rules_)
-    ['income <= 40', 'income > 40']
+    >>> [estimator.model_.rule_text(rule) for rule in estimator.rules_]
+    ['income > 40', 'otherwise']
     >>> estimator.predict(pd.DataFrame({"income": [25, 75]})).tolist()
     ['default', 'repaid']
     """
@@ -92,8 +93,9 @@ class RuleLoERegressor(RuleEstimator, Regressor):
 
     A rule is a few clauses, each on one feature, and predicts the mean target of the training rows
     that it decides. There can be several targets. Rules are ranked by the variance of the rows that
-    they match, lowest first, and the first whose clauses all hold gives the answer. If none does,
-    the rule with the largest share of true clauses gives it.
+    they match, lowest first, and the first whose clauses all hold gives the answer. A last
+    "otherwise" rule takes the remaining rows. A row that no rule matches, because it has a value
+    that training never saw, is answered by the rule with the largest share of true clauses.
 
     Training extracts rules from a league, and then searches for a better set by simulated
     annealing. The first fit on a machine compiles the search, which takes about a minute.
@@ -155,8 +157,8 @@ class RuleLoERegressor(RuleEstimator, Regressor):
     >>> X = pd.DataFrame({"housing": ["own", "rent"] * 20})
     >>> y = [100, 400] * 20
     >>> estimator = RuleLoERegressor(random_state=0).fit(X, y)
-    >>> sorted(estimator.model_.rule_text(rule) for rule in estimator.rules_)
-    ['housing is own', 'housing is rent']
+    >>> [estimator.model_.rule_text(rule) for rule in estimator.rules_]
+    ['housing is own', 'otherwise']
     >>> estimator.predict(pd.DataFrame({"housing": ["rent"]})).tolist()
     [400.0]
     """

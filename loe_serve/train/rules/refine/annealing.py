@@ -126,8 +126,11 @@ class Search:
         This adds the fit on the soft labels, which is less noisy, to the fit on the true labels,
         which is unbiased. Without soft labels the two are the same.
         """
-        views = self._data, self._data._replace(has_soft_labels=False)
-        return sum(_fit_on(view, self._work, rows) for view in views)
+        true_labels = self._data
+        if true_labels.has_soft_labels:
+            # A count of correct noisy labels is so erratic that it would decide every comparison.
+            true_labels = true_labels._replace(has_soft_labels=False, accuracy_reward=0.0)
+        return sum(_fit_on(view, self._work, rows) for view in (self._data, true_labels))
 
 
 @entry_point

@@ -34,6 +34,9 @@ T = TypeVar("T")
 SEARCH_ROWS = SMOOTHED_ROWS
 """A larger sample is searched on this many of its rows, and then counted on all."""
 _CLAUSE_COSTS = (0.3, 1.0, 3.0, 9.0)
+# Nearly any clause fits soft labels a little better, so validation would always choose the lowest
+# cost. These are high enough to keep out the clauses that hardly matter.
+_SOFT_CLAUSE_COSTS = (0.36, 1.1, 3.2)
 # Validation holds out a quarter of the rows at a time. A small sample uses all four quarters in
 # turn, and a larger one only two.
 _FOLDS = 4
@@ -50,7 +53,7 @@ _TRIAL_SHARE = 0.12
 _HOT_PER_ROOT_ROW = 0.25
 _TOLERANCE_PER_ROOT_ROW = 0.035
 _HOT_TO_COLD_RATIO = 40
-# Soft labels are less noisy, so with them this factor lowers the costs and the last temperature.
+# Soft labels are less noisy, so with them this factor lowers the last temperature.
 _SOFT_LABEL_NOISE = 0.12
 # An oddity costs the higher amount unless the lower one fits held-out rows clearly better.
 _HIGH_ODDITY_PER_ROOT_ROW = 0.25
@@ -96,7 +99,8 @@ def refine(
         return Refined(counted([]), [])
     candidates = pack_drafts(drafts, grids, min(limits.max_clauses, len(grids)))
     searched = smooth.rows if smooth else sample.at_most(SEARCH_ROWS, rng)
-    data, positions = build_search_data(searched, grids, smooth and soft_labels(smooth), rng)
+    soft = soft_labels(smooth) if smooth else None
+    data, positions = build_search_data(searched, grids, soft, rng)
     all_data = data if searched is sample else build_search_data(sample, grids, None, rng)[0]
     # The blocks' means are close enough for these searches, unless there are several targets:
     # blocks group the rows by the first target only.
@@ -214,8 +218,8 @@ class _SearchRunner:
     def _all_costs(self) -> list[_Costs]:
         """Each cost of a clause, first with cheap oddities and then with dear ones."""
         return [
-            _Costs(self._score_scale * self._noise * clause, self._scaled(oddity))
-            for clause in _CLAUSE_COSTS
+            _Costs(self._score_scale * clause, self._scaled(oddity))
+            for clause in (_SOFT_CLAUSE_COSTS if self.data.has_soft_labels else _CLAUSE_COSTS)
             for oddity in (_LOW_ODDITY_PER_ROOT_ROW, _HIGH_ODDITY_PER_ROOT_ROW)
         ]
 

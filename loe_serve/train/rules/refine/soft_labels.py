@@ -9,7 +9,7 @@ from loe_serve.train.rules.risk import MIN_CLASS_ROWS
 _OUTCOME_SHARE = 0.15
 _LEVELS = 8
 _LEVEL_ROUNDS = 10
-# If the smooth risk leaves less than this share of the labels' variance unexplained, they are clean.
+# Labels are clean if the smooth risk leaves less than this share of their variance unexplained.
 _MIN_NOISE = 0.05
 
 
