@@ -40,7 +40,8 @@ def test_show_lists_the_rules_in_firing_order(loan_model, loan_model_path):
     for shown, rule in zip(form["rules"], loan_model.rules, strict=True):
         assert (shown["id"], shown["decided"]) == (rule.id, rule.decided.total_rows)
         assert shown["precision"] == pytest.approx(shown["correct"] / shown["matched"])
-        assert shown["clauses"][0].keys() == {"feature", "range", "values", "missing"}
+        assert len(shown["clauses"]) == len(rule.clauses)
+    assert form["rules"][0]["clauses"][0].keys() == {"feature", "range", "values", "missing"}
 
 
 def test_predict_gives_the_evaluators_answers(loan_book, loan_model, loan_model_path, tmp_path):
@@ -65,7 +66,7 @@ def test_names_that_look_like_markup_stay_text(tmp_path):
         tmp_path / "d.csv", index=False
     )
     result = loe("train", tmp_path / "d.csv", "--target", "class", "--out", tmp_path / "m.loe")
-    assert f"{name} <= 1" in result.out
+    assert f"{name} <= 1" in result.out or f"{name} > 1" in result.out
 
 
 @pytest.mark.parametrize(

@@ -19,17 +19,17 @@ def test_an_answer_has_the_first_reasons_and_the_record_has_all(tmp_path):
     assert (declined.action, declined.more_reasons) == (model_pb2.ACTION_DECLINE, True)
     assert [(r.code, r.text, r.features) for r in declined.reasons] == [
         ("K1", "Under age", ["age"]),
-        ("debt", "debt", ["debt"]),
+        ("income", "income", ["income"]),
     ]
     assert (declined.reason_basis, declined.rule.bad_rate) == (pb.REASON_BASIS_FIXES, 1)
     assert (approved.action, approved.reasons) == (model_pb2.ACTION_APPROVE, [])
-    assert [reason["code"] for reason in records[0]["reasons"]] == ["K1", "debt", "income"]
+    assert [reason["code"] for reason in records[0]["reasons"]] == ["K1", "income", "debt"]
     assert [record.get("action") for record in records] == [
         "ACTION_DECLINE",
         "ACTION_APPROVE",
         None,
     ]
-    assert "3. income" in loe("audit", "show", declined.decision_id, "--audit", service.audit).out
+    assert "3. debt" in loe("audit", "show", declined.decision_id, "--audit", service.audit).out
     assert "OK" in loe("audit", "replay", "--audit", service.audit).out
 
 

@@ -40,7 +40,7 @@ def flipped(data, position):
         (lambda data: data[:30], "truncated"),
         (lambda data: data[:-1], "truncated"),
         (lambda data: flipped(data, 200), "altered"),
-        (lambda data: flipped(data, 8), "altered"),
+        (lambda data: seal(unseal(data)[1], version=1), "altered"),
         (lambda data: flipped(data, 15), "altered"),
         (lambda data: flipped(data, 30), "altered"),
         (lambda data: data + b"\n", "altered"),
@@ -75,7 +75,7 @@ def with_first_rule(model, **changes):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda m: replace(m, rules=m.rules[::-1]), "rank order"),
+        (lambda m: replace(m, rules=(*m.rules[-2::-1], m.rules[-1])), "rank order"),
         (lambda m: replace(m, rules=m.rules[:1] + m.rules), "appears twice"),
         (lambda m: replace(m, rules=(), league=None), "it has no rules"),
         (lambda m: with_first_rule(m, clauses=()), "no clause"),

@@ -14,6 +14,7 @@ from loe_serve.model.results import ResultColumns
 from loe_serve.model.scorecard.scale import Scale
 from loe_serve.v1 import model_pb2
 from tests import scorecards, strategies
+from tests.service.support import small_model
 
 
 def holds(clause, value, codes):
@@ -66,14 +67,14 @@ def test_the_scale_doubles_the_odds_every_pdo_points():
     assert scale.score(math.log(1 / 40)) == pytest.approx(740)
 
 
-def test_only_a_scorecard_needs_format_2(scorecard_model, loan_model):
-    assert [unseal(m.to_bytes())[0] for m in (scorecard_model, loan_model)] == [2, 1]
+def test_a_scorecard_needs_format_2_and_plain_rules_do_not(scorecard_model):
+    assert [unseal(m.to_bytes())[0] for m in (scorecard_model, small_model())] == [2, 1]
     message = model_pb2.Model.FromString(unseal(scorecard_model.to_bytes())[1])
     message.format_version = 1
     with pytest.raises(ModelError, match="invalid model"):
         Model.from_bytes(seal(message.SerializeToString(), 1))
     with pytest.raises(DataError, match="only a scorecard"):
-        loan_model.predict_score([])
+        small_model().predict_score([])
 
 
 def test_an_unseen_value_earns_the_average_points_and_is_referred(scorecard_model, loan_book):

@@ -20,9 +20,6 @@ from loe_serve import (
 
 
 def expected_failures(estimator):
-    # On this check's data, the rule regressor happens to give the same answers either way.
-    if isinstance(estimator, RuleLoERegressor):
-        return {}
     if isinstance(estimator, ScoreLoEClassifier):
         return {}
     why = "anchors are drawn from the rows, so a repeated row is not a heavier one"

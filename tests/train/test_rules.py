@@ -52,7 +52,7 @@ def test_a_category_reads_as_the_user_wrote_it(fit):
 
 def test_a_rule_says_where_blanks_go(fit):
     fitted = fit({"income": [np.nan] * 5 + list(range(15))}, ["bad"] * 5 + ["good"] * 15)
-    assert_reads_as(fitted, {"income is missing": "bad", "income is not missing": "good"})
+    assert_reads_as(fitted, {"income is missing": "bad", "income is any ordinary number": "good"})
 
 
 def test_special_codes_stay_apart_and_out_of_ranges(fit):

@@ -81,7 +81,7 @@ class RuleLoEClassifier(RuleEstimator, Classifier):
     >>> y = ["default"] * 4 + ["repaid"] * 6
     >>> estimator = RuleLoEClassifier(random_state=0).fit(X, y)
     >>> [estimator.model_.rule_text(rule) for rule in estimator.rules_]
-    ['income > 40', 'otherwise']
+    ['income <= 40', 'otherwise']
     >>> estimator.predict(pd.DataFrame({"income": [25, 75]})).tolist()
     ['default', 'repaid']
     """

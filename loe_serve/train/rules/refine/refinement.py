@@ -34,9 +34,9 @@ T = TypeVar("T")
 SEARCH_ROWS = SMOOTHED_ROWS
 """A larger sample is searched on this many of its rows, and then counted on all."""
 _CLAUSE_COSTS = (0.3, 1.0, 3.0, 9.0)
-# Nearly any clause fits soft labels a little better, so validation would always choose the lowest
-# cost. These are high enough to keep out the clauses that hardly matter.
-_SOFT_CLAUSE_COSTS = (0.36, 1.1, 3.2)
+# Soft labels hold little noise to guard against, and a choice by validation would add its own. So
+# they have one cost, which is high enough to keep out the clauses that hardly matter.
+_SOFT_CLAUSE_COSTS = (0.36,)
 # Validation holds out a quarter of the rows at a time. A small sample uses all four quarters in
 # turn, and a larger one only two.
 _FOLDS = 4
