@@ -10,6 +10,7 @@ import typer
 
 from loe_serve import __version__
 from loe_serve.cli.audit import commands as audit
+from loe_serve.cli.command import Command
 from loe_serve.cli.demo import demo
 from loe_serve.cli.modelling import edit, init, show, train
 from loe_serve.cli.output import note, warn
@@ -45,6 +46,9 @@ app.command()(export.export)
 app.command()(serve.serve)
 app.command(cls=TableCommand)(monitor.monitor)
 app.add_typer(audit.app, name="audit")
+for registered in (*app.registered_commands, *audit.app.registered_commands):
+    if registered.cls is not TableCommand:
+        registered.cls = Command
 
 
 def _print_version(asked: bool) -> None:
@@ -87,4 +91,15 @@ def main() -> None:
     except OSError as error:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         note(f"error: {where}{error.strerror or error}")
+        sys.exit(1)
+    except ModuleNotFoundError as error:  # The serving image leaves out most dependencies.
+        module = (error.name or "").partition(".")[0]
+        package = "scikit-learn" if module == "sklearn" else module
+        note(
+            f"error: this command needs the package {package}, which is not installed; install "
+            "loe-serve with all of its dependencies, by `pip install .` in its source folder"
+        )
+        sys.exit(1)
+    except MemoryError:
+        note("error: there is not enough memory for this input")
         sys.exit(1)

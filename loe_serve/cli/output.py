@@ -1,5 +1,6 @@
 """Terminal output. Results go to stdout; progress and warnings go to stderr."""
 
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +9,16 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from loe_serve.terminal import escaped as escaped
+
 # The line width for a pipe or a file. It is large so that a table's rows are not wrapped.
 _PIPE_WIDTH = 1000
 
 
-def escaped(text: str) -> str:
-    """Escape the unprintable characters in users' text, so that a terminal cannot act on them."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+def print_json(form: object) -> None:
+    """Print indented JSON. Letters stay as they are, and unprintable characters are escaped."""
+    text = json.dumps(form, indent=2, ensure_ascii=False)
+    print("".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text))
 
 
 def counted(number: int, noun: str) -> str:
@@ -45,6 +49,18 @@ def note(text: str) -> None:
 def warn(text: str) -> None:
     """Print one line on stderr, marked as a warning."""
     note(f"warning: {text}")
+
+
+def warn_ignored(why: str, **flags: object) -> None:
+    """Warn of each of these flags that was given, although it has no effect.
+
+    A flag's value is None or False if it was not given. `why` completes the sentence: for
+    ``warn_ignored("without --outcomes", id_column=name)`` it is "--id-column has no effect without
+    --outcomes".
+    """
+    for name, value in flags.items():
+        if value is not None and value is not False:
+            warn(f"--{name.replace('_', '-')} has no effect {why}")
 
 
 @contextmanager

@@ -8,9 +8,9 @@ from functools import cache
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 from typer.main import get_command
 
+from loe_serve.cli.command import Command
 from loe_serve.tables.options import ReadOptions
 
 _CONTEXT_KEY = "loe_serve.read_options"
@@ -59,7 +59,7 @@ def reading_flags(
     )
 
 
-class TableCommand(TyperCommand):
+class TableCommand(Command):
     """A command that has the reading flags after its own."""
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
+from loe_serve.terminal import escaped
+
 _FORMULA_START = re.compile(r"[\t\r\n]|\s*[-+=@]")
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
@@ -12,19 +14,24 @@ _PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0
 class CsvWriter:
     """Writes the header when it is created, and then rows as they are given.
 
-    None and NaN become empty cells.
+    None and NaN become empty cells. On a terminal, unprintable characters are shown as escapes.
     """
 
     def __init__(self, stream: TextIO, names: Sequence[str]) -> None:
         self._writer = csv.writer(stream, lineterminator="\n")
         self._width = len(names)
-        self._writer.writerow(map(_safe_text, names))
+        self._text = _terminal_text if stream.isatty() else _safe_text
+        self._writer.writerow(map(self._text, names))
 
     def write(self, columns: Sequence[Iterable[Any]]) -> None:
         """Append rows, given as one sequence or array for each column."""
         if len(columns) != self._width:
             raise ValueError(f"expected {self._width} columns, got {len(columns)}")
-        self._writer.writerows(zip(*(map(_safe_text, column) for column in columns), strict=True))
+        self._writer.writerows(zip(*(map(self._text, column) for column in columns), strict=True))
+
+
+def _terminal_text(cell: object) -> str:
+    return escaped(_safe_text(cell))
 
 
 def _safe_text(cell: object) -> str:

@@ -1,11 +1,11 @@
 """`loe show`: print a model as tables or as JSON."""
 
-import json
 from typing import Annotated
 
 import typer
 
 from loe_serve.cli.options import ModelFile
+from loe_serve.cli.output import print_json
 
 
 def show(
@@ -19,6 +19,6 @@ def show(
 
     loaded = load(model)
     if as_json:
-        print(json.dumps(model_json(loaded), indent=2, ensure_ascii=False))
+        print_json(model_json(loaded))
     else:
         print_model(loaded)

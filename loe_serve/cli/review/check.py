@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from loe_serve.cli.options import ModelFile
-from loe_serve.cli.output import escaped
+from loe_serve.cli.output import escaped, print_json
 from loe_serve.errors import DataError
 
 
@@ -30,7 +30,7 @@ def check(
     findings = checks.check(load(model))
     blocking = [finding for finding in findings if finding.kind not in (allow or ())]
     if as_json:
-        print(json.dumps([finding.to_json() for finding in findings], indent=2, ensure_ascii=False))
+        print_json([finding.to_json() for finding in findings])
     else:
         for finding in findings:
             print(escaped(f"{finding.kind}: {finding.text}"))

@@ -1,12 +1,11 @@
 """`loe recourse`: explain one applicant's action, and show what would be approved."""
 
-import json
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from loe_serve.cli.options import ModelFile
-from loe_serve.cli.output import escaped, warn
+from loe_serve.cli.output import escaped, print_json, warn
 from loe_serve.errors import DataError
 from loe_serve.files import read_text
 
@@ -45,7 +44,7 @@ def recourse(
             "cut_short": found.cut_short,
         }
         form |= _without_none({"score": decision.score, "pd": decision.pd, "grade": decision.grade})
-        print(json.dumps(form, indent=2, ensure_ascii=False))
+        print_json(form)
         return
     print(decision.action)
     if loaded.scorecard:

@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from loe_serve.model.values import Flags, Floats, Indices
 from loe_serve.train.additive.prebins import Prebins
+from loe_serve.train.compiling import cached_njit
 
 Codes = NDArray[np.uint16]
 
@@ -96,7 +96,7 @@ class BinnedTable:
         return Quadratic(curvature, pull)
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@cached_njit(nogil=True)
 def _row_sums(codes: Codes, starts: Indices, effects: Floats) -> Floats:
     sums = np.empty(len(codes))
     for row in range(len(codes)):
@@ -107,7 +107,7 @@ def _row_sums(codes: Codes, starts: Indices, effects: Floats) -> Floats:
     return sums
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@cached_njit(nogil=True)
 def _prebin_sums(codes: Codes, starts: Indices, values: Floats) -> Floats:
     sums = np.zeros(starts[-1])
     for row in range(len(codes)):
@@ -117,7 +117,7 @@ def _prebin_sums(codes: Codes, starts: Indices, values: Floats) -> Floats:
     return sums
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@cached_njit(nogil=True)
 def _pair_sums(codes: Codes, starts: Indices, values: Floats) -> Floats:
     """The sum of the values for each pair of prebins of different features, above the diagonal."""
     sums = np.zeros((starts[-1], starts[-1]))

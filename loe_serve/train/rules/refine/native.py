@@ -8,6 +8,8 @@ from numba import njit, types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from loe_serve.train.compiling import cached_njit
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Bits = NDArray[np.uint64]
 """A set of rows, with one bit for each."""
@@ -36,7 +38,7 @@ def entry_point(function: Function) -> Function:
     numba notices a change only in this function's own file. After editing a file that it calls,
     delete this folder's __pycache__.
     """
-    return cast(Function, njit(cache=True, **_OPTIONS)(function))
+    return cached_njit(**_OPTIONS)(function)
 
 
 def compiled(function: Function) -> Function:
