@@ -62,6 +62,12 @@ def serve(
     max_pending: Annotated[
         int | None, _option("N", "Rows that may wait for the audit log.", limits.MAX_PENDING)
     ] = None,
+    max_streams: Annotated[
+        int | None, _option("N", "Streams that may be open at once.", limits.MAX_STREAMS)
+    ] = None,
+    max_bytes_in_flight: Annotated[
+        int | None, _option("N", "Bytes of unanswered requests.", limits.MAX_BYTES_IN_FLIGHT)
+    ] = None,
     max_batch_rows: Annotated[
         int | None, _option("N", "Rows in a batch.", limits.MAX_BATCH_ROWS)
     ] = None,

@@ -25,6 +25,13 @@ def server_options(
         ("grpc.so_reuseport", int(share_port)),
         ("grpc.max_receive_message_length", max_message_bytes),
         ("grpc.enable_channelz", 0),
+        # By default gRPC cancels calls once 1,000 wait for the event loop, before the runtime can
+        # queue them, or refuse and count them.
+        ("grpc.server.max_pending_requests", 1_000_000),
+        ("grpc.server.max_pending_requests_hard_limit", 1_000_000),
+        # gRPC would otherwise widen each call's window, and buffer megabytes that nobody reads.
+        ("grpc.http2.bdp_probe", 0),
+        ("grpc.http2.lookahead_bytes", 128 * 1024),
     ]
 
 

@@ -5,9 +5,13 @@ MAX_ID_CHARACTERS = 256
 MAX_TEXT_CHARACTERS = 1024
 # A caller who asks for more options gets this many.
 MAX_RECOURSE_OPTIONS = 100
+# A request up to this size does not count as bytes in flight, so large ones cannot keep it out.
+SMALL_REQUEST_BYTES = 4096
 
 # The rest are defaults, which settings can change.
 MAX_BATCH_ROWS = 5000
 # The most that a gRPC client accepts by default. It applies to both requests and answers.
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 MAX_PENDING = 20_000
+MAX_STREAMS = 256
+MAX_BYTES_IN_FLIGHT = 16 * 1024 * 1024

@@ -36,6 +36,8 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(default=10, ge=0, le=3600)
     log_level: Literal["info", "warning", "error"] = "info"
     max_pending: int = Field(default=limits.MAX_PENDING, ge=1)
+    max_streams: int = Field(default=limits.MAX_STREAMS, ge=1)
+    max_bytes_in_flight: int = Field(default=limits.MAX_BYTES_IN_FLIGHT, ge=1)
     max_batch_rows: int = Field(default=limits.MAX_BATCH_ROWS, ge=1)
     max_message_bytes: int = Field(default=limits.MAX_MESSAGE_BYTES, ge=1024, le=2**30)
     max_text_characters: int = Field(
