@@ -26,6 +26,10 @@ class AuditError(LoeError):
     """The audit log cannot be opened, read or written."""
 
 
+class AuditUnavailableError(AuditError):
+    """The audit log's database is down, busy or not the primary. Trying again later may work."""
+
+
 class ExportError(LoeError):
     """A model cannot be exported in this format, or its export would give other answers."""
 

@@ -1,75 +1,72 @@
 """Stores an audit log in a PostgreSQL database, which any number of writers can share."""
 
-import re
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, ClassVar
 
 import psycopg
-from psycopg.abc import RV, PQGen
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
-from psycopg.errors import DeadlockDetected, UniqueViolation
+from psycopg.errors import ReadOnlySqlTransaction
+from psycopg.sql import Identifier
 
-from loe_serve.audit.records import Rows
-from loe_serve.audit.store import Store, WriteConflictError
+from loe_serve.audit.postgres_connection import Database
+from loe_serve.audit.records import Record, Rows
+from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError
 
-_SILENCE_SECONDS = 7.0
-_DEFAULTS = {"connect_timeout": "3", "application_name": "loe-serve"}
-_SESSION = (
-    "SET synchronous_commit = on; SET statement_timeout = '5s';"
+# Every setting is local to its transaction. A pooler hands the same session to other clients next.
+_SETTINGS = (
+    "SET LOCAL statement_timeout = '5s';"
     # Every join is on a primary key, so index look-ups are best. A merge join would read the joined
     # table from its first row for every page of a scan.
-    " SET enable_mergejoin = off; SET enable_hashjoin = off; SET jit = off"
+    " SET LOCAL enable_mergejoin = off; SET LOCAL enable_hashjoin = off; SET LOCAL jit = off"
 )
-# The timeout ends a stalled writer's transaction, which blocks others that use its request IDs.
-_BEGIN = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'"
+_BEGIN_READING = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY"
+_BEGIN_WRITING = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on;"
+    # A commit that no standby confirmed shows only as a warning, so warnings must reach us.
+    " SET LOCAL client_min_messages = warning;"
+    # This ends a stalled writer's transaction, which blocks others that use its request IDs.
+    " SET LOCAL idle_in_transaction_session_timeout = '10s'"
 )
 _LOCK_EXCLUSIVELY = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'loeaudit')})"
+# The schemas that hold a log's tables: those on the search path, in order, and then those which
+# this role could write to. The second column says whether the schema is on the path.
+_LOG_SCHEMAS = """
+    SELECT nspname, nspname = ANY(current_schemas(false))
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relkind IN ('r', 'p') AND relname IN ('meta', 'models', 'records', 'payloads')
+    GROUP BY nspname
+    HAVING count(*) = 4 AND (
+        nspname = ANY(current_schemas(false))
+        OR bool_or(has_table_privilege(pg_class.oid, 'INSERT'))
+    )
+    ORDER BY array_position(current_schemas(false), nspname) NULLS LAST, nspname
+"""
 _RECORD_TYPES = ("text", "text", "text", "bytea", "bytea", "bytea")
 _PAYLOAD_TYPES = ("text", "bytea", "bytea", "bytea")
 
 
-class _Connection(psycopg.Connection[Any]):
-    """A connection that closes itself if the server stops answering.
-
-    The server enforces statement_timeout, so that does not help when the server itself is frozen or
-    out of reach.
-    """
-
-    def wait(self, gen: PQGen[RV], *args: Any, **kwargs: Any) -> RV:
-        return super().wait(self._in_time(gen), *args, **kwargs)
-
-    def _in_time(self, steps: PQGen[RV]) -> PQGen[RV]:
-        """Relay the steps of one psycopg operation, and fail if it still waits at the deadline."""
-        deadline = time.monotonic() + _SILENCE_SECONDS
-        try:
-            awaited = next(steps)
-            while (ready := (yield awaited)) or time.monotonic() < deadline:
-                awaited = steps.send(ready)
-        except StopIteration as finished:
-            result: RV = finished.value
-            return result
-        self.close()
-        raise psycopg.OperationalError("the server does not answer")
-
-
 class PostgresStore(Store):
-    """A log in PostgreSQL, over one connection that is opened again if it is lost."""
+    """A log in PostgreSQL, over one connection that is opened again if it is lost.
+
+    It keeps no state in the server's session, so it works through a pooler in transaction mode.
+    """
 
     dialect: ClassVar = {"text": 'TEXT COLLATE "C"', "blob": "BYTEA", "clustered": ""}
 
     def __init__(self, url: str, *, write: bool, create: bool) -> None:
-        self._parameters = _DEFAULTS | _parse(url)
-        place = ":".join(filter(None, map(self._parameters.get, ("host", "port"))))
-        super().__init__(f"postgresql://{place}/{self._parameters.get('dbname', '')}")
-        self._session = _SESSION if write else f"{_SESSION}; SET default_transaction_read_only = on"
+        self._database = Database(url)
+        super().__init__(self._database.name)
+        self._write = write
+        self._begin_default = _BEGIN_WRITING if write else _BEGIN_READING
+        self._settings = _SETTINGS
+        self._has_inserted = False
         self._closed = False
-        with self._as_audit_errors():
-            self._connection = self._connect()
+        self._connection = self._database.connect(write=write)
         try:
+            schema = Identifier(self._find_schema()).as_string(None)
+            self._settings += f"; SET LOCAL search_path = {schema}"
             self._prepare(create=create)
         except AuditError:
             self.close()
@@ -77,10 +74,13 @@ class PostgresStore(Store):
 
     @contextmanager
     def transaction(self, *, exclusive: bool = False) -> Iterator[None]:
-        with self._atomically(_BEGIN):
+        with self._atomically(self._begin_default):
+            self._has_inserted = False
             if exclusive:
                 self.query(_LOCK_EXCLUSIVELY)
             yield
+            if not self._has_inserted:
+                self._force_durable_commit()
 
     def snapshot(self) -> AbstractContextManager[None]:
         return self._atomically("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
@@ -89,6 +89,23 @@ class PostgresStore(Store):
         with self._as_audit_errors():
             self._copy("records", _RECORD_TYPES, rows.records)
             self._copy("payloads", _PAYLOAD_TYPES, rows.payloads)
+        self._has_inserted |= bool(rows.records)
+
+    def touch(self) -> None:
+        """Prove that the log is writable, with a durable commit that leaves no row behind."""
+        with self.transaction():
+            # These add nothing, but need the same grants and table locks as a decision does.
+            self.query(
+                "INSERT INTO records (decision_id) SELECT '' WHERE false;"
+                " INSERT INTO payloads (decision_id) SELECT '' WHERE false"
+            )
+
+    def decided(self, request_ids: Iterable[str], caller: str = "") -> dict[str, Record]:
+        """Find a caller's earlier decisions. A writer also waits until the standby has them."""
+        found = super().decided(request_ids, caller)
+        if found and self._write:
+            self.touch()
+        return found
 
     def scrub(self, *, rewrite: bool) -> None:
         """Do nothing. Only an administrator can clear dead rows, the server's WAL and backups."""
@@ -101,17 +118,64 @@ class PostgresStore(Store):
             self._closed = True
             self._connection.close()
 
-    def _connect(self) -> _Connection:
-        # Do not prepare statements. A plan made while the log is small scans the whole table, and
-        # would stay in use as the log grows.
-        connection = _Connection.connect(
-            make_conninfo(**self._parameters),
-            autocommit=True,
-            prepare_threshold=None,
-            client_encoding="UTF8",
+    def _find_schema(self) -> str:
+        """Name the schema that holds the log or, if there is no log, the one to create it in."""
+        logs = self.query(_LOG_SCHEMAS)
+        if logs and logs[0][1]:
+            return str(logs[0][0])
+        ((current, set_by),) = self.query(
+            "SELECT current_schema(), source FROM pg_settings WHERE name = 'search_path'"
         )
-        connection.execute(self._session)
-        return connection
+        if logs and set_by != "client":
+            raise AuditError(
+                f"{self.name}: there is an audit log in the schema {logs[0][0]!r}, which is not on "
+                "this role's search_path or lacks a grant of USAGE; correct that, or choose a "
+                "schema with options=-csearch_path%3DSCHEMA in the URL"
+            )
+        if current is None:
+            raise AuditError(f"{self.name}: the search_path names no schema that this role may use")
+        return str(current)
+
+    def _force_durable_commit(self) -> None:
+        """Make this transaction's commit wait for the disk and the standby, and change no row.
+
+        A commit that timed out is visible on the primary, though the standby may lack it. A retry
+        that finds such a decision must wait before it answers, but PostgreSQL lets a transaction
+        that wrote nothing commit at once. A write that is rolled back is enough to prevent that.
+        Its key is random, so that it never waits for another writer's row.
+        """
+        self.query(
+            f"SAVEPOINT probe; INSERT INTO meta VALUES ('probe {os.urandom(8).hex()}', '');"
+            " ROLLBACK TO probe"
+        )
+
+    @contextmanager
+    def _atomically(self, begin: str) -> Iterator[None]:
+        with self._lock:
+            try:
+                with self._as_audit_errors():
+                    self._begin(f"{begin}; {self._settings}")
+                self._in_transaction = True
+                yield
+                with self._as_audit_errors():
+                    self._connection.commit_durably()
+            except BaseException:
+                # The rollback fails if the error has already ended the connection.
+                with suppress(psycopg.Error):
+                    self._connection.rollback()
+                raise
+            finally:
+                self._in_transaction = False
+
+    def _begin(self, statements: str) -> None:
+        """Start a transaction, on a new connection if the last one was lost."""
+        try:
+            self._connection.execute(statements)
+        except psycopg.Error:
+            if self._closed or not self._connection.closed:
+                raise
+            self._connection = self._database.connect(write=self._write)
+            self._connection.execute(statements)
 
     def _copy(self, table: str, types: Sequence[str], values: list[object]) -> None:
         """Insert rows with a binary COPY. `values` holds them flat, one row after another."""
@@ -122,20 +186,13 @@ class PostgresStore(Store):
                 copy.write_row(row)
 
     def _execute(self, sql: str, values: Sequence[object]) -> list[Any]:
+        if not self._in_transaction:
+            # A lone statement needs the settings too, and they last only for a transaction.
+            with self._atomically(self._begin_default):
+                return self._execute(sql, values)
         with self._as_audit_errors():
-            try:
-                return self._run(sql, values)
-            except psycopg.Error:
-                # Retry only on a connection that was lost outside a transaction. The statement is
-                # then a read or BEGIN, which is safe to repeat.
-                if self._in_transaction or self._closed or not self._connection.closed:
-                    raise
-            self._connection = self._connect()
-            return self._run(sql, values)
-
-    def _run(self, sql: str, values: Sequence[object]) -> list[Any]:
-        cursor = self._connection.execute(sql.replace("?", "%b"), values, binary=bool(values))
-        return cursor.fetchall() if cursor.rownumber is not None else []
+            cursor = self._connection.execute(sql.replace("?", "%b"), values, binary=bool(values))
+            return cursor.fetchall() if cursor.rownumber is not None else []
 
     def _table_names(self) -> set[str]:
         sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
@@ -143,36 +200,11 @@ class PostgresStore(Store):
 
     @contextmanager
     def _as_audit_errors(self) -> Iterator[None]:
-        """Turn the driver's errors into one-line AuditErrors that hold no password or row data."""
-        try:
-            yield
-        except psycopg.Error as error:
-            # Keep only the first line, because the details can quote applicants' data.
-            cause = (error.diag.message_primary or str(error)).partition("\n")[0]
-            if password := self._parameters.get("password"):
-                cause = cause.replace(password, "***")
-            lost_race = isinstance(error, UniqueViolation | DeadlockDetected)
-            raise (WriteConflictError if lost_race else AuditError)(
-                f"{self.name}: {cause}"
-            ) from None
-
-
-def _parse(url: str) -> dict[str, str]:
-    """Split a URL into connection parameters.
-
-    The driver's error is replaced by ours, because it quotes the URL and so the password.
-    """
-    malformed = AuditError(
-        "the PostgreSQL URL is malformed; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
-        "with signs such as @ / % in the password percent-encoded"
-    )
-    try:
-        parameters = {name: str(value) for name, value in conninfo_to_dict(url).items()}
-    except (psycopg.Error, UnicodeError):
-        raise malformed from None
-    # After an unescaped @ or /, the rest of a password is parsed as the host, port or database.
-    # Error messages show those, so refuse such a URL.
-    spilled = "@" in parameters.get("host", "") + parameters.get("dbname", "")
-    if spilled or not re.fullmatch(r"[0-9,]*", parameters.get("port", "")):
-        raise malformed
-    return parameters
+        """Turn the driver's errors into AuditErrors, and leave a server that became read-only."""
+        with self._database.as_audit_errors():
+            try:
+                yield
+            except ReadOnlySqlTransaction:
+                if self._write:
+                    self._connection.close()  # the next transaction looks for the primary
+                raise

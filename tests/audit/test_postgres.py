@@ -50,7 +50,7 @@ def test_a_silent_server_is_given_up_on(url, monkeypatch):
     with open_store(url, write=True) as store:
         ((backend,),) = store.query("SELECT pg_backend_pid()")
         with monkeypatch.context() as patch:
-            patch.setattr("loe_serve.audit.postgres._SILENCE_SECONDS", 0.2)
+            patch.setattr("loe_serve.audit.postgres_connection._SILENCE_SECONDS", 0.2)
             try:
                 with pytest.raises(AuditError, match="does not answer"), store.transaction():
                     os.kill(backend, signal.SIGSTOP)

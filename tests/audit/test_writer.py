@@ -15,7 +15,7 @@ from loe_serve.audit.locations import open_store
 from loe_serve.audit.records import EPOCH
 from loe_serve.audit.writer import Writer
 from loe_serve.v1.audit_pb2 import RecordHeader
-from tests.audit.support import edit, entry, summary
+from tests.audit.support import edit, entry, is_postgres, summary
 from tests.service.support import run_sql
 
 
@@ -172,9 +172,10 @@ def test_a_request_id_belongs_to_its_caller(store):
 
 
 def test_a_probe_writes_but_adds_no_record(store, log):
-    before = store.query("SELECT * FROM meta")
+    written = "SELECT pg_current_wal_flush_lsn()" if is_postgres(log) else "SELECT * FROM meta"
+    before = store.query(written)
     Writer(store).probe()
-    assert store.query("SELECT * FROM meta") != before
+    assert store.query(written) != before
     assert summary(store) == ([], 0, 0)
     with open_store(log) as reader, pytest.raises(AuditError, match=r"read-?only"):
         Writer(reader).probe()
