@@ -15,8 +15,8 @@ from loe_serve.errors import DataError
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a binary stream whose content replaces `path` if the block ends without an error.
 
-    The content goes to a temporary file in the same folder, which is synced and then renamed. A file
-    that is replaced keeps its permissions, and its owner and group where this user may set them.
+    The content goes to a temporary file in the same folder, which is synced and then renamed. A
+    replaced file keeps its permissions, and its owner and group where this user may set them.
     """
     final = Path(path).resolve()
     partial = final.with_name(f".{final.name}.{secrets.token_hex(4)}.partial")

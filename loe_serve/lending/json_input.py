@@ -1,9 +1,9 @@
 """Parses JSON that a person wrote by hand."""
 
-import json
 from collections import Counter
 from typing import Any
 
+from loe_serve.documents import parse_json_text
 from loe_serve.errors import DataError
 
 
@@ -20,6 +20,8 @@ def parse_json(text: str, where: str) -> Any:
         return dict(pairs)
 
     try:
-        return json.loads(text, object_pairs_hook=without_repeats)
-    except json.JSONDecodeError as error:
+        return parse_json_text(text, object_pairs_hook=without_repeats)
+    except DataError:
+        raise
+    except ValueError as error:
         raise DataError(f"{where} is not JSON: {error}") from None

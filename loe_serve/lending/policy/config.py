@@ -4,7 +4,6 @@
 # ruff: noqa: RUF012
 
 import os
-import tomllib
 from collections.abc import Mapping
 from numbers import Real
 from typing import Annotated, Any, Literal, Self
@@ -17,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from loe_serve.documents import parse_toml
 from loe_serve.errors import DataError
 from loe_serve.files import read_text
 from loe_serve.lending.policy.conditions import Condition, Label, Number, Section, clauses_of
@@ -319,9 +319,10 @@ PolicySource = PolicyConfig | Mapping[str, Any] | str | os.PathLike[str]
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a policy file's keys without validating them."""
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+        return parse_toml(text)
+    except ValueError as error:
         raise DataError(f"{os.fspath(path)} is not TOML: {error}") from None
 
 
