@@ -23,7 +23,7 @@ def _programs():
     )
     if found is None:
         pytest.skip("PostgreSQL's server is not installed")
-    return Path(found).parent
+    return Path(found).resolve().parent
 
 
 @dataclass
