@@ -25,6 +25,24 @@ class Damage(Enum):
     """The record is gone, but its payload remains."""
     UNLISTED_HOLD = auto()
     """The record places a legal hold that the `holds` table lacks."""
+    FALSE_HOLD = auto()
+    """The `holds` table lists the record, which is missing or places no hold."""
+    ORPHANED_ERASURE_MARK = auto()
+    """The `erasures` table lists the record, which is missing."""
+
+
+class SchemaChange(Enum):
+    """How a table, an index or a trigger departs from what serving and erasure rely on."""
+
+    MISSING = auto()
+    ALTERED = auto()
+    """It has another definition, or the database has marked it as unusable."""
+    UNLOGGED = auto()
+    """PostgreSQL would empty the table after a crash, and does not copy it to a standby."""
+    HIDES_ROWS = auto()
+    """Row-level security can hide rows from an erasure, and from verification."""
+    INTERCEPTS_WRITES = auto()
+    """A trigger or a rule can drop, change or copy what the log writes or deletes."""
 
 
 class RetentionConflict(Enum):
@@ -116,6 +134,30 @@ class UnusableModel:
     """The message of the error that loading the model raised."""
 
 
+@dataclass(frozen=True)
+class WrongSchema:
+    """The table, index, trigger or rule of this name is not as the log needs it."""
+
+    name: str
+    change: SchemaChange
+
+
+@dataclass(frozen=True)
+class DamagedFile:
+    """SQLite finds a damaged page, or an index that differs from its table."""
+
+    finding: str
+    """SQLite's own words."""
+
+
+@dataclass(frozen=True)
+class UnindexedRecord:
+    """A look-up in a PostgreSQL index does not find a record that belongs in it."""
+
+    decision_id: str
+    index: str
+
+
 LogFault = (
     DamagedRecord
     | WrongColumn
@@ -125,4 +167,7 @@ LogFault = (
     | RewrittenChain
     | ShortenedChain
     | UnusableModel
+    | WrongSchema
+    | DamagedFile
+    | UnindexedRecord
 )

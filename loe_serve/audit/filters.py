@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from loe_serve.audit.chain import id_prefix
-from loe_serve.audit.records import Record, index_key, microseconds
+from loe_serve.audit.records import Record, cut_reference, index_key, microseconds
 
 Conditions = dict[str, tuple[object, ...]]
 """SQL conditions that must all hold, each with the values of its placeholders."""
@@ -37,7 +37,11 @@ class Filter:
         if self.rule_id is not None:
             conditions["rule_id = ?"] = (self.rule_id,)
         if self.subject_ref is not None:
-            conditions["subject_key = ?"] = (index_key(self.subject_ref),)
+            whole, cut = index_key(self.subject_ref), index_key(cut_reference(self.subject_ref))
+            if whole == cut:
+                conditions["subject_key = ?"] = (whole,)
+            else:
+                conditions["subject_key IN (?, ?)"] = (whole, cut)
         if self.since:
             conditions["decision_id >= ?"] = (_first_id_at(self.since),)
         if self.until:
@@ -49,8 +53,13 @@ class Filter:
         return conditions
 
     def keeps(self, record: Record) -> bool:
-        """Whether a record meets the condition on the model."""
-        name, header = self.model, record.header
+        """Whether a record meets the conditions that `conditions` cannot express."""
+        name, header, subject = self.model, record.header, self.subject_ref
+        # Only a refusal cuts a reference. Any other record under the cut one is somebody else's.
+        is_long = subject is not None and subject != cut_reference(subject)
+        is_cut = is_long and record.payload is not None and record.payload.subject_ref != subject
+        if is_cut and not header.HasField("refusal"):
+            return False
         if name is None or name == header.model:
             return True
         return len(name) >= _SHORTEST_DIGEST and header.model_digest.startswith(name)

@@ -10,6 +10,8 @@ from psycopg.errors import ReadOnlySqlTransaction
 from psycopg.sql import Identifier
 
 from loe_serve.audit.postgres_connection import Database
+from loe_serve.audit import postgres_checks
+from loe_serve.audit.faults import LogFault
 from loe_serve.audit.records import Record, Rows
 from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError
@@ -109,6 +111,9 @@ class PostgresStore(Store):
 
     def scrub(self, *, rewrite: bool) -> None:
         """Do nothing. Only an administrator can clear dead rows, the server's WAL and backups."""
+
+    def storage_faults(self) -> Iterator[LogFault]:
+        return postgres_checks.storage_faults(self)
 
     def one_of(self, column: str, values: Sequence[object]) -> tuple[str, Sequence[object]]:
         return f"{column} = ANY(?)", [list(values)]

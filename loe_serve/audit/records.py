@@ -14,6 +14,7 @@ from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload
 from loe_serve.v1.decision_pb2 import ReasonBasis
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_CUT_REFERENCE_CHARACTERS = 256
 
 
 class Event(NamedTuple):
@@ -151,6 +152,11 @@ def index_key(text: str) -> bytes | None:
     The column holds bytes, because PostgreSQL refuses the NUL character in text.
     """
     return text.encode(errors="surrogateescape") or None
+
+
+def cut_reference(subject_ref: str) -> str:
+    """The part of a subject's reference that the record of a refusal keeps."""
+    return subject_ref[:_CUT_REFERENCE_CHARACTERS]
 
 
 def request_key(request_id: str, caller: str) -> bytes | None:

@@ -51,6 +51,14 @@ class RetentionChecks:
                 if self._released_by(hold_id) != [own_id]:
                     yield RetentionMismatch(own_id, RetentionConflict.UNMARKED_RELEASE, hold_id)
 
+    def check_tables(self) -> Iterator[LogFault]:
+        """Find the rows of `holds` and `erasures` that no record accounts for."""
+        for (hold_id,) in self._store.scan("SELECT decision_id FROM holds", {}):
+            if not self._header(hold_id).HasField("hold"):
+                yield DamagedRecord(hold_id, Damage.FALSE_HOLD)
+        for decision_id in self._store.orphans("erasures"):
+            yield DamagedRecord(decision_id, Damage.ORPHANED_ERASURE_MARK)
+
     def _check_erasure(self, erasure_id: str, ids: list[str]) -> Iterator[LogFault]:
         """Check that every record that an erasure lists exists and is marked as erased."""
         listed, values = self._store.one_of("decision_id", ids)

@@ -1,5 +1,7 @@
 """The log's tables, as SQL. Each store fills in `{text}`, `{blob}` and `{clustered}` its way."""
 
+import re
+
 FORMAT_VERSION = 1
 FORMAT_KEY = "loe_audit_format"
 
@@ -23,6 +25,18 @@ STATEMENTS = (
     "CREATE TABLE erasures (decision_id {text} PRIMARY KEY, erased_by {text} NOT NULL) {clustered}",
     "CREATE TABLE holds (decision_id {text} PRIMARY KEY, released_by {text}) {clustered}",
 )
+DEFINITIONS = {sql.partition(" (")[0].partition(" ON ")[0].split()[-1]: sql for sql in STATEMENTS}
+"""Each statement, by the name of the table or index that it creates."""
+
+WRITES = {
+    "meta": ("INSERT", "UPDATE"),
+    "models": ("INSERT",),
+    "records": ("INSERT",),
+    "payloads": ("INSERT", "DELETE"),
+    "erasures": ("INSERT",),
+    "holds": ("INSERT", "UPDATE"),
+}
+"""The statements by which serving and erasure change each table."""
 
 # In SQLite, an edit by hand can leave text in a BLOB column. The casts turn it into bytes, so that
 # verification can report the edit instead of failing on the type.
@@ -31,3 +45,9 @@ SELECT_RECORDS = (
     " CAST(link AS {blob}), subject_key, CAST(salt AS {blob}), CAST(payload AS {blob}), erased_by"
     " FROM records LEFT JOIN payloads USING (decision_id) LEFT JOIN erasures USING (decision_id)"
 )
+
+
+def is_same_statement(first: str, second: str) -> bool:
+    """Whether two statements differ at most in spacing, quotes and case, as when one is retyped."""
+    words = re.compile(r"\w+|[(),]")
+    return words.findall(first.lower()) == words.findall(second.lower())

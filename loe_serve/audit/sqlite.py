@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -10,14 +11,25 @@ from io import FileIO
 from pathlib import Path
 from typing import Any, ClassVar
 
+from loe_serve.audit import sqlite_checks
+from loe_serve.audit.faults import LogFault
 from loe_serve.audit.records import Rows
 from loe_serve.audit.schema import PAYLOAD_COLUMNS, RECORD_COLUMNS
+from loe_serve.audit.sqlite_rewrite import rewrite_payloads
 from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError
 
 _BUSY_SECONDS = 5.0
 _POLL_SECONDS = 0.0003
 _ROWS_PER_STATEMENT = 100
+# temp_store keeps SQLite from putting personal data in the system's temporary folder.
+_WRITER_PRAGMAS = ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON", "temp_store=MEMORY")
+_READER_WAIT_SECONDS = 10.0
+_READER_POLL_SECONDS = 0.05
+_REWRITE_PAUSE_SECONDS = 0.003
+_LARGEST_WAL_BYTES = 256 * 2**20
+# The row of `meta` that says how many records had been erased when the last rewrite began.
+_REWRITTEN = "erasures_rewritten"
 
 
 class SqliteStore(Store):
@@ -51,7 +63,7 @@ class SqliteStore(Store):
             self._prepare(create=create)
             if write:
                 with self._write_lock():
-                    for pragma in ("journal_mode=WAL", "synchronous=FULL", "secure_delete=ON"):
+                    for pragma in _WRITER_PRAGMAS:
                         self.query(f"PRAGMA {pragma}")
                     self._table_names()  # this read makes SQLite create the WAL file
                     self._opened_files = self._file_identities()
@@ -72,17 +84,34 @@ class SqliteStore(Store):
         self._insert("records", RECORD_COLUMNS, rows.records)
         self._insert("payloads", PAYLOAD_COLUMNS, rows.payloads)
 
+    def delete_payloads(self, decision_ids: Sequence[str]) -> None:
+        super().delete_payloads(decision_ids)
+        # The count alone would miss a payload that was restored and is now erased again.
+        self.query("DELETE FROM meta WHERE name = ?", (_REWRITTEN,))
+
     def scrub(self, *, rewrite: bool) -> None:
-        with self._write_lock():
+        # Count, because release 0.1.0 may share the log, and its erasures leave `meta` as it is.
+        ((erased, rewritten),) = self.query(
+            "SELECT count(*), (SELECT value FROM meta WHERE name = ?) FROM erasures", (_REWRITTEN,)
+        )
+        if str(erased) == (rewritten or "0"):
+            return
+        remains = f"old copies remain in the file and in {self._path.name}-wal"
+        try:
+            self._empty_wal()
             if rewrite:
-                # secure_delete misses the copies that rows leave behind when pages are rebalanced.
-                self.query("VACUUM")
-            ((busy, _, _),) = self.query("PRAGMA wal_checkpoint(TRUNCATE)")
-        if busy:
+                remains = "copies may remain in unused parts of the file and its WAL"
+                self._rewrite()
+                with self.transaction():
+                    sql = "INSERT OR REPLACE INTO meta VALUES (?, ?)"
+                    self.query(sql, (_REWRITTEN, str(erased)))
+        except AuditError as error:
             raise AuditError(
-                f"{self.name}: the payloads are erased, but a reader keeps old copies on the disk; "
-                "run the command again when it has finished"
-            )
+                f"{error}. The payloads are deleted, but {remains}; run the command again"
+            ) from None
+
+    def storage_faults(self) -> Iterator[LogFault]:
+        return sqlite_checks.storage_faults(self)
 
     def one_of(self, column: str, values: Sequence[object]) -> tuple[str, Sequence[object]]:
         return f"{column} IN ({_repeat('?', len(values))})", values
@@ -97,6 +126,39 @@ class SqliteStore(Store):
             self._connection.close()
             if self._lock_file:
                 self._lock_file.close()
+
+    def _rewrite(self) -> None:
+        """Rewrite the payloads and empty the WAL, after any rewrite that another process runs."""
+        try:
+            with FileIO(f"{self._path}-rewrite-lock", "a", opener=_open_private) as turn:
+                fcntl.flock(turn, fcntl.LOCK_EX)
+                # A copy that filled the disk would make the server's commits fail.
+                if shutil.disk_usage(self._path).free < self._path.stat().st_size:
+                    raise AuditError(f"{self.name}: a rewrite needs free space of the log's size")
+                for _ in rewrite_payloads(self):
+                    time.sleep(_REWRITE_PAUSE_SECONDS)
+                    # A long read keeps the WAL from being reused, and it could fill the disk.
+                    if Path(f"{self._path}-wal").stat().st_size > _LARGEST_WAL_BYTES:
+                        self._empty_wal()
+        except OSError as error:
+            raise AuditError(f"{error.filename or self.name}: {error.strerror}") from None
+        self._empty_wal()
+
+    def _empty_wal(self) -> None:
+        """Move the WAL's pages into the file and empty it. Wait for readers with no lock held."""
+        deadline = time.monotonic() + _READER_WAIT_SECONDS
+        while True:
+            with self._write_lock():
+                self.query("PRAGMA busy_timeout=0")
+                try:
+                    ((is_busy, _, _),) = self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+                finally:
+                    self.query(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000:.0f}")
+            if not is_busy:
+                return
+            if time.monotonic() > deadline:
+                raise AuditError(f"{self.name}: a reader, such as verify or a backup, is using it")
+            time.sleep(_READER_POLL_SECONDS)
 
     def _file_identities(self) -> list[tuple[int, int] | None]:
         """Identify the files that now have the log's name and its WAL's name."""

@@ -4,10 +4,12 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from threading import RLock
 from typing import Any, ClassVar, Self
 
 from loe_serve.audit import schema
+from loe_serve.audit.faults import LogFault
 from loe_serve.audit.filters import Conditions, Filter
 from loe_serve.audit.records import Record, Rows, StoredRecord, request_key
 from loe_serve.errors import AuditError, ModelError
@@ -51,8 +53,13 @@ class Store(ABC):
     def scrub(self, *, rewrite: bool) -> None:
         """Remove the remains of deleted rows from the disk, as far as a database client can.
 
-        `rewrite` allows the whole file to be rewritten, which is thorough but blocks writers.
+        `rewrite` allows the payloads to be rewritten, which is thorough but slow. Writers are not
+        held up. An AuditError says what remains.
         """
+
+    @abstractmethod
+    def storage_faults(self) -> Iterator[LogFault]:
+        """Check the tables and indexes, which no hash covers. Call it inside a snapshot."""
 
     @abstractmethod
     def one_of(self, column: str, values: Sequence[object]) -> tuple[str, Sequence[object]]:
@@ -96,6 +103,13 @@ class Store(ABC):
                 " ON CONFLICT (name) DO UPDATE SET value = excluded.value",
                 (os.urandom(8).hex(),),
             )
+
+    def delete_payloads(self, decision_ids: Sequence[str]) -> None:
+        """Delete at most `ROWS_PER_PAGE` payloads. Call it inside a transaction."""
+        listed, values = self.one_of("decision_id", decision_ids)
+        self.query(f"DELETE FROM payloads WHERE {listed}", values)
+        if self.query(f"SELECT 1 FROM payloads WHERE {listed}", values):
+            raise AuditError(f"{self.name}: a trigger, rule or policy keeps the payloads")
 
     def archive(self, model: Model) -> None:
         """Store a model's file under its digest, unless it is already there."""
@@ -151,22 +165,26 @@ class Store(ABC):
     def records(self, only: Filter | None = None) -> Iterator[Record]:
         """Read the records that a filter selects, oldest first and in constant memory."""
         only = only or Filter()
-        rows = self._scan(self._select, only.conditions())
+        rows = self.scan(self._select, only.conditions())
         return filter(only.keeps, (StoredRecord(*row).parse() for row in rows))
+
+    def has_match(self, only: Filter) -> bool:
+        """Whether a filter selects any record when its times are left out."""
+        return next(self.records(replace(only, since=None, until=None)), None) is not None
 
     def stored_records(self) -> Iterator[StoredRecord]:
         """Read every record without parsing it, in the order of the IDs."""
-        return map(StoredRecord._make, self._scan(self._select, {}))
+        return map(StoredRecord._make, self.scan(self._select, {}))
 
-    def orphaned_payloads(self) -> Iterator[str]:
-        """The IDs of the payloads that have no record."""
+    def orphans(self, table: str) -> Iterator[str]:
+        """The IDs in the table `payloads` or `erasures` that have no record."""
         select = (
             "SELECT decision_id, records.decision_id AS owner_id"
-            " FROM payloads LEFT JOIN records USING (decision_id)"
+            f" FROM {table} LEFT JOIN records USING (decision_id)"
         )
-        return (decision_id for decision_id, owner in self._scan(select, {}) if owner is None)
+        return (decision_id for decision_id, owner in self.scan(select, {}) if owner is None)
 
-    def _scan(self, select: str, conditions: Conditions) -> Iterator[Any]:
+    def scan(self, select: str, conditions: Conditions) -> Iterator[Any]:
         """Run a query a page at a time, in the order of the IDs. It changes `conditions`."""
         # One long query would let a slow reader hold a snapshot open, which hinders the writer.
         while True:

@@ -1,4 +1,4 @@
-"""Checks a whole log against its hashes. Memory grows with the chains, not with the records."""
+"""Checks a whole log and its indexes. Memory grows with the chains, not with the records."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -63,12 +63,14 @@ class Verification:
         # Read one snapshot. A group that is committed during the scan, with IDs that the scan has
         # already passed, would otherwise look like a gap in its chain.
         with self._store.snapshot():
+            yield from self._store.storage_faults()
             for stored in self._store.stored_records():
                 self.records += 1
                 self.erased += stored.erased_by is not None
                 yield from self._check_record(stored, retention)
-            for decision_id in self._store.orphaned_payloads():
+            for decision_id in self._store.orphans("payloads"):
                 yield DamagedRecord(decision_id, Damage.ORPHANED_PAYLOAD)
+            yield from retention.check_tables()
             for digest in self._store.model_digests():
                 yield from self._check_model(digest, None)
         for chain, signed in self._signed.items():

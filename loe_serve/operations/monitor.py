@@ -36,10 +36,21 @@ def monitor_decisions(
     limits: MonitoringLimits,
     outcomes: OutcomeFile | None = None,
 ) -> MonitoringReport:
-    """Open the log at `location`, and check the decisions that `only` selects against training."""
+    """Open the log at `location`, and check the decisions that `only` selects against training.
+
+    A DataError is raised if no ID in the file of `outcomes` is that of a selected decision.
+    """
     source = _outcome_source(outcomes) if outcomes else None
     with open_store(location) as store:
-        return monitor_log(store, only, period, limits, source)
+        report = monitor_log(store, only, period, limits, source)
+    if outcomes and not report.models:
+        raise DataError(f"no decision is selected, so no ID in {outcomes.path} can match")
+    if outcomes and (rows := report.outcomes) and not rows.used + rows.blank:
+        raise DataError(
+            f"no {_ID_COLUMN} in {outcomes.path} is that of a selected decision; "
+            "check the column, the log, and --model, --since and --until"
+        )
+    return report
 
 
 def _outcome_source(file: OutcomeFile) -> OutcomeSource:

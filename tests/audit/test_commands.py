@@ -1,5 +1,8 @@
 import csv
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -17,6 +20,7 @@ from tests.audit.support import (
     replayed,
     write,
 )
+from tests.commands import loe
 from tests.lending.support import GOOD, lender
 from tests.service.support import APPLICANT, clause, rule, rule_set, small_model
 
@@ -145,3 +149,35 @@ def test_export_does_not_overwrite_the_log(path):
     with pytest.raises(AuditError, match="would overwrite"):
         audit(path, "export", "--out", path)
     assert listed(path) == ids
+
+
+@pytest.mark.parametrize("flag", ["--model", "--rule", "--subject", "--request-id"])
+def test_a_mistyped_name_does_not_pass_a_replay(log, ids, flag):
+    for times in ([], ["--since", "2001-01-01"]):
+        result = loe("audit", "replay", "--audit", log, flag, "laons", *times, expect=1)
+        assert result.err == f"error: no record in the log matches {flag} 'laons'\n"
+        assert not result.out
+
+
+def test_a_replay_of_a_quiet_period_passes_with_a_warning(log, ids):
+    result = loe("audit", "replay", "--audit", log, "--model", "loans", "--until", "2001-01-01")
+    assert "no record to check" in result.err
+
+
+def test_no_rewrite_is_named_where_it_has_no_effect(url):
+    write(url, small_model(), [decision(small_model(), APPLICANT, subject_ref="c")])
+    result = loe("audit", "erase", "--audit", url, "--subject", "c", "--no-rewrite")
+    assert "--no-rewrite has no effect" in result.err
+
+
+def test_csv_on_a_terminal_shows_escape_codes_as_text(path):
+    write(path, small_model(), [decision(small_model(), APPLICANT, subject_ref="a\x1b[2J\x9b")])
+    program = [sys.executable, "-c", "from loe_serve.cli.main import main; main()"]
+    screen, terminal = os.openpty()
+    export = ["audit", "export", "--format", "csv", "--audit", path]
+    subprocess.run([*program, *export], stdout=terminal, check=True)
+    os.close(terminal)
+    shown = os.read(screen, 10_000).decode()
+    os.close(screen)
+    assert r"a\x1b[2J\x9b" in shown
+    assert "\x1b" not in shown

@@ -152,3 +152,26 @@ def test_memory_does_not_grow_with_records_or_outcomes(tmp_path):
 
     # Keeping only the extra IDs would take 400 kB.
     assert peak(1_500) + 100_000 > peak(6_500)
+
+
+def test_outcomes_that_match_no_decision_are_an_error(log, tmp_path):
+    (decided,) = record(log, lender(), [(GOOD, 1)])
+    flags = ["monitor", "--audit", log, "--target", "result", "--outcomes"]
+    for rows in ([("007", "bad")], []):
+        result = loe(*flags, outcomes_file(tmp_path, rows, "decision_id,result"), expect=1)
+        assert (result.out, result.err.count("\n")) == ("", 1)
+    path = outcomes_file(tmp_path, [(decided, "")], "decision_id,result")
+    assert "has no outcome" in loe(*flags, path).err
+    assert "no decision is selected" in loe(*flags, path, "--model", "laons", expect=1).err
+
+
+def test_flags_with_no_effect_are_named(log, tmp_path):
+    (decided,) = record(log, lender(), [(GOOD, 1)])
+    assert not loe("monitor", "--audit", log).err
+    flags = ["--sheet", "a", "--min-outcomes", "7", "--bad-rate-margin", "0.5"]
+    said = loe("monitor", "--audit", log, *flags).err
+    assert all(f"{flag} has no effect without --outcomes" in said for flag in flags[::2])
+    path = outcomes_file(tmp_path, [(decided, "bad")], "decision_id,result")
+    flags = ["--outcomes", path, "--target", "result", "--mean-margin", "1"]
+    assert "--mean-margin has no effect" in loe("monitor", "--audit", log, *flags).err
+    assert "'laons'" in loe("monitor", "--audit", log, "--model", "laons").err

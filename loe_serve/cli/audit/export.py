@@ -57,7 +57,8 @@ def export(
     with open_store(audit) as store:
         records = with_pds(store, store.records(only))
         if out is None:
-            _write(records, form, sys.stdout)
+            if not _write(records, form, sys.stdout):
+                note("no record matches")
             return
         options.refuse_to_overwrite(out, audit)
         with atomic_write(out) as stream:

@@ -3,8 +3,9 @@
 from typing import assert_never
 
 from loe_serve.audit import faults
-from loe_serve.audit.faults import Damage, LogFault, RetentionConflict
+from loe_serve.audit.faults import Damage, LogFault, RetentionConflict, SchemaChange
 
+_OF_WHOLE_LOG = (faults.ShortenedChain, faults.WrongSchema, faults.DamagedFile)
 _DAMAGE = {
     Damage.UNREADABLE_HEADER: "its header is unreadable",
     Damage.BROKEN_LINK: "its link does not follow from its header and the link before",
@@ -15,6 +16,15 @@ _DAMAGE = {
     Damage.WRONG_SUBJECT_KEY: "its subject_key column differs from its payload",
     Damage.ORPHANED_PAYLOAD: "it is missing, and its payload remains",
     Damage.UNLISTED_HOLD: "its hold is missing from the holds table",
+    Damage.FALSE_HOLD: "the holds table lists it, but no such record places a hold",
+    Damage.ORPHANED_ERASURE_MARK: "it is missing, and the erasures table lists it",
+}
+_SCHEMA_CHANGES = {
+    SchemaChange.MISSING: "the table or index {} is missing",
+    SchemaChange.ALTERED: "the table or index {} has another definition, or is not usable",
+    SchemaChange.UNLOGGED: "the table {} is unlogged, so a crash would empty it",
+    SchemaChange.HIDES_ROWS: "the table {} has row-level security, which can hide rows",
+    SchemaChange.INTERCEPTS_WRITES: "the trigger or rule {} can change what is written or erased",
 }
 _CONFLICTS = {
     RetentionConflict.FALSE_ERASURE: "it is marked as erased, but no erasure {} lists it",
@@ -29,7 +39,7 @@ _CONFLICTS = {
 
 def fault_line(fault: LogFault) -> str:
     """Say what is wrong, after the ID of the record if the fault shows at one."""
-    if isinstance(fault, faults.ShortenedChain) or not fault.decision_id:
+    if isinstance(fault, _OF_WHOLE_LOG) or not fault.decision_id:
         return _description(fault)
     return f"record {fault.decision_id}: {_description(fault)}"
 
@@ -54,6 +64,12 @@ def _description(fault: LogFault) -> str:
             return f"chain {chain} is cut short: it lacks {_numbers(length + 1, signed_length)}"
         case faults.UnusableModel(error=error):
             return error
+        case faults.WrongSchema(name=name, change=change):
+            return _SCHEMA_CHANGES[change].format(name)
+        case faults.DamagedFile(finding=finding):
+            return f"the file is damaged: {finding}"
+        case faults.UnindexedRecord(index=index):
+            return f"the index {index} does not find it"
         case _:
             assert_never(fault)
 

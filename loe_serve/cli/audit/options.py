@@ -1,5 +1,6 @@
 """The flags that the `loe audit` commands and `loe monitor` share."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,10 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loe_serve.cli.options import check_output
+from loe_serve.cli.output import warn
 from loe_serve.errors import AuditError
 
 if TYPE_CHECKING:
     from loe_serve.audit.filters import Filter
+    from loe_serve.audit.records import Record
+    from loe_serve.audit.store import Store
 
 
 def parse_time(text: str) -> datetime:
@@ -65,6 +69,28 @@ def record_filter(
     if since and until and since >= until:
         raise AuditError("--since must be before --until")
     return Filter(rule, model, subject, since, until, request_id)
+
+
+def records_to_check(store: "Store", only: "Filter") -> Iterator["Record"]:
+    """The selected records, for a check that must not pass because a name was mistyped.
+
+    It is an error if the names match no record of any time. A quiet period gives only a warning.
+    """
+    record = None
+    for record in store.records(only):
+        yield record
+    if record is not None:
+        return
+    flags = {
+        "--rule": only.rule_id,
+        "--model": only.model,
+        "--subject": only.subject_ref,
+        "--request-id": only.request_id,
+    }
+    named = " ".join(f"{flag} {value!r}" for flag, value in flags.items() if value is not None)
+    if named and not ((only.since or only.until) and store.has_match(only)):
+        raise AuditError(f"no record in the log matches {named}")
+    warn("there is no record to check")
 
 
 def refuse_to_overwrite(out: Path, audit: str, *inputs: Path) -> None:

@@ -33,7 +33,7 @@ def replay(
 
     only = options.record_filter(rule, model, subject, since, until, request_id)
     with open_store(audit) as store:
-        records = with_pds(store, store.records(only))
+        records = with_pds(store, options.records_to_check(store, only))
         if against:
             other = ServedModel(against.stem, load(against))
             print_comparison(ModelComparison(records, partial(outcome_by, other)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loe_serve.cli.audit.options import Location, parse_time
-from loe_serve.cli.output import counted, warn
+from loe_serve.cli.output import counted, note, warn, warn_ignored
 from loe_serve.errors import AuditError
 
 if TYPE_CHECKING:
@@ -21,16 +21,18 @@ Subject = Annotated[
 ]
 Rewrite = Annotated[
     bool,
-    typer.Option(help="Rewrite a SQLite file to remove all leftover copies. Writers must wait."),
+    typer.Option(help="Rewrite a SQLite log's payloads, to remove all leftover copies."),
 ]
 
 
 def erase(audit: Location, subject: Subject, rewrite: Rewrite = True) -> None:
     """Erase the payloads of one subject's records. This cannot be undone."""
     with _open_retention(audit) as retention:
-        _warn_if_unknown(retention, subject)
-        print(f"Erased {counted(retention.erase(subject), 'payload')}")
-        retention.scrub(rewrite=rewrite)
+        erased = retention.erase(subject)
+        if not erased:
+            _warn_of_unknown(subject)
+        print(f"Erased {counted(erased, 'payload')}")
+        _scrub(retention, audit, rewrite, erased)
 
 
 def purge(
@@ -55,13 +57,14 @@ def purge(
         print(
             f"Erased {counted(counts.erased, 'payload')}; kept {counts.kept:,} under a legal hold"
         )
-        retention.scrub(rewrite=rewrite)
+        _scrub(retention, audit, rewrite, counts.erased)
 
 
 def hold(audit: Location, subject: Subject) -> None:
     """Place a legal hold, which protects a subject's records from erase and purge."""
     with _open_retention(audit) as retention:
-        _warn_if_unknown(retention, subject)
+        if not retention.count_payloads(subject):
+            _warn_of_unknown(subject)
         print(f"Placed legal hold {retention.hold(subject)}")
 
 
@@ -71,9 +74,17 @@ def release(audit: Location, subject: Subject) -> None:
         print(f"Released the hold, in record {retention.release(subject)}")
 
 
-def _warn_if_unknown(retention: "Retention", subject: str) -> None:
-    if not retention.count_payloads(subject):
-        warn(f"no record names the subject {subject!r}; references are matched exactly")
+def _warn_of_unknown(subject: str) -> None:
+    warn(f"no record names the subject {subject!r}; references are matched exactly")
+
+
+def _scrub(retention: "Retention", audit: str, rewrite: bool, erased: int) -> None:
+    """Remove what deleted payloads left on the disk, and say so if --no-rewrite leaves some."""
+    retention.scrub(rewrite=rewrite)
+    if "://" in audit:
+        warn_ignored("on a PostgreSQL log", no_rewrite=not rewrite)
+    elif erased and not rewrite:
+        note("Copies can remain in unused parts of the file until a run without --no-rewrite")
 
 
 @contextmanager

@@ -25,7 +25,7 @@ def verify(
         Path | None, typer.Option(metavar="FILE", help="The public key of the checkpoint's signer.")
     ] = None,
 ) -> None:
-    """Check every link, commitment, erasure and archived model. Exits with 1 on any problem."""
+    """Check every link, commitment, index, erasure, hold and model. Exits with 1 on any problem."""
     if checkpoint and public_key:
         from loe_serve.audit.checkpoints import read_checkpoint, read_public_key
 

@@ -1,16 +1,21 @@
 """`loe monitor`: checks the decisions in an audit log for drift."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from loe_serve.cli.audit import options
-from loe_serve.cli.output import warn
+from loe_serve.cli.output import warn, warn_ignored
 from loe_serve.cli.table_command import read_options
 from loe_serve.errors import DataError
 from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
 from loe_serve.monitoring.rates import Period
+from loe_serve.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from loe_serve.monitoring.report import MonitoringReport
 
 
 def monitor(
@@ -82,13 +87,45 @@ def monitor(
     only = options.record_filter(model=model, since=since, until=until)
     if not outcomes and (target, bad_label, mean_margin) != (None, None, None):
         raise DataError("--target, --bad-label and --mean-margin need --outcomes")
+    if not outcomes:
+        _warn_of_outcome_flags(read_options(context), limits)
     file = OutcomeFile(outcomes, read_options(context), target, bad_label) if outcomes else None
     report = monitor_decisions(audit, only, period, limits, file)
     if report.outcomes and not report.outcomes.used:
         warn(f"{outcomes} has no outcome for any of these decisions")
+    if model is not None and not report.models:
+        warn(f"no selected decision was made by the model {model!r}")
+    _warn_of_unused_limits(report)
     if as_json:
         print_json(report)
     else:
         print_tables(report)
     if report.status is CheckStatus.BREACH:
         raise typer.Exit(1)
+
+
+def _warn_of_outcome_flags(reading: ReadOptions, limits: MonitoringLimits) -> None:
+    """Name the flags that were changed from their defaults, but that only --outcomes uses."""
+    defaults = asdict(ReadOptions())
+    warn_ignored(
+        "without --outcomes",
+        bad_rate_margin=limits.bad_rate_margin != MonitoringLimits.bad_rate_margin,
+        min_outcomes=limits.min_outcomes != MonitoringLimits.min_outcomes,
+        **{name: value != defaults[name] for name, value in asdict(reading).items()},
+    )
+
+
+def _warn_of_unused_limits(report: "MonitoringReport") -> None:
+    """Name the thresholds that apply to none of the monitored models."""
+    limits = report.limits
+    periods = [period for model in report.models for period in model.periods]
+    if periods and not any(period.fallback for period in periods):
+        warn_ignored("on a model with no partial matches", max_fallback=limits.max_fallback)
+    if periods and not any(period.referral for period in periods):
+        warn_ignored("on a model with no policy", max_referral=limits.max_referral)
+    checks = [model.performance for model in report.models if model.performance]
+    if checks and checks[0].bad_label is not None:
+        warn_ignored("on a classifier", mean_margin=limits.mean_margin)
+    elif checks:
+        is_given = limits.bad_rate_margin != MonitoringLimits.bad_rate_margin
+        warn_ignored("on a regression", bad_rate_margin=is_given)
