@@ -1,6 +1,6 @@
 """Disrupts real servers under load, and checks that no answered decision is lost. Linux only.
 
-python -m benchmarks.drills [kills] [outages] [reloads] [memory]
+python -m benchmarks.drills [kills] [outages] [failovers] [reloads] [memory]
 """
 
 from collections.abc import Iterator
@@ -9,12 +9,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import drills_faults as faults
+from benchmarks.drills_failover import fail_over_repeatedly
 from benchmarks.drills_memory import CALLERS, watch_memory
 from benchmarks.protocol import print_table, run_parts
 from tests.postgres import running_postgres
 
 KILLS = 50
 OUTAGES = 5
+FAILOVERS = 10
 RELOADS = 100
 MEMORY_CALLS = 500_000
 MEMORY_INTERVALS = 10
@@ -52,6 +54,14 @@ def outages() -> None:
     print_table("Outages of the store", (*header, "Slowest return of readiness (s)"), rows)
 
 
+def failovers() -> None:
+    with _folder() as folder:
+        *counts, seconds = fail_over_repeatedly(folder, FAILOVERS)
+    header = ("Failovers", "Answered", "UNAVAILABLE, then retried", "Records")
+    row = (FAILOVERS, *_counts(counts), f"{seconds:.1f}")
+    print_table("Failovers", (*header, "Slowest return of readiness (s)"), [row])
+
+
 def reloads() -> None:
     rows = [
         (store, RELOADS, *_counts(faults.reload_repeatedly(folder, audit, RELOADS)))
@@ -87,4 +97,4 @@ def _counts(numbers: tuple[int, ...] | list[int]) -> list[str]:
 
 
 if __name__ == "__main__":
-    run_parts([kills, outages, reloads, memory])
+    run_parts([kills, outages, failovers, reloads, memory])
