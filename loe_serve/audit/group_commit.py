@@ -1,7 +1,8 @@
 """Group commit: writes the records of all waiting calls in one transaction."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections import OrderedDict, deque
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from time import perf_counter
@@ -15,9 +16,12 @@ from loe_serve.errors import AuditError
 # there is no pause, so a lone caller never waits.
 _PAUSE_PER_CALLER = 0.0002
 _LONGEST_PAUSE = 0.002
+# Building entries holds the event loop. After this many seconds, the rest wait for the next group.
+_LONGEST_BUILD = 0.02
 
 _Receipts = asyncio.Future[list[Receipt]]
 _Waiter = tuple[Sequence[Entry], _Receipts]
+_Unmade = tuple[Callable[[], Entry], _Receipts]
 
 
 class NotRecordedError(AuditError):
@@ -42,7 +46,7 @@ class GroupCommit:
         self._on_commit = on_commit
         self._writer = writer
         self._waiting: list[_Waiter] = []
-        self._unmade: list[tuple[Callable[[], Entry], _Receipts]] = []
+        self._unmade: OrderedDict[Hashable, deque[_Unmade]] = OrderedDict()
         self._committing: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="audit-writer")
 
@@ -52,16 +56,25 @@ class GroupCommit:
         self._waiting.append((entries, receipts))
         return receipts
 
-    def append_later(self, make: Callable[[], Entry]) -> _Receipts:
+    def append_later(self, make: Callable[[], Entry], lane: Hashable = "") -> _Receipts:
         """Queue one entry like `append`, but call `make` to build it just before the commit.
 
         If `make` raises, only this call's future fails. Building a group's entries one after
         another is faster than building each as its call arrives, because the code and the model
         stay in the processor's cache.
+
+        Lanes take turns, and the entries of one lane keep their order. An entry is not built if its
+        future has been cancelled by then.
         """
         receipts = self._expect(1)
-        self._unmade.append((make, receipts))
+        if lane not in self._unmade:
+            self._unmade[lane] = deque()
+        self._unmade[lane].append((make, receipts))
         return receipts
+
+    def unmade_in(self, lane: Hashable) -> int:
+        """The number of a lane's entries that are not yet built."""
+        return len(self._unmade.get(lane, ()))
 
     def probe(self) -> asyncio.Future[None]:
         """Test the store without adding a record. The future fails if the store cannot write."""
@@ -81,15 +94,23 @@ class GroupCommit:
         return loop.create_future()
 
     def _make_entries(self) -> None:
-        """Build the entries that `append_later` queued, and add them to the next group."""
-        for make, receipts in self._unmade:
+        """Build entries for the next group from each lane in turn, as far as time allows."""
+        lanes, stop_at = self._unmade, perf_counter() + _LONGEST_BUILD
+        while lanes and perf_counter() < stop_at:
+            lane = next(iter(lanes))
+            make, receipts = lanes[lane].popleft()
+            if lanes[lane]:
+                lanes.move_to_end(lane)
+            else:
+                del lanes[lane]
+            if receipts.cancelled():
+                self.pending -= 1
+                continue
             try:
                 self._waiting.append(((make(),), receipts))
             except Exception as error:
                 self.pending -= 1
-                if not receipts.cancelled():
-                    receipts.set_exception(error)
-        self._unmade.clear()
+                receipts.set_exception(error)
 
     async def _commit_groups(self) -> None:
         """Commit one group after another, until nothing is waiting."""
@@ -98,7 +119,7 @@ class GroupCommit:
             group, self._waiting = self._waiting, []
             if group:
                 await self._commit(group)
-            if len(group) > 1:
+            if len(group) != 1:
                 await asyncio.sleep(min(_PAUSE_PER_CALLER * len(group), _LONGEST_PAUSE))
         self._committing = None
 

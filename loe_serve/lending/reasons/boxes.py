@@ -13,6 +13,7 @@ of some feature is empty. The functions here write an empty box as 0.
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -24,6 +25,10 @@ from loe_serve.model.values import Row, Value
 
 MAX_STEPS = 300_000
 """The most boxes that one search may look at. A time limit would make the answers vary."""
+
+search_checkpoint: ContextVar[Callable[[], None]] = ContextVar("checkpoint", default=lambda: None)
+"""A function that a long search calls every few hundred steps. It may raise, to end the search."""
+_STEPS_PER_CHECKPOINT = 500
 
 Box: TypeAlias = int
 """A group of applicants, with a bit set for each cell that it allows."""
@@ -42,12 +47,16 @@ class StepBudget:
 
     def __init__(self) -> None:
         self._left = MAX_STEPS
+        self._next_checkpoint = MAX_STEPS - _STEPS_PER_CHECKPOINT
 
     def spend(self, steps: int = 1) -> None:
         """Count some steps. Raise CutShortError if the budget is used up."""
         self._left -= steps
         if self._left < 0:
             raise CutShortError
+        if self._left <= self._next_checkpoint:
+            self._next_checkpoint = self._left - _STEPS_PER_CHECKPOINT
+            search_checkpoint.get()()
 
 
 @dataclass(frozen=True)

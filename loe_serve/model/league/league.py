@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from loe_serve.errors import DataError
 from loe_serve.model.columns import Columns
 from loe_serve.model.league.encoding import (
     Term,
@@ -107,14 +108,30 @@ class League:
         return nearest
 
     def evaluate(self, columns: Columns, width: int) -> tuple[Indices, Floats]:
-        """Each row's expert, and that expert's output (rows, width)."""
+        """Each row's expert, and that expert's output (rows, width).
+
+        A DataError is raised if a row's values make a distance or an output overflow.
+        """
         encoded = encode(self.terms, columns)
-        nearest = self.distances(encoded).argmin(axis=1)
         outputs = np.empty((len(columns), width))
-        for index in np.unique(nearest):
-            own = nearest == index
-            outputs[own] = self.experts[index].outputs(columns.take(own), encoded[own], width)
+        with np.errstate(over="ignore", invalid="ignore"):
+            distances = self.distances(encoded)
+            self._require_finite(distances, encoded)
+            nearest = distances.argmin(axis=1)
+            for index in np.unique(nearest):
+                own = nearest == index
+                outputs[own] = self.experts[index].outputs(columns.take(own), encoded[own], width)
+        self._require_finite(outputs, encoded)
         return nearest, outputs
+
+    def _require_finite(self, results: Floats, encoded: Floats) -> None:
+        """Refuse the first row with a result that is not finite, and name its largest value."""
+        if not np.isfinite(results).all():
+            row = encoded[np.isfinite(results).all(axis=1).argmin()]
+            name = self.terms[int(np.abs(row).argmax())].feature
+            raise DataError(
+                f"the model has no finite answer for these values; the largest is feature {name!r}"
+            )
 
     def _place(self, encoded: Floats) -> Floats:
         active = encoded[:, self.active]

@@ -31,6 +31,7 @@ class Linear:
         if not self.classes:
             return scores
         below_best = scores - scores.max(axis=1, keepdims=True)
+        below_best[np.isinf(below_best)] = np.nan  # or `exp` would hide that a score overflowed
         shares = np.exp(below_best)
         shares /= shares.sum(axis=1, keepdims=True)
         # Rounding must not let a lower score tie with the best, or the label would depend on `exp`.

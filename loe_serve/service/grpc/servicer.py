@@ -4,6 +4,7 @@ The methods take and return raw bytes. If gRPC parsed the requests, it would do 
 was authenticated, and would send back the text of any exception.
 """
 
+import asyncio
 from collections.abc import Iterable
 from typing import NoReturn, TypeAlias
 
@@ -31,13 +32,25 @@ def decision_service(handler: Handler) -> grpc.GenericRpcHandler:
 
 
 def _unary_method(handler: Handler, name: str) -> "grpc.RpcMethodHandler[bytes, bytes]":
-    async def handle(body: bytes, context: _Context) -> bytes:
-        result = await handler.answer(name, _GrpcCall(context), body)
+    async def answer(call: "_GrpcCall") -> Message | ServiceError:
+        try:
+            body = await call.read()
+        except (asyncio.CancelledError, CallerLeftError):
+            body = None
+        if body is None:
+            return handler.refuse_unread(name)
+        return await handler.answer(name, call, body)
+
+    async def handle(_: object, context: _Context) -> bytes:
+        # The body stays out of this frame, which an abort's traceback keeps in a reference cycle.
+        result = await answer(_GrpcCall(context))
         if isinstance(result, ServiceError):
             await _abort(context, result)
         return result.SerializeToString()
 
-    return grpc.unary_unary_rpc_method_handler(handle)
+    # The two kinds of method are alike on the wire. For a unary one, gRPC would refuse a request
+    # that is too large without calling us, and no metric would show it.
+    return grpc.stream_unary_rpc_method_handler(handle)
 
 
 def _stream_method(handler: Handler) -> "grpc.RpcMethodHandler[bytes, bytes]":

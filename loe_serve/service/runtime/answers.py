@@ -14,7 +14,7 @@ from loe_serve.model.messages import to_message
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
-from loe_serve.service.runtime.inputs import drop_unknown_names, payload_with, read_inputs
+from loe_serve.service.runtime.inputs import payload_with, payload_with_known, read_inputs
 from loe_serve.service.runtime.kinds.builder import AnswerBuilder
 from loe_serve.service.runtime.kinds.league import LeagueAnswerBuilder
 from loe_serve.service.runtime.kinds.rule_set import RuleSetAnswerBuilder
@@ -22,7 +22,7 @@ from loe_serve.service.runtime.kinds.scorecard import ScorecardAnswerBuilder
 from loe_serve.service.runtime.metrics import DecisionLabels
 from loe_serve.service.runtime.policy_answers import PolicyAnswers
 from loe_serve.service.runtime.refusals import RefusalStatus
-from loe_serve.v1.audit_pb2 import Outcome
+from loe_serve.v1.audit_pb2 import Outcome, RecordPayload
 from loe_serve.v1.decision_pb2 import (
     DecideResponse,
     FeatureWarning,
@@ -47,11 +47,14 @@ class Answer(NamedTuple):
 class ServedModel:
     """A model, with the name that callers use for it. Serving and replay both answer through it."""
 
-    def __init__(self, name: str, model: Model) -> None:
+    def __init__(self, name: str, model: Model, *, archived: bool = False) -> None:
+        """An `archived` model puts off the slow preparation of reasons, which no retry needs."""
         self.name = name
         self.model = model
         self._builder = _answer_builder(name, model)
         self._policy = PolicyAnswers(model) if model.policy else None
+        if self._policy and not archived:
+            self._policy.advisor()
         self._has_referrals = bool(model.policy and model.policy.referrals)
 
     def decide(self, inputs: Struct) -> Decision:
@@ -67,17 +70,29 @@ class ServedModel:
         # Protobuf reads concatenated messages as one, so cached parts are joined as bytes.
         response = DecideResponse.FromString((traced if trace else untraced) + shown)
         if trace:
-            self._builder.fill_trace(response.trace, decision)
-            if self._has_referrals and self._policy:
-                self._policy.trace_referrals(response.trace, decision)
+            self._fill_trace(response, decision)
 
-        payload = payload_with(subject_ref, inputs)
         if len(inputs.fields) > len(row):
-            drop_unknown_names(self.model, payload.inputs)
+            payload = payload_with_known(self.model, subject_ref, inputs)
+        else:
+            payload = payload_with(subject_ref, inputs)
         if decision.unseen or decision.invalid:
             response.warnings.extend(self._warnings(decision))
             payload.warnings.extend(response.warnings)
         return Answer(response, event, payload.SerializeToString() + recorded, labels)
+
+    def repeat(self, decision: Decision, recorded: RecordPayload, *, trace: bool) -> DecideResponse:
+        """Build a past decision's response, with the reasons and warnings in its audit record."""
+        untraced, traced, _, _ = self._builder.summary(decision)
+        response = DecideResponse.FromString(traced if trace else untraced)
+        if trace:
+            self._fill_trace(response, decision)
+        response.warnings.extend(recorded.warnings)
+        if policy := self.model.policy:
+            response.reasons.extend(recorded.reasons[: policy.max_reasons])
+            response.more_reasons = len(recorded.reasons) > policy.max_reasons
+            response.reason_basis = recorded.reason_basis
+        return response
 
     def recourse(self, inputs: Struct, max_options: int) -> FindRecourseResponse:
         """Find what the applicant could change to be approved."""
@@ -105,6 +120,11 @@ class ServedModel:
             to_message(model.policy, message.policy)
         self._builder.fill_description(message)
         return message
+
+    def _fill_trace(self, response: DecideResponse, decision: Decision) -> None:
+        self._builder.fill_trace(response.trace, decision)
+        if self._has_referrals and self._policy:
+            self._policy.trace_referrals(response.trace, decision)
 
     def _warnings(self, decision: Decision) -> Iterator[FeatureWarning]:
         for name in decision.unseen:

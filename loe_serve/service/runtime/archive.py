@@ -1,6 +1,7 @@
 """Works out past decisions again, from their records and the models archived in the log."""
 
-from functools import lru_cache
+import asyncio
+from random import Random
 
 from google.protobuf.struct_pb2 import Struct
 
@@ -13,16 +14,24 @@ from loe_serve.service.runtime.inputs import read_inputs
 from loe_serve.v1.audit_pb2 import Outcome, RecordPayload
 from loe_serve.v1.decision_pb2 import DecideResponse
 
-_CACHED_MODELS = 16
+_CACHED_MODELS = 64
 
 
 class Archive:
     """Decides a record again with the model that first decided it, for retries and for replay."""
 
     def __init__(self, store: Store) -> None:
-        self._load = lru_cache(_CACHED_MODELS)(
-            lambda name, digest: ServedModel(name, store.model(digest))
-        )
+        self._store = store
+        self._models: dict[tuple[str, str], ServedModel] = {}
+        self._random = Random(0)
+        self._loading = asyncio.Lock()
+
+    async def load_model_of(self, record: Record) -> ServedModel:
+        """Give the model that decided a record. It is loaded on another thread if need be."""
+        if served := self._models.get((record.header.model, record.header.model_digest)):
+            return served
+        async with self._loading:
+            return await asyncio.to_thread(self._model_of, record)
 
     def outcome(self, record: Record) -> Outcome:
         """Decide the record's inputs again, and return the outcome."""
@@ -40,37 +49,53 @@ class Archive:
 
         An AuditError is raised if deciding again does not give the recorded outcome.
         """
-        decision_id = record.header.decision_id
         try:
-            repeats = is_same_outcome(record.header.outcome, self.outcome(record))
+            return recorded_response(self._model_of(record), record, trace=trace)
         except (DataError, ServiceError):
-            repeats = False
-        if not repeats:
-            raise AuditError(f"record {decision_id} does not follow from its inputs and its model")
-        inputs = _payload_of(record).inputs
-        response = self._model_of(record).answer(inputs, "", trace=trace).response
-        response.decision_id = decision_id
-        return response
-
-    def is_same_request(self, record: Record, model: str, subject_ref: str, inputs: Struct) -> bool:
-        """Whether a request has the record's model, subject and inputs.
-
-        The inputs are compared as the record's model reads them, so names that it ignores may
-        differ. An erased record matches no request.
-        """
-        header, payload = record.header, record.payload
-        if payload is None or payload.subject_ref != subject_ref:
-            return False
-        if model not in ("", header.model, header.model_digest):
-            return False
-        reader = self._model_of(record).model
-        try:
-            return read_inputs(reader, inputs) == read_inputs(reader, payload.inputs)
-        except (DataError, ServiceError):
-            return False
+            raise _does_not_follow(record) from None
 
     def _model_of(self, record: Record) -> ServedModel:
-        return self._load(record.header.model, record.header.model_digest)
+        name, digest = key = record.header.model, record.header.model_digest
+        if served := self._models.get(key):
+            return served
+        served = ServedModel(name, self._store.model(digest), archived=True)
+        if len(self._models) >= _CACHED_MODELS:
+            # Dropping the least recently used would miss every time in a cycle of one model more.
+            self._models.pop(self._random.choice(list(self._models)), None)
+        self._models[key] = served
+        return served
+
+
+def recorded_response(served: ServedModel, record: Record, *, trace: bool) -> DecideResponse:
+    """Rebuild a record's answer with the model that decided it. The reasons are the recorded ones.
+
+    An AuditError is raised if deciding again does not give the recorded outcome.
+    """
+    payload = _payload_of(record)
+    decision = served.decide(payload.inputs)
+    if not is_same_outcome(record.header.outcome, served.outcome(decision)):
+        raise _does_not_follow(record)
+    response = served.repeat(decision, payload, trace=trace)
+    response.decision_id = record.header.decision_id
+    return response
+
+
+def is_same_request(
+    served: ServedModel, record: Record, model: str, subject_ref: str, inputs: Struct
+) -> bool:
+    """Whether a request has the model, subject and inputs of a record that `served` decided.
+
+    The inputs are compared as that model reads them, so names that it ignores may differ.
+    """
+    header, payload = record.header, record.payload
+    if payload is None or payload.subject_ref != subject_ref:
+        return False
+    if model not in ("", header.model, header.model_digest):
+        return False
+    try:
+        return read_inputs(served.model, inputs) == read_inputs(served.model, payload.inputs)
+    except (DataError, ServiceError):
+        return False
 
 
 def outcome_by(other: ServedModel, record: Record) -> Outcome:
@@ -79,6 +104,11 @@ def outcome_by(other: ServedModel, record: Record) -> Outcome:
     if absent := [f.name for f in other.model.inputs.required if f.name not in inputs.fields]:
         raise NotStoredError(f"not stored: {', '.join(absent)}")
     return other.outcome(other.decide(inputs))
+
+
+def _does_not_follow(record: Record) -> AuditError:
+    decision_id = record.header.decision_id
+    return AuditError(f"record {decision_id} does not follow from its inputs and its model")
 
 
 def _payload_of(record: Record) -> RecordPayload:

@@ -1,8 +1,9 @@
 """Decides requests within the limits, and gives each result once its audit record is durable."""
 
 import asyncio
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from functools import partial
+from time import perf_counter
 
 from google.protobuf.struct_pb2 import Struct
 
@@ -11,14 +12,18 @@ from loe_serve.audit.records import Entry, Record
 from loe_serve.audit.writer import Receipt
 from loe_serve.errors import DataError, ServiceError
 from loe_serve.service.runtime.answers import ServedModel
-from loe_serve.service.runtime.archive import Archive
+from loe_serve.service.runtime.archive import Archive, is_same_request, recorded_response
+from loe_serve.service.runtime.capacity import Capacity
 from loe_serve.service.runtime.limits import MAX_ID_CHARACTERS, MAX_TEXT_CHARACTERS
+from loe_serve.service.runtime.long_work import LongWork
 from loe_serve.service.runtime.metrics import Metrics
 from loe_serve.service.runtime.pending import (
+    ERASED,
     REUSED_ID,
     Call,
     DecisionOrError,
     PendingResult,
+    ReadRow,
     RequestRow,
     pending_refusal,
     size_bound,
@@ -29,13 +34,22 @@ from loe_serve.service.runtime.settings import Settings
 from loe_serve.v1 import decision_pb2 as pb
 
 
-class QueuedRequest(NamedTuple):
-    """A request that waits to be decided and recorded with the next group commit."""
+class QueuedRequest:
+    """A request that waits to be decided and recorded with a group commit."""
+
+    __slots__ = ("call", "decided", "read", "receipts")
 
     call: Call
-    decided: list[PendingResult]
-    """Empty until the request is decided, just before the commit. It then holds the one result."""
+    decided: PendingResult
+    """This and `call` are set when the request is decided, just before the commit."""
+    read: Callable[[], tuple[pb.DecideRequest, bool]]
+    """Parses the request, and says whether its answer is to have a trace."""
     receipts: asyncio.Future[list[Receipt]]
+
+    def abandon(self) -> None:
+        """Free the request's bytes. If it has not been decided yet, it never will be."""
+        self.receipts.cancel()
+        del self.read
 
 
 class Decider:
@@ -43,6 +57,9 @@ class Decider:
 
     A refused row that has an audit record is returned as a ServiceError. Every other failure is
     raised. Use an instance from one event loop only.
+
+    A request comes as a function that parses it, and is parsed only while it is being worked on.
+    Cancelling a call's task stops the work on it.
     """
 
     def __init__(
@@ -52,68 +69,86 @@ class Decider:
         self._audit = audit
         self._metrics = metrics
         self._archive = Archive(audit.store)
-        self._max_pending = settings.max_pending
+        self._long_work = LongWork()
+        self.capacity = Capacity(settings)
         self._max_rows = settings.max_batch_rows
         self._max_bytes = settings.max_message_bytes
         self._max_text = settings.max_text_characters
-        self._rows_in_lookup = 0
 
     def describe(self, request: pb.GetModelRequest) -> pb.GetModelResponse:
         """Describe a served model. This leaves no record."""
         return self._require_model(request.model).description
 
-    def recourse(self, request: pb.FindRecourseRequest) -> pb.FindRecourseResponse:
+    async def recourse(
+        self, read: Callable[[], pb.FindRecourseRequest], caller: str
+    ) -> pb.FindRecourseResponse:
         """Find what an applicant could change to be approved. This leaves no record."""
-        served = self._require_model(request.model)
-        self._check_text_lengths(served, request.features)
-        return served.recourse(request.features, request.max_options)
 
-    def submit(self, request: pb.DecideRequest, caller: str, trace: bool) -> QueuedRequest:
-        """Queue one request and return at once. Await `result` for its decision."""
-        self._require_room()
-        name = request.model
-        call = Call(name, self._registry.by_key.get(name), trace, caller)
-        decided: list[PendingResult] = []
+        def find() -> pb.FindRecourseResponse:
+            request = read()
+            served = self._require_model(request.model)
+            self._check_text_lengths(served, request.features)
+            return served.recourse(request.features, request.max_options)
 
-        def decide() -> Entry:
-            pending = self._decide_row(call, request)
-            if (size := size_bound(pending.result)) > self._max_bytes:
-                error = past_limit("the answer", size, self._max_bytes, "bytes")
-                pending = pending_refusal(call, request, error)
-            decided.append(pending)
-            assert pending.entry
-            return pending.entry
+        with self.capacity.rows.holding(caller, 1):
+            return await self._long_work.search(caller, find)
 
-        return QueuedRequest(call, decided, self._audit.append_later(decide))
+    def submit(
+        self, read: Callable[[], tuple[pb.DecideRequest, bool]], caller: str, lane: Hashable
+    ) -> QueuedRequest:
+        """Queue one request and return at once. Await `result` for its decision.
+
+        The requests of one lane are decided in order, and lanes take turns.
+        """
+        rows, audit = self.capacity.rows, self._audit
+        if audit.pending >= rows.limit and not rows.is_within_share(caller, audit.unmade_in(lane)):
+            raise rows.refusal()  # with no record, which would join the same queue
+        queued = QueuedRequest()
+        queued.read = read
+        queued.receipts = audit.append_later(partial(self._decide_queued, queued, caller), lane)
+        return queued
 
     async def result(self, queued: QueuedRequest) -> DecisionOrError:
         """Wait until a submitted request is recorded, and return its decision or its refusal."""
-        call, decided, receipts = queued
-        (receipt,) = await receipts
-        (pending,) = decided
-        if isinstance(receipt, str):
-            return self._mark_recorded(pending, receipt)
-        return (await self._commit(call, [self._answer_retry(call, pending.row, receipt)]))[0]
+        try:
+            (receipt,) = await queued.receipts
+            if isinstance(receipt, str):
+                return self._mark_recorded(queued.decided, receipt)
+            read = queued.read
+        finally:
+            queued.abandon()
+        rows: list[ReadRow] = [lambda: read()[0]]
+        retry = await self._answer_retry(queued.call, rows[0], receipt)
+        return (await self._commit(queued.call, rows, [retry]))[0]
 
     async def decide_batch(
-        self, request: pb.DecideBatchRequest, caller: str
+        self, read: Callable[[], pb.DecideBatchRequest], caller: str
     ) -> list[DecisionOrError]:
         """Decide and record each row. A batch that is refused as a whole leaves one record."""
-        self._require_room()
-        name = request.model
+        await self._long_work.next_turn(caller)
+        if self._audit.pending >= self.capacity.rows.limit:
+            raise self.capacity.rows.refusal()
+        request = read()
+        name, count = request.model, len(request.rows)
         call = Call(name, self._registry.by_key.get(name), not request.omit_traces, caller)
-        try:
-            decided = await self._decide_rows(call, request.rows)
-        except ServiceError as error:
-            await self._commit(call, [pending_refusal(call, pb.BatchRow(), error)])
-            raise
-        return await self._commit(call, decided)
-
-    def _require_room(self) -> None:
-        """Refuse the call if the queue is full, with no record: that would join the same queue."""
-        if self._audit.pending + self._rows_in_lookup >= self._max_pending:
-            message = f"the queue is at its limit of {self._max_pending:,} rows; try again later"
-            raise ServiceError(RefusalStatus.RESOURCE_EXHAUSTED, message)
+        given = request.rows[:] if count <= self._max_rows else []
+        request_ids = [row.request_id for row in given]
+        rows: list[ReadRow] = [
+            partial(pb.BatchRow.FromString, row.SerializeToString()) for row in given
+        ]
+        del request, given
+        with self.capacity.rows.holding(caller, len(rows) or 1):
+            try:
+                if call.served is None:
+                    raise _no_model(name)
+                if count > self._max_rows:
+                    raise past_limit("the batch", count, self._max_rows, "rows")
+                decided = await self._decide_rows(call, rows, request_ids)
+            except ServiceError as error:
+                refused = pending_refusal(call, pb.BatchRow(), error)
+                await self._commit(call, [pb.BatchRow], [refused])
+                raise
+            return await self._commit(call, rows, decided)
 
     def _require_model(self, model_name: str) -> ServedModel:
         served = self._registry.by_key.get(model_name)
@@ -121,20 +156,35 @@ class Decider:
             raise _no_model(model_name)
         return served
 
-    async def _decide_rows(self, call: Call, given: Sequence[pb.BatchRow]) -> list[PendingResult]:
-        """Decide a batch without recording it, or raise if the batch is refused as a whole."""
-        if call.served is None:
-            raise _no_model(call.model_name)
-        if len(given) > self._max_rows:
-            raise past_limit("the batch", len(given), self._max_rows, "rows")
-        rows = given[:]
+    def _decide_queued(self, queued: QueuedRequest, caller: str) -> Entry:
+        request, trace = queued.read()
+        name = request.model
+        queued.call = call = Call(name, self._registry.by_key.get(name), trace, caller)
+        pending = self._decide_row(call, request)
+        if (size := size_bound(pending.result)) > self._max_bytes:
+            error = past_limit("the answer", size, self._max_bytes, "bytes")
+            pending = pending_refusal(call, request, error)
+        queued.decided = pending
+        assert pending.entry
+        return pending.entry
+
+    async def _decide_rows(
+        self, call: Call, rows: list[ReadRow], request_ids: list[str]
+    ) -> list[PendingResult]:
+        """Decide a batch without recording it, or raise if its answer would be too large."""
         # Look for retries first, because their earlier answers count toward the size limit too.
-        earlier = await self._earlier_decisions(rows, call.caller)
+        earlier: dict[str, Record] = {}
+        if any(request_ids):
+            earlier = await asyncio.to_thread(self._audit.store.decided, request_ids, call.caller)
         decided: list[PendingResult] = []
-        size = 0
-        for row in rows:
-            first = earlier.get(row.request_id) if earlier else None
-            pending = self._answer_retry(call, row, first) if first else self._decide_row(call, row)
+        size, turn_ends = 0, 0.0
+        for read, request_id in zip(rows, request_ids, strict=True):
+            if perf_counter() >= turn_ends:
+                turn_ends = await self._long_work.next_turn(call.caller)
+            if first := earlier.get(request_id):
+                pending = await self._answer_retry(call, read, first)
+            else:
+                pending = self._decide_row(call, read())
             size += size_bound(pending.result)
             if size > self._max_bytes:
                 raise ServiceError(
@@ -144,19 +194,6 @@ class Decider:
                 )
             decided.append(pending)
         return decided
-
-    async def _earlier_decisions(
-        self, rows: Sequence[pb.BatchRow], caller: str
-    ) -> dict[str, Record]:
-        """Find the decisions that already hold any of the rows' request IDs, by request ID."""
-        request_ids = [row.request_id for row in rows if row.request_id]
-        if not request_ids:
-            return {}
-        self._rows_in_lookup += len(rows)
-        try:
-            return await asyncio.to_thread(self._audit.store.decided, request_ids, caller)
-        finally:
-            self._rows_in_lookup -= len(rows)
 
     def _decide_row(self, call: Call, row: RequestRow) -> PendingResult:
         """Decide or refuse one row, and prepare its audit entry."""
@@ -176,44 +213,62 @@ class Decider:
         except (DataError, ServiceError) as error:
             return pending_refusal(call, row, refusal_for(error))
         entry = Entry(answer.event, request_id, subject_ref, answer.payload, True, caller)
-        return PendingResult(row, answer.response, entry, answer.labels)
+        return PendingResult(answer.response, entry, answer.labels)
 
     def _check_text_lengths(self, served: ServedModel, inputs: Struct) -> None:
         known = served.model.inputs.by_name
-        for name, value in inputs.fields.items():
-            if (size := len(value.string_value)) > self._max_text and name in known:
+        for name in known:
+            value = inputs.fields.get(name)
+            if value is not None and (size := len(value.string_value)) > self._max_text:
                 raise past_limit(f"feature {name!r}", size, self._max_text, "characters")
 
-    def _answer_retry(self, call: Call, row: RequestRow, first: Record) -> PendingResult:
+    async def _answer_retry(self, call: Call, read: ReadRow, first: Record) -> PendingResult:
         """Repeat the decision that holds the row's request ID, or refuse a row that differs."""
-        if self._archive.is_same_request(first, call.model_name, row.subject_ref, row.features):
-            self._metrics.count_retry()
-            return PendingResult(row, self._archive.response(first, trace=call.trace), None)
-        return pending_refusal(call, row, ServiceError(RefusalStatus.ALREADY_EXISTS, REUSED_ID))
+        if first.erased_by:  # a record of this refusal would store the erased data again
+            return PendingResult(ServiceError(RefusalStatus.ALREADY_EXISTS, ERASED), None)
+        served = self._registry.by_key.get(first.header.model_digest)
+        if served is None or served.name != first.header.model:
+            served = await self._archive.load_model_of(first)
+        row = read()
+        if not is_same_request(served, first, call.model_name, row.subject_ref, row.features):
+            return pending_refusal(call, row, ServiceError(RefusalStatus.ALREADY_EXISTS, REUSED_ID))
+        try:
+            response = recorded_response(served, first, trace=call.trace)
+        except DataError as error:  # release 0.1.0 recorded predictions that were not finite
+            return PendingResult(refusal_for(error), None)
+        self._metrics.count_retry()
+        return PendingResult(response, None)
 
-    async def _commit(self, call: Call, decided: list[PendingResult]) -> list[DecisionOrError]:
-        """Record the results, and return them in order with their record IDs.
+    async def _commit(
+        self, call: Call, rows: list[ReadRow], decided: list[PendingResult]
+    ) -> list[DecisionOrError]:
+        """Record the rows' results, and return them in order with their record IDs.
 
         The log may find that a row's request ID is taken. That row is then answered as a retry.
         """
         results = [pending.result for pending in decided]
         entries = {index: pending.entry for index, pending in enumerate(decided) if pending.entry}
         receipts = await self._audit.append(list(entries.values())) if entries else []
-        retries = {}
+        taken: dict[int, Record] = {}
         for index, receipt in zip(entries, receipts, strict=True):
             if isinstance(receipt, str):
                 self._mark_recorded(decided[index], receipt)
             else:
-                retries[index] = self._answer_retry(call, decided[index].row, receipt)
-        if retries:
-            repeated = await self._commit(call, list(retries.values()))
-            for index, result in zip(retries, repeated, strict=True):
+                taken[index] = receipt
+        if taken:
+            retries, turn_ends = [], 0.0
+            for index, first in taken.items():
+                if perf_counter() >= turn_ends:
+                    turn_ends = await self._long_work.next_turn(call.caller)
+                retries.append(await self._answer_retry(call, rows[index], first))
+            repeated = await self._commit(call, [rows[index] for index in taken], retries)
+            for index, result in zip(taken, repeated, strict=True):
                 results[index] = result
         return results
 
     def _mark_recorded(self, pending: PendingResult, record_id: str) -> DecisionOrError:
         """Write the new record's ID into the result, and count it if it is a decision."""
-        _, result, _, labels = pending
+        result, _, labels = pending
         if isinstance(result, ServiceError):
             result.record_id = record_id
             return result

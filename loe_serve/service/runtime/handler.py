@@ -1,6 +1,8 @@
 """The service's methods, as every transport calls them."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -16,19 +18,21 @@ from loe_serve.service.runtime.stream import STREAM_METHOD, DecisionStream
 from loe_serve.service.runtime.transport import CallerLeftError, IncomingCall, IncomingStream
 from loe_serve.v1 import decision_pb2 as pb
 
-_Respond = Callable[[Any, str], Awaitable[Message | ServiceError]]
-"""Takes a parsed request and the caller's name."""
+_Respond = Callable[[Callable[[], Any], str], Awaitable[Message | ServiceError]]
+"""Takes a function that parses the request, and the caller's name."""
 
 
 class Handler:
     """Authenticates a call, has the decider answer it, and records its latency and any error.
 
     A failure is returned as a ServiceError that is safe to send. So a transport only has to carry
-    bytes, and map that error's status to one of its own.
+    bytes, and map that error's status to one of its own. It must also cancel a call's task when
+    the caller leaves or its deadline passes, which stops the work on that call.
     """
 
     def __init__(self, decider: Decider, identify: Identify, metrics: Metrics) -> None:
         self._decider = decider
+        self._capacity = decider.capacity
         self._identify = identify
         self._metrics = metrics
         self._streams: set[DecisionStream] = set()
@@ -36,7 +40,7 @@ class Handler:
         self._unary: dict[str, tuple[type[Message], _Respond]] = {
             "Decide": (pb.DecideRequest, self._decide),
             "DecideBatch": (pb.DecideBatchRequest, self._decide_batch),
-            "FindRecourse": (pb.FindRecourseRequest, self._find_recourse),
+            "FindRecourse": (pb.FindRecourseRequest, decider.recourse),
             "GetModel": (pb.GetModelRequest, self._get_model),
         }
         # Made now, so that a method that has had no call is scraped as zero.
@@ -53,9 +57,18 @@ class Handler:
         kind, respond = self._unary[method]
         try:
             caller = self._identify(call)
-            result = await respond(call.decode(kind, body), caller)
+            counted = self._capacity.take_bytes(caller, body)
+            try:
+                result = await respond(partial(call.decode, kind, body), caller)
+            finally:
+                if counted:
+                    self._capacity.bytes.release(caller, counted)
+        except asyncio.CancelledError:
+            self.count_cancelled(method)
+            raise
         except Exception as error:
-            result = refusal_for(error)
+            # The traceback would keep the request until the next garbage collection.
+            result = refusal_for(error).with_traceback(None)
         self._latency[method].observe(perf_counter() - started)
         if isinstance(result, ServiceError):
             self._metrics.count_error(method, result)
@@ -67,12 +80,27 @@ class Handler:
             if not self._draining and await self._run_stream(call):
                 return None
             refusal = ServiceError(RefusalStatus.UNAVAILABLE, "the server is stopping")
+        except asyncio.CancelledError:
+            self.count_cancelled(STREAM_METHOD)
+            raise
         except CallerLeftError:
+            self.count_cancelled(STREAM_METHOD)
             return None
         except Exception as error:
             refusal = refusal_for(error)
         self._metrics.count_error(STREAM_METHOD, refusal)
         return refusal
+
+    def count_cancelled(self, method: str) -> None:
+        """Count a call whose caller left, or whose deadline passed, before it was answered."""
+        self._metrics.count_error(method, ServiceError("CANCELLED", "the caller left"))
+
+    def refuse_unread(self, method: str) -> ServiceError:
+        """Count and return the refusal of a request that was too large for its transport."""
+        message = "the request is missing, or larger than the limit on a message"
+        error = ServiceError(RefusalStatus.RESOURCE_EXHAUSTED, message)
+        self._metrics.count_error(method, error)
+        return error
 
     def drain(self) -> None:
         """Refuse new streams, and have open ones answer what they have read and then end."""
@@ -80,28 +108,31 @@ class Handler:
         for stream in self._streams:
             stream.stop_reading()
 
-    def _decide(self, request: pb.DecideRequest, caller: str) -> Awaitable[Message | ServiceError]:
-        return self._decider.result(self._decider.submit(request, caller, trace=True))
+    def _decide(
+        self, read: Callable[[], pb.DecideRequest], caller: str
+    ) -> Awaitable[Message | ServiceError]:
+        return self._decider.result(self._decider.submit(lambda: (read(), True), caller, caller))
 
-    async def _decide_batch(self, request: pb.DecideBatchRequest, caller: str) -> Message:
+    async def _decide_batch(
+        self, read: Callable[[], pb.DecideBatchRequest], caller: str
+    ) -> Message:
         response = pb.DecideBatchResponse()
         add_row = response.results.add
-        for result in await self._decider.decide_batch(request, caller):
+        for result in await self._decider.decide_batch(read, caller):
             fill_row_result(add_row(), result)
             if isinstance(result, ServiceError):
                 self._metrics.count_error("DecideBatch", result)
         return response
 
-    async def _find_recourse(self, request: pb.FindRecourseRequest, _: str) -> Message:
-        return self._decider.recourse(request)
-
-    async def _get_model(self, request: pb.GetModelRequest, _: str) -> Message:
-        return self._decider.describe(request)
+    async def _get_model(self, read: Callable[[], pb.GetModelRequest], _: str) -> Message:
+        return self._decider.describe(read())
 
     async def _run_stream(self, call: IncomingStream) -> bool:
-        stream = DecisionStream(self._decider, self._metrics, call, self._identify(call))
-        self._streams.add(stream)
-        try:
-            return await stream.answer()
-        finally:
-            self._streams.remove(stream)
+        caller = self._identify(call)
+        with self._capacity.streams.holding(caller, 1):
+            stream = DecisionStream(self._decider, self._metrics, call, caller)
+            self._streams.add(stream)
+            try:
+                return await stream.answer()
+            finally:
+                self._streams.remove(stream)

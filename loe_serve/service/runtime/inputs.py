@@ -44,17 +44,33 @@ def payload_with(subject_ref: str, inputs: Struct) -> RecordPayload:
     return payload
 
 
-def drop_unknown_names(model: Model, inputs: Struct) -> None:
-    """Remove the inputs that the model does not know, so that they are never stored."""
-    for name in [name for name in inputs.fields if name not in model.inputs.by_name]:
-        del inputs.fields[name]
+def payload_with_known(model: Model, subject_ref: str, inputs: Struct) -> RecordPayload:
+    """Start an audit payload with only the inputs that the model knows and could accept.
+
+    So other names are never stored, and refused requests cannot fill the log.
+    """
+    known = model.inputs.by_name
+    if inputs.ByteSize() <= _MAX_STORED_VALUE_BYTES:  # one copy of it all is then quickest
+        payload = payload_with(subject_ref, inputs)
+        for name in [name for name in inputs.fields if name not in known]:
+            del payload.inputs.fields[name]
+        return payload
+    payload = RecordPayload(subject_ref=subject_ref, inputs=Struct())
+    for name in known:
+        if (value := inputs.fields.get(name)) is not None and _is_storable(value):
+            payload.inputs.fields[name].CopyFrom(value)
+    payload.DiscardUnknownFields()
+    return payload
 
 
-def drop_oversized(inputs: Struct) -> None:
-    """Remove values too large to be accepted, so that refused requests cannot fill the log."""
-    for name in list(inputs.fields):
-        if inputs.fields[name].ByteSize() > _MAX_STORED_VALUE_BYTES:
-            del inputs.fields[name]
+def _is_storable(value: Value) -> bool:
+    match value.WhichOneof("kind"):
+        case "string_value":
+            return len(value.string_value.encode()) <= 4 * MAX_TEXT_CHARACTERS
+        case "list_value" | "struct_value":
+            return value.ByteSize() <= _MAX_STORED_VALUE_BYTES
+        case _:
+            return True
 
 
 def _read(feature: Feature, value: Value) -> values.Value:

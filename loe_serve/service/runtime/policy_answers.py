@@ -1,6 +1,6 @@
 """The parts of an answer that need a lending policy: reasons, referrals and recourse."""
 
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 from loe_serve.lending.reasons.advisor import DEFAULT_OPTIONS, Advisor, Reason, ReasonBasis
 from loe_serve.model.decisions import Decision
@@ -16,7 +16,8 @@ class PolicyAnswers:
     """Puts the reasons and the recourse that an `Advisor` finds into messages."""
 
     def __init__(self, model: Model) -> None:
-        self._advisor = Advisor(model)
+        self.advisor = cache(partial(Advisor, model))
+        """Gives the model's advisor. The first call makes it, which can take a second."""
         self._max_reasons = model.policy_engine.policy.max_reasons
         self._engine = model.policy_engine
         self._features = model.by_name
@@ -27,7 +28,7 @@ class PolicyAnswers:
         The response has the first few, up to the policy's limit, and the payload has them all.
         Each can be appended to another serialised message of its type.
         """
-        reasons, basis = self._advisor.reasons(decision)
+        reasons, basis = self.advisor().reasons(decision)
         if basis is None:
             return b"", b""
         parts = [*map(_reason_parts, reasons)]
@@ -55,7 +56,7 @@ class PolicyAnswers:
         """Find changes that would be approved. A `max_options` of 0 means the default number."""
         assert decision.action
         wanted = min(max_options, MAX_RECOURSE_OPTIONS) or DEFAULT_OPTIONS
-        found = self._advisor.recourse(decision, wanted)
+        found = self.advisor().recourse(decision, wanted)
         response = pb.FindRecourseResponse(
             action=ACTIONS[decision.action], pd=decision.pd, cut_short=found.cut_short
         )

@@ -14,7 +14,7 @@ from math import inf
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
-from loe_serve.lending.reasons.boxes import ApplicantSpace, CutShortError
+from loe_serve.lending.reasons.boxes import ApplicantSpace, CutShortError, search_checkpoint
 from loe_serve.lending.reasons.moves import BoxSet, FeatureMoves, MissedBoxes
 from loe_serve.lending.reasons.rule_set.approval import approved_boxes
 from loe_serve.model.model import Model
@@ -22,6 +22,7 @@ from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.values import Row, Value
 
 MAX_FIXES = 2_000
+_FIXES_PER_CHECKPOINT = 32
 _MAX_CACHED_SEARCHES = 8_192
 # A cached search can hold one route for each box. A model with many boxes therefore caches fewer
 # searches, so that they hold no more than this number of routes in all.
@@ -195,6 +196,8 @@ class FixFinder:
                 fixes.append(self._cached_fix(tuple(to_change), missed_by_all & need_fewest))
                 if len(fixes) > MAX_FIXES:
                     raise CutShortError
+                if len(fixes) % _FIXES_PER_CHECKPOINT == 0:
+                    search_checkpoint.get()()
         return fixes
 
     def _fix(self, to_change: tuple[int, ...], boxes: BoxSet) -> _UnmeasuredFix:
