@@ -66,7 +66,7 @@ def mutated_message(draw: st.DrawFn, original: Message) -> Message:
                     value.append(value[at])
                 else:
                     value[at] = draw(scalars)
-        except (TypeError, ValueError):  # The field's type cannot hold this value.
+        except (TypeError, ValueError, OverflowError):  # The field's type cannot hold this value.
             continue
     return message
 

@@ -26,6 +26,7 @@ from loe_serve.model.inputs import Inputs
 from loe_serve.model.league.league import League
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.messages import from_message, to_message
+from loe_serve.model.parts import check_part_count
 from loe_serve.model.policy import Policy, PolicyEngine
 from loe_serve.model.predictor import ModelKind
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
@@ -34,7 +35,13 @@ from loe_serve.model.scorecard.cards import Scorecard
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.scorecard.validation import check_score_policy
 from loe_serve.model.target import Target
-from loe_serve.model.validation import check_features, check_policy, check_target, require
+from loe_serve.model.validation import (
+    check_features,
+    check_policy,
+    check_target,
+    check_training,
+    require,
+)
 from loe_serve.model.values import Floats, Indices, Row
 from loe_serve.v1 import model_pb2
 
@@ -316,6 +323,7 @@ class Model:
         """Raise a ModelError that names the fault, if the model is not valid."""
         check_features(self.features)
         check_target(self.target)
+        check_training(self.training)
         self.predictor.validate()
         require(
             not self.scorecard or self.kind is ModelKind.SCORECARD, "only a scorecard has cards"
@@ -337,6 +345,7 @@ class Model:
     def from_bytes(cls, data: bytes) -> "Model":
         """Read and validate the contents of a model file."""
         version, payload = unseal(data)
+        check_part_count(payload)
         try:
             message = model_pb2.Model.FromString(payload)
         except DecodeError:
@@ -371,6 +380,7 @@ class Model:
         payload = message.SerializeToString(deterministic=True)
         if len(seal(payload, self.format_version)) > MAX_MODEL_BYTES:
             raise ModelError(f"the model is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB")
+        check_part_count(payload)
         return payload
 
     def _by_chunk(self, table: Any, part: Callable[[Columns], NDArray[Any]]) -> NDArray[Any]:

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from loe_serve.documents import parse_json_text
 from loe_serve.errors import ModelError
 from loe_serve.model.cells import Cells
 from loe_serve.model.clauses import Clause
 from loe_serve.model.features import Feature
+from loe_serve.model.history import Training
 from loe_serve.model.policy import Action, Policy
 from loe_serve.model.target import LabelType, Tally, Target
 
@@ -71,6 +73,14 @@ def check_target(target: Target) -> None:
         require(False, f"a label is not of the type {target.label_type}")
     check_tally(target.totals, target, "the target")
     require(sum(target.totals.weights) > 0, "it has no training rows")
+
+
+def check_training(training: Training) -> None:
+    for setting in training.settings:
+        try:
+            parse_json_text(setting.json)
+        except ValueError:
+            require(False, f"its training setting {setting.name!r} is not JSON")
 
 
 def check_tally(tally: Tally, target: Target, where: str) -> None:

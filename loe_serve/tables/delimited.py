@@ -45,7 +45,7 @@ def open_delimited(path: Path, options: ReadOptions, *, gzipped: bool) -> RawFil
     if width > len(header) and all(filled_width(row) > len(header) for row in body):
         width = len(header)
     blocks = _read_blocks(path, options, gzipped, delimiter, header_row, width)
-    return RawFile(header[:width], blocks, header_row, delimiter)
+    return RawFile(header[:width], lambda _: blocks, header_row, delimiter)
 
 
 def _read_head(path: Path, encoding: str, gzipped: bool) -> str:

@@ -1,6 +1,6 @@
 """The options for reading a file. cli/table_command.py gives each of them a flag."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from loe_serve.errors import DataError
 
@@ -54,6 +54,12 @@ class ReadOptions:
             position, _, name = entry.partition("=")
             if not _is_position(position) or not name.strip():
                 raise DataError(f"--rename takes POSITION=NAME, such as 3=income, not {entry!r}")
+
+    @property
+    def given(self) -> dict[str, object]:
+        """The options that differ from their defaults, by name."""
+        changed = (own.name for own in fields(self) if getattr(self, own.name) != own.default)
+        return {name: getattr(self, name) for name in changed}
 
     @property
     def separator(self) -> str | None:

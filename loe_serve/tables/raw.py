@@ -1,6 +1,6 @@
 """A file's cells before they are read as numbers or categories. Every format yields these types."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Collection, Generator
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,14 +28,15 @@ class Block:
 
 @dataclass(frozen=True)
 class RawFile:
-    """An open file: its column names, and a generator of its rows in blocks.
+    """An open file: its column names, and a function that yields its rows in blocks.
 
     `header_row` is None for Parquet, which keeps its names apart from the rows. Only CSV and TSV
     have a `delimiter`.
     """
 
     header: list[str]
-    blocks: Generator[Block, None, None]
+    blocks: Callable[[Collection[int]], Generator[Block, None, None]]
+    """Takes the positions of the columns that are needed. The others may be yielded as nulls."""
     header_row: int | None = None
     delimiter: str | None = None
 

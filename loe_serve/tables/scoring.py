@@ -53,7 +53,7 @@ def read_chunks(
 
     def chunks() -> Iterator[dict[str, np.ndarray]]:
         parser = None
-        for block in table.blocks():
+        for block in table.blocks(positions.values()):
             columns = {name: table.column(block, at) for name, at in positions.items()}
             parser = parser or NumberParser(
                 options, table.delimiter, [columns[name] for name in numbers if name in columns]

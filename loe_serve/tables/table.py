@@ -2,7 +2,8 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterator
+import warnings
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from loe_serve.limits import MAX_COLUMNS
 from loe_serve.tables.delimited import open_delimited
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import Block, RawColumn, RawFile, is_blank
+from loe_serve.tables.unpacking import check_unpacked_size
 
 
 class TableFile:
@@ -23,7 +25,8 @@ class TableFile:
 
     def __init__(self, path: str | Path, options: ReadOptions) -> None:
         self._options = options
-        self._file = _open_file(Path(path), options)
+        self._path = Path(path)
+        self._file = _open_file(self._path, options)
         self.delimiter = self._file.delimiter
         self.names = [_normalised_name(name) for name in self._file.header]
         if len(self.names) > MAX_COLUMNS:
@@ -79,12 +82,17 @@ class TableFile:
             )
         return first
 
-    def blocks(self) -> Iterator[Block]:
-        """Yield the rows in blocks, without blank rows and those that `--skip-row` names."""
+    def blocks(self, positions: Collection[int]) -> Iterator[Block]:
+        """Yield the rows in blocks, without blank rows and those that `--skip-row` names.
+
+        Only the columns at `positions` may be used.
+        """
         skipped = list(self._options.skipped_rows)
-        is_empty = True
-        with closing(self._file.blocks) as blocks:
+        is_empty, size = True, 0
+        with closing(self._file.blocks(positions)) as blocks:
             for block in blocks:
+                size += block.rows.nbytes + sum(cells.nbytes for cells in block.columns)
+                check_unpacked_size(self._path, size)
                 wanted = ~np.isin(block.rows, skipped)
                 if self._file.header_row:  # In Parquet, a row of nulls is a record.
                     wanted &= ~_blank_rows(block)
@@ -133,13 +141,22 @@ def _open_file(path: Path, options: ReadOptions) -> RawFile:
     if magic == b"PAR1":
         from loe_serve.tables.parquet import open_parquet
 
+        _warn_unused(options, "on a Parquet file", "encoding", "delimiter", "header_row", "sheet")
         return open_parquet(path)
     if magic == b"PK\x03\x04":
         from loe_serve.tables.workbook import open_workbook
 
+        _warn_unused(options, "on an xlsx workbook", "encoding", "delimiter")
         return open_workbook(path, options)
     if magic == b"\x89LOE":
         raise DataError(f"{str(path)!r} is a model file, where a table is expected")
     if magic == b"\xd0\xcf\x11\xe0":
         raise DataError("the file is an xls or encrypted workbook; save it as plain xlsx or CSV")
+    _warn_unused(options, "on a CSV file", "sheet")
     return open_delimited(path, options, gzipped=magic.startswith(b"\x1f\x8b"))
+
+
+def _warn_unused(options: ReadOptions, why: str, *names: str) -> None:
+    for name in names:
+        if name in options.given:
+            warnings.warn(f"--{name.replace('_', '-')} has no effect {why}", stacklevel=1)

@@ -70,7 +70,7 @@ def read_training_table(
         for position, name in enumerate(table.names)
         if name not in unused and position != weight_at
     ]
-    reader = _ColumnReader(table, options, target_at, features)
+    reader = _ColumnReader(table, options, target_at, features, weight_at)
     labels = reader.target(target_at)
     weights = None if weight_at is None else reader.weights(weight_at)
     columns = {}
@@ -93,12 +93,19 @@ class _ColumnReader:
     """Holds the rows that have a target, and converts their columns one at a time."""
 
     def __init__(
-        self, table: TableFile, options: ReadOptions, target_at: int, features: list[int]
+        self,
+        table: TableFile,
+        options: ReadOptions,
+        target_at: int,
+        features: list[int],
+        weight_at: int | None,
     ) -> None:
         self.warnings: list[str] = []
         self._table = table
         self._options = options
-        self._blocks = self._rows_with_target(list(table.blocks()), target_at)
+        unnamed = (position for position, name in enumerate(table.names) if not name)
+        needed = {target_at, *features, *unnamed, *([] if weight_at is None else [weight_at])}
+        self._blocks = self._rows_with_target(list(table.blocks(needed)), target_at)
         self.rows = np.concatenate([block.rows for block in self._blocks])
         sample = [
             table.column(self._blocks[0], position)

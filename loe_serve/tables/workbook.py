@@ -1,9 +1,10 @@
 """Reads one sheet of an xlsx workbook, as the text that a CSV file of it would hold."""
 
 import warnings
-from collections.abc import Generator, Iterator
+import zipfile
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import chain, islice, zip_longest
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,50 +13,73 @@ import openpyxl
 import pyarrow as pa
 
 from loe_serve.errors import DataError
+from loe_serve.limits import MAX_COLUMNS
 from loe_serve.tables.header import filled_width, find_header_row, sample_size
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import BLOCK_ROWS, Block, RawFile
+from loe_serve.tables.unpacking import check_unpacked_size
+
+_MAX_ROWS = 1_048_576  # As in Excel.
 
 
 def open_workbook(path: Path, options: ReadOptions) -> RawFile:
     """Find a sheet's header row and number of columns, and prepare to read its rows."""
+    size = sample_size(options)
     with closing(_read_rows(path, options)) as rows, _translate_errors():
-        sample = list(islice(rows, sample_size(options)))
-    width = max(map(filled_width, sample), default=0)
-    sample = [(row + [""] * width)[:width] for row in sample]
+        top = dict(takewhile(lambda numbered: numbered[0] <= size, rows))
+    width = max(map(filled_width, top.values()), default=0)
+    blank = [""] * width
+    sample = [
+        (top[n] + blank)[:width] if n in top else blank for n in range(1, max(top, default=0) + 1)
+    ]
     header_row = find_header_row(sample, options)
-    return RawFile(
-        sample[header_row - 1], _read_blocks(path, options, header_row, width), header_row
-    )
+    blocks = _read_blocks(path, options, header_row, width)
+    return RawFile(sample[header_row - 1], lambda _: blocks, header_row)
 
 
 def _read_blocks(
     path: Path, options: ReadOptions, header_row: int, width: int
 ) -> Generator[Block, None, None]:
     """Yield the rows below the header, each padded or cut to `width` cells."""
-    with closing(_read_rows(path, options)) as rows:
-        body = islice(rows, header_row, None)
-        next_row = header_row + 1
+    with closing(_read_rows(path, options, width)) as rows:
+        body = (numbered for numbered in rows if numbered[0] > header_row)
         while True:
             with _translate_errors():
-                batch = list(islice(body, BLOCK_ROWS))
+                batch = dict(islice(body, BLOCK_ROWS))
             if not batch:
                 return
-            filled = chain(zip_longest(*batch, fillvalue=""), [("",) * len(batch)] * width)
-            columns = [pa.array(cells, pa.large_string()) for cells in islice(filled, width)]
-            yield Block(columns, np.arange(next_row, next_row + len(batch)))
-            next_row += len(batch)
+            columns = zip(*batch.values(), strict=True)
+            yield Block([pa.array(own, pa.large_string()) for own in columns], np.array([*batch]))
 
 
-def _read_rows(path: Path, options: ReadOptions) -> Generator[list[str], None, None]:
-    """Yield every row of the chosen sheet as text. A formula gives its last saved value."""
+def _read_rows(
+    path: Path, options: ReadOptions, width: int | None = None
+) -> Generator[tuple[int, list[str]], None, None]:
+    """Yield the number and text of each row that has cells. A formula gives its saved value."""
     # Given a stream, openpyxl does not judge the file by its suffix.
     with path.open("rb") as stream:
+        with zipfile.ZipFile(stream) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        # XML is slow to read, and a real workbook unpacks to about ten times its size.
+        check_unpacked_size(path, size, times=100, free_mib=32)
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # Some programs save a wrong size for the sheet.
-        for row in _choose_sheet(book.worksheets, options.sheet).iter_rows(values_only=True):
-            yield [_cell_text(cell, options.decimal or ".") for cell in row]
+        for number, row in _filled_rows(_choose_sheet(book.worksheets, options.sheet), width):
+            yield number, [_cell_text(cell, options.decimal or ".") for cell in row]
+
+
+def _filled_rows(sheet: Any, width: int | None) -> Iterator[tuple[int, Sequence[object]]]:
+    """Yield the number and values of each row that has any, padded or cut to `width` if given."""
+    blank = None
+    for number, row in enumerate(sheet.iter_rows(max_col=width, values_only=True), 1):
+        if number > _MAX_ROWS:
+            raise DataError(f"sheet {sheet.title!r} goes past the limit of {_MAX_ROWS:,} rows")
+        # openpyxl yields one and the same object for every row that the file leaves out.
+        if row is blank or row.count(None) == len(row):
+            blank = row
+        else:
+            yield number, row
 
 
 def _choose_sheet(sheets: list[Any], name: str | None) -> Any:
@@ -64,7 +88,8 @@ def _choose_sheet(sheets: list[Any], name: str | None) -> Any:
         chosen = [
             sheet
             for sheet in sheets
-            if sheet.sheet_state == "visible" and any(map(any, sheet.iter_rows(values_only=True)))
+            if sheet.sheet_state == "visible"
+            and any(any(row) for _, row in _filled_rows(sheet, MAX_COLUMNS))
         ] or sheets[:1]
     else:
         chosen = [sheet for sheet in sheets if sheet.title == name]
