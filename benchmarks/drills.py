@@ -1,8 +1,12 @@
 """Disrupts real servers under load, and checks that no answered decision is lost. Linux only.
 
 python -m benchmarks.drills [kills] [outages] [failovers] [reloads] [memory]
+
+Add --kills N to set the number of kills for each store.
 """
 
+import argparse
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +14,12 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import drills_faults as faults
 from benchmarks.drills_failover import fail_over_repeatedly
+from benchmarks.drills_kills import kill_repeatedly
 from benchmarks.drills_memory import CALLERS, watch_memory
 from benchmarks.protocol import print_table, run_parts
 from tests.postgres import running_postgres
 
-KILLS = 50
+KILLS = 500
 OUTAGES = 5
 FAILOVERS = 10
 RELOADS = 100
@@ -24,7 +29,7 @@ MEMORY_INTERVALS = 10
 
 def kills() -> None:
     rows = [
-        (store, KILLS, *_counts(faults.kill_repeatedly(folder, audit, KILLS)))
+        (store, KILLS, *_counts(kill_repeatedly(folder, audit, KILLS)))
         for store, folder, audit in _each_store()
     ]
     header = ("Store", "Kills", "Answered", "Retried", "Of those, already logged", "Records")
@@ -97,4 +102,8 @@ def _counts(numbers: tuple[int, ...] | list[int]) -> list[str]:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--kills", type=int, default=KILLS, metavar="N")
+    options, sys.argv[1:] = parser.parse_known_args()
+    KILLS = options.kills
     run_parts([kills, outages, failovers, reloads, memory])

@@ -1,7 +1,6 @@
 """The drills that kill a server, interrupt its store or reload its model, each under load."""
 
 import errno
-import random
 import resource
 import signal
 import subprocess
@@ -22,21 +21,12 @@ from benchmarks.drills_server import (
     wait_until,
 )
 from loe_serve import Client
-from loe_serve.audit.locations import open_store
 from loe_serve.model.model import Model
 from tests.postgres import Postgres
 
 Outage = Callable[[ServerProcess], AbstractContextManager[None]]
 
 _DISK_MB = 32
-
-
-class Kills(NamedTuple):
-    answered: int
-    retried: int
-    committed_unanswered: int
-    """Retries that found their decision already in the log."""
-    records: int
 
 
 class Outages(NamedTuple):
@@ -51,31 +41,6 @@ class Reloads(NamedTuple):
     failed: int
     models_answering: int
     records: int
-
-
-def kill_repeatedly(folder: Path, audit: str, rounds: int) -> Kills:
-    """Kill a server under load, restart it and retry the failed requests, `rounds` times."""
-    model, history, chance = saved_model(folder), CallHistory(), random.Random(0)
-    committed_unanswered = 0
-    for kills in range(rounds + 1):
-        restart_us = time.time_ns() // 1000
-        with loe_serve(model, audit, folder) as server:
-            retries = history.retry_unanswered(server.address)
-            committed_unanswered += _logged_before(restart_us, retries, audit)
-            if kills < rounds:
-                with history.under_load(server.address):
-                    history.wait_for_answers(chance.randint(20, 300))
-                    server.process.kill()
-                    history.wait_for_errors(1)
-    retried = len(history.errors)
-    records = history.check_log(audit)
-    return Kills(len(history.answers) - retried, retried, committed_unanswered, records)
-
-
-def _logged_before(time_us: int, answers: list[Answer], audit: str) -> int:
-    """Count the answers whose record was written before a time."""
-    with open_store(audit) as store:
-        return sum(store.record(a.decision_id).header.time_us < time_us for a in answers)
 
 
 def interrupt_store(folder: Path, audit: str, outage: Outage, rounds: int) -> Outages:

@@ -137,6 +137,12 @@ def test_grace_periods_outlast_the_drain():
     assert int(compose.removesuffix("s")) > drain
 
 
+def test_a_rollout_waits_until_callers_can_know_the_new_pod():
+    values = {variable["name"]: variable.get("value") for variable in CONTAINER["env"]}
+    longest_connection, dns_cache = 1.1 * float(values["LOE_MAX_CONNECTION_SECONDS"]), 30
+    assert DEPLOYMENT["minReadySeconds"] > longest_connection + dns_cache > dns_cache
+
+
 def test_the_service_and_the_budget_select_the_replicas():
     labels = DEPLOYMENT["template"]["metadata"]["labels"]
     service = parsed("kubernetes/service.yaml")["spec"]

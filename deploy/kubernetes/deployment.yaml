@@ -5,6 +5,9 @@ metadata:
   name: loe-serve
 spec:
   replicas: 3
+  # An old pod stops only when callers have had time to find its successor. That takes up to
+  # LOE_MAX_CONNECTION_SECONDS plus a tenth, and then the cluster's DNS cache of 30 seconds.
+  minReadySeconds: 65
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
@@ -42,6 +45,7 @@ spec:
             - {name: LOE_TOKENS_FILE, value: /secrets/tokens/tokens}
             - {name: LOE_METRICS_PORT, value: "9090"}
             - {name: LOE_RELOAD_SECONDS, value: "10"}
+            - {name: LOE_MAX_CONNECTION_SECONDS, value: "30"}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: health, containerPort: 50052}

@@ -8,10 +8,12 @@ from typing import Self
 
 import grpc
 
-from loe_serve.client.rows import Application, fill_features, fill_row
+from loe_serve.client.channel import channel_options
+from loe_serve.client.rows import Application, TakesNumber, fill_features, fill_row
 from loe_serve.errors import RECORD_ID_KEY, DataError, ServiceError
 from loe_serve.v1 import decision_pb2 as pb
 from loe_serve.v1.decision_pb2_grpc import DecisionServiceStub
+from loe_serve.v1.model_pb2 import FEATURE_KIND_NUMBER
 
 _File = str | os.PathLike[str]
 
@@ -24,7 +26,8 @@ class Client:
     Parameters
     ----------
     address : str
-        The server, as HOST:PORT.
+        The server, as HOST:PORT. If the host has several addresses, calls take turns among them.
+        To list addresses yourself, write ``ipv4:IP:PORT,IP:PORT``.
     model : str, default ""
         The model's name, or its whole digest to pin one version. It may be empty if the server has
         only one model.
@@ -64,8 +67,7 @@ class Client:
             raise DataError("tls_cert and tls_key go together")
         if token and not (token.isascii() and token.isprintable()):
             raise DataError("a token is printable ASCII, with no line break")
-        # Without this, all clients in a process would share a connection, and so reach one worker.
-        options = [("grpc.use_local_subchannel_pool", 1)]
+        options = channel_options(address)
         if tls or tls_ca or tls_cert:
             pems = (
                 Path(file).read_bytes() if file else None for file in (tls_ca, tls_key, tls_cert)
@@ -110,7 +112,7 @@ class Client:
             If a value is of a type that cannot be sent, such as a list.
         """
         request = pb.DecideRequest(model=self._model)
-        fill_row(request, Application(features, request_id, subject_ref))
+        fill_row(request, Application(features, request_id, subject_ref), self._number_lookup())
         with _service_errors():
             return self._stub.Decide(request, timeout=self._timeout, metadata=self._metadata)
 
@@ -140,8 +142,9 @@ class Client:
             If a value is of a type that cannot be sent.
         """
         request = pb.DecideBatchRequest(model=self._model, omit_traces=omit_traces)
+        takes_number = self._number_lookup()
         for row in rows:
-            fill_row(request.rows.add(), row)
+            fill_row(request.rows.add(), row, takes_number)
         with _service_errors():
             response = self._stub.DecideBatch(
                 request, timeout=self._timeout, metadata=self._metadata
@@ -182,6 +185,7 @@ class Client:
             If a row cannot be sent. The results of the rows before it are yielded first.
         """
         failures: list[Exception] = []
+        takes_number = self._number_lookup()
 
         def messages() -> Iterator[pb.DecideStreamRequest]:
             # Keep an error for later. If it were raised here, gRPC would cancel the call and the
@@ -190,7 +194,7 @@ class Client:
                 for row in rows:
                     message = pb.DecideStreamRequest(omit_trace=omit_traces)
                     message.request.model = self._model
-                    fill_row(message.request, row)
+                    fill_row(message.request, row, takes_number)
                     yield message
             except Exception as error:
                 failures.append(error)
@@ -229,7 +233,7 @@ class Client:
             reached.
         """
         request = pb.FindRecourseRequest(model=self._model, max_options=max_options)
-        fill_features(request.features, features)
+        fill_features(request.features, features, self._number_lookup())
         with _service_errors():
             return self._stub.FindRecourse(request, timeout=self._timeout, metadata=self._metadata)
 
@@ -257,6 +261,19 @@ class Client:
     def close(self) -> None:
         """Close the connection, and cancel any call in progress."""
         self._channel.close()
+
+    def _number_lookup(self) -> TakesNumber:
+        """Make the look-up for one call. It asks the server only if it is used, and only once."""
+        numbers: set[str] | None = None
+
+        def takes_number(name: str) -> bool:
+            nonlocal numbers
+            if numbers is None:
+                features = self.get_model().features
+                numbers = {each.name for each in features if each.kind == FEATURE_KIND_NUMBER}
+            return name in numbers
+
+        return takes_number
 
     def __enter__(self) -> Self:
         return self

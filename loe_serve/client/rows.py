@@ -1,6 +1,6 @@
 """Converts an applicant's Python values into the service's request messages."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -12,6 +12,12 @@ from google.protobuf.struct_pb2 import NULL_VALUE, Struct
 from loe_serve.errors import DataError
 from loe_serve.model.values import is_missing, require_row
 from loe_serve.v1 import decision_pb2 as pb
+
+TakesNumber = Callable[[str], bool]
+"""Says whether the model reads the feature of this name as a number."""
+
+# A request's numbers are doubles, which hold every whole number only up to this one.
+_LARGEST_EXACT = 2.0**53
 
 
 @dataclass(frozen=True)
@@ -34,17 +40,21 @@ class Application:
 
 
 def fill_row(
-    message: pb.DecideRequest | pb.BatchRow, row: Mapping[str, object] | Application
+    message: pb.DecideRequest | pb.BatchRow,
+    row: Mapping[str, object] | Application,
+    takes_number: TakesNumber,
 ) -> None:
     """Write one applicant's features and IDs into a request or a row of a batch."""
     given = row if isinstance(row, Application) else Application(row)
     if not all(isinstance(text, str) for text in (given.request_id, given.subject_ref)):
         raise DataError("request_id and subject_ref must be text")
     message.request_id, message.subject_ref = given.request_id, given.subject_ref
-    fill_features(message.features, given.features)
+    fill_features(message.features, given.features, takes_number)
 
 
-def fill_features(struct: Struct, features: Mapping[str, object]) -> None:
+def fill_features(
+    struct: Struct, features: Mapping[str, object], takes_number: TakesNumber
+) -> None:
     """Write Python and numpy values into a Struct, or raise a DataError that names the value."""
     require_row(features)
     for name, value in features.items():
@@ -56,7 +66,15 @@ def fill_features(struct: Struct, features: Mapping[str, object]) -> None:
         elif isinstance(value, bool | np.bool_):
             field.bool_value = bool(value)
         elif isinstance(value, Real | Decimal):
-            field.number_value = float(value)
+            try:
+                number = float(value)
+            except OverflowError:
+                raise DataError(f"feature {name!r} is too large to be sent as a number") from None
+            is_rounded = abs(number) >= _LARGEST_EXACT and isinstance(value, int | np.integer)
+            if is_rounded and not takes_number(str(name)):
+                field.string_value = str(value)  # a category must keep all of its digits
+            else:
+                field.number_value = number
         elif isinstance(value, date):  # rows often hold a date that the model ignores
             field.string_value = value.isoformat()
         else:

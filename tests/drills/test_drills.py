@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks import drills_faults as faults
-from benchmarks import drills_memory
+from benchmarks import drills_kills, drills_memory
 from benchmarks.drills_calls import CallHistory
 from benchmarks.drills_server import DrillFailure, loan_model
 from tests.postgres import running_postgres
@@ -18,8 +18,8 @@ def audit(request, tmp_path):
 
 
 def test_kills_lose_no_answer_and_double_no_retry(tmp_path, audit):
-    kills = faults.kill_repeatedly(tmp_path, audit, rounds=2)
-    assert kills.retried >= 2
+    kills = drills_kills.kill_repeatedly(tmp_path, audit, rounds=5)
+    assert kills.retried >= 5
     assert kills.records == kills.answered + kills.retried
 
 

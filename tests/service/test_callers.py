@@ -12,7 +12,15 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from loe_serve import Client, DataError
-from tests.service.support import APPLICANT, free_port, is_serving, refusal, running, small_model
+from tests.service.support import (
+    APPLICANT,
+    eventually,
+    free_port,
+    is_serving,
+    refusal,
+    running,
+    small_model,
+)
 
 
 def certify(folder, name, authority=None):
@@ -124,3 +132,50 @@ def test_a_key_of_another_certificate_is_refused(tmp_path, pair):
         running(small_model(), tmp_path / "audit.db", **mixed),
     ):
         pass
+
+
+def failing(service, kind):
+    return service.server.runtime.samples()["loe_reload_failing", kind]
+
+
+def reloads(service, kind):
+    return service.server.runtime.samples()["loe_credential_reloads", kind, "loaded"]
+
+
+def test_tokens_are_reloaded_and_a_bad_file_keeps_the_old_ones(tmp_path):
+    with (
+        with_tokens(tmp_path, "web t-old", reload_seconds=0.01) as service,
+        Client(service.address, token="t-old") as old,
+        Client(service.address, token="t-new") as new,
+    ):
+        (tmp_path / "tokens").write_text("")
+        eventually(lambda: failing(service, "tokens"))
+        old.decide(APPLICANT)
+        (tmp_path / "tokens").write_text("app t-new")
+        eventually(lambda: not failing(service, "tokens"))
+        new.decide(APPLICANT)
+        assert refusal(old.decide, APPLICANT).status == "UNAUTHENTICATED"
+    assert [record["caller"] for record in service.records()] == ["web", "app"]
+
+
+def test_certificates_and_client_authorities_are_reloaded(tmp_path, pair):
+    (renewed := tmp_path / "renewed").mkdir()
+    authority = certify(renewed, "ca")
+    for name in ("server", "branch"):
+        certify(renewed, name, authority)
+    ca = tmp_path / "ca.pem"
+    settings = pair("server") | {"tls_client_ca": ca, "reload_seconds": 0.01}
+    new_pair = {"tls_cert": renewed / "branch.pem", "tls_key": renewed / "branch.key"}
+    with running(small_model(), tmp_path / "audit.db", **settings) as service:
+        (renewed / "server.pem").replace(tmp_path / "server.pem")
+        eventually(lambda: failing(service, "tls"))  # the key is still the old one
+        with Client(service.address, tls_ca=ca, **pair("branch")) as connected:
+            connected.decide(APPLICANT)
+            ca.write_bytes((renewed / "ca.pem").read_bytes())
+            (renewed / "server.key").replace(tmp_path / "server.key")
+            eventually(lambda: reloads(service, "tls"))
+            connected.decide(APPLICANT)
+        with Client(service.address, tls_ca=ca, **new_pair) as client:
+            client.decide(APPLICANT)
+        with Client(service.address, tls_ca=ca, **pair("branch")) as client:
+            assert refusal(client.decide, APPLICANT).status == "UNAVAILABLE"

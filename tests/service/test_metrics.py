@@ -26,4 +26,4 @@ def test_actions_are_counted(tmp_path):
         service.client.decide_batch([GOOD, GOOD, GOOD | {"income": 1000, "debt": 70}])
         samples = service.server.runtime.samples()
     counts = {key[-1]: count for key, count in samples.items() if key[0] == "loe_actions"}
-    assert counts == {"approve": 2, "decline": 1}
+    assert counts == {"approve": 2, "refer": 0, "decline": 1}

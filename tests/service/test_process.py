@@ -1,7 +1,6 @@
 """`loe serve` as a real process."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -109,9 +108,10 @@ def test_a_truncated_model_is_never_ready(arguments, tmp_path):
     assert not (tmp_path / "served.db").exists()
 
 
-def test_a_busy_port_is_an_error(arguments, service):
+def test_a_busy_port_is_an_error(arguments, service, tmp_path):
     port = service.address.split(":")[1]
     assert f"cannot listen on 127.0.0.1:{port}" in failure(arguments, port)
+    assert not (tmp_path / "served.db").exists()
 
 
 def workers_of(process):
@@ -160,11 +160,9 @@ class TestWorkers:
         with open_store(tmp_path / "served.db") as store:
             assert list(Verification(store)) == []
 
-    @pytest.mark.parametrize(("victim", "status"), [("parent", -signal.SIGKILL), ("worker", 1)])
-    def test_none_is_left_after_a_kill(self, arguments, victim, status):
+    def test_none_is_left_after_the_parent_is_killed(self, arguments):
         with started([*arguments, "--workers", "2"]) as (process, address):
             first, second = workers_of(process)
             assert is_ready(address)
-            os.kill(process.pid if victim == "parent" else first, signal.SIGKILL)
-            assert process.wait(30) == status
+            process.kill()
             eventually(lambda: not is_running(first) and not is_running(second))

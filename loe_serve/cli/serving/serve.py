@@ -53,10 +53,13 @@ def serve(
     metrics_port: Annotated[int | None, _option("N", "Serve Prometheus metrics here.")] = None,
     health_port: Annotated[int | None, _option("N", "Serve plaintext health checks here.")] = None,
     reload_seconds: Annotated[
-        float | None, _option("S", "How often to look for new models; 0 for SIGHUP only.", 2)
+        float | None, _option("S", "How often to look for changed files; 0 for SIGHUP only.", 2)
     ] = None,
     drain_seconds: Annotated[
         float | None, _option("S", "How long calls may take to finish after SIGTERM.", 10)
+    ] = None,
+    max_connection_seconds: Annotated[
+        float | None, _option("S", "Ask callers to reconnect after this long; 0 for never.", 300)
     ] = None,
     log_level: Annotated[str | None, _option("LEVEL", "info, warning or error.", "info")] = None,
     max_pending: Annotated[

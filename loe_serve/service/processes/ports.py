@@ -1,10 +1,36 @@
-"""Reserves a port for this service's workers, so that no other server can share it."""
+"""Checks that the service's ports are free, and reserves those that its workers share."""
 
+import errno
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from loe_serve.service.runtime.settings import Settings
+
+
+def require_free(settings: Settings) -> None:
+    """Raise if a port cannot be opened. Check before the audit log, so that none is left behind."""
+    for port in (settings.port, settings.health_port, settings.metrics_port):
+        if port is not None and not _can_bind(settings.bare_host, port):
+            raise settings.cannot_listen(port)
+
+
+def _can_bind(host: str, port: int) -> bool:
+    """Whether the port is free on any of the host's addresses, which is all that gRPC needs."""
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return False
+    for family, *_, address in found:
+        try:
+            with socket.socket(family) as trial:
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                trial.bind(address)
+                return True
+        except OSError as error:
+            if host == "::" and error.errno == errno.EAFNOSUPPORT:  # gRPC then uses IPv4
+                return _can_bind("0.0.0.0", port)
+    return False
 
 
 @contextmanager

@@ -3,14 +3,15 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 import uvloop
 
+from loe_serve.service.processes.ports import require_free
 from loe_serve.service.processes.server import Server, serving
 from loe_serve.service.processes.tuning import tune_process
-from loe_serve.service.runtime.answers import ServedModel
 from loe_serve.service.runtime.logs import log, log_as_json
 from loe_serve.service.runtime.metrics import Samples
 from loe_serve.service.runtime.settings import Settings
@@ -21,8 +22,23 @@ Announce = Callable[[str], None]
 _SCRAPE_SECONDS = 10.0
 
 
+class Started(NamedTuple):
+    """The state of a server that has just begun to listen."""
+
+    is_ready: bool
+    digests: dict[str, str]
+    """Each model's digest, by its name."""
+
+    @classmethod
+    def of(cls, server: Server) -> "Started":
+        runtime = server.runtime
+        digests = {served.name: served.model.digest for served in runtime.registry.models}
+        return cls(runtime.readiness.is_ready, digests)
+
+
 def run_alone(settings: Settings, announce: Announce) -> None:
     """Serve in this process until SIGTERM or SIGINT."""
+    require_free(settings)
 
     async def main() -> None:
         stop, loop = stop_signal(), asyncio.get_running_loop()
@@ -36,7 +52,7 @@ def run_alone(settings: Settings, announce: Announce) -> None:
 
             with metrics_endpoint(settings, scrape):
                 reload_on_hangup(server)
-                report_ready(settings, server.runtime.registry.models, server.address, announce)
+                report_start(settings, Started.of(server), server.address, announce)
                 await stop.wait()
                 log(logging.INFO, "stopping")
 
@@ -59,8 +75,8 @@ def stop_signal() -> asyncio.Event:
 
 
 def reload_on_hangup(server: Server) -> None:
-    """Reload the server's models on SIGHUP."""
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, server.runtime.registry.reload_now)
+    """Reload the server's models, tokens and TLS files on SIGHUP."""
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, server.runtime.reload_now)
 
 
 def metrics_endpoint(
@@ -74,13 +90,11 @@ def metrics_endpoint(
     return exposing(settings, settings.metrics_port, scrape)
 
 
-def report_ready(
-    settings: Settings, models: Iterable[ServedModel], address: str, announce: Announce
-) -> None:
+def report_start(settings: Settings, started: Started, address: str, announce: Announce) -> None:
     """Log and announce the models and the address, and warn if the network gets plain text."""
-    digests = {served.name: served.model.digest for served in models}
+    event, digests = "ready" if started.is_ready else "listening", started.digests
     if not settings.on_loopback and not settings.tls_cert:
         log(logging.WARNING, "no TLS: requests and tokens cross the network as plain text")
-    log(logging.INFO, "ready", address=address, workers=settings.workers, models=digests)
+    log(logging.INFO, event, address=address, workers=settings.workers, models=digests)
     names = ", ".join(f"{name} ({digest[:12]})" for name, digest in digests.items())
-    announce(f"{names} listening on {address}")
+    announce(f"{names or 'no model yet,'} listening on {address}")

@@ -23,10 +23,13 @@ _COUNTERS = {
     "loe_errors": ("Calls, rows and messages that got no answer.", ["method", "status"]),
     "loe_commit_failures": ("Commits that the audit log refused.", []),
     "loe_reloads": ("Changed model files, counted by each worker.", ["result"]),
+    "loe_credential_reloads": ("Changed tokens or TLS files, by each worker.", ["kind", "result"]),
+    "loe_worker_deaths": ("Workers that ended unasked, or failed to start again.", []),
 }
 _GAUGES = {
     "loe_ready_workers": ("Workers that can record a decision.", []),
     "loe_pending": ("Rows that wait for the audit log.", []),
+    "loe_reload_failing": ("Workers whose files of this kind are now unusable.", ["kind"]),
     "loe_model_workers": ("Workers that serve this version of a model.", ["model", "digest"]),
 }
 _HISTOGRAMS = {
@@ -34,6 +37,11 @@ _HISTOGRAMS = {
     "loe_commit_seconds": ("One group commit to the audit log.", []),
 }
 _BOUNDS = [*map(str, BUCKET_SECONDS), "+Inf"]
+
+
+def without_gauges(samples: Samples) -> Samples:
+    """Keep the samples that only ever rise: those of counters and histograms."""
+    return {key: value for key, value in samples.items() if key[0] not in _GAUGES}
 
 
 @contextmanager

@@ -5,29 +5,31 @@ import logging
 import multiprocessing
 import os
 import signal
-from collections import defaultdict
+import time
+from collections import Counter
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from threading import Lock, Thread
 from typing import Any
 
-from loe_serve.audit.locations import open_store
 from loe_serve.errors import LoeError
 from loe_serve.service.processes import process
-from loe_serve.service.processes.ports import reserved
+from loe_serve.service.processes.ports import require_free, reserved
 from loe_serve.service.processes.server import serving
 from loe_serve.service.runtime.logs import log
-from loe_serve.service.runtime.metrics import Metrics, Samples
-from loe_serve.service.runtime.registry import Registry
+from loe_serve.service.runtime.metrics import Samples
 from loe_serve.service.runtime.settings import Settings
 
 _REPLY_SECONDS = 2.0
 _EXIT_SECONDS = 10.0
+# The pause before a worker is replaced doubles while its replacements keep dying.
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 10.0
 
 
 def run_workers(settings: Settings, announce: process.Announce) -> None:
-    """Serve until SIGTERM or SIGINT. If a worker dies, stop the others and raise a LoeError."""
-    models = Registry(settings.models, Metrics()).models
+    """Serve until SIGTERM or SIGINT, and replace any worker that ends before then."""
+    require_free(settings)
 
     async def main() -> None:
         stop, loop = process.stop_signal(), asyncio.get_running_loop()
@@ -36,87 +38,150 @@ def run_workers(settings: Settings, announce: process.Announce) -> None:
             port = stack.enter_context(reserved(settings, settings.port))
             if settings.health_port:
                 stack.enter_context(reserved(settings, settings.health_port))
-            # Create the audit log here, so that the workers do not race to create it.
-            open_store(settings.audit, write=True).close()
             stack.callback(_stop, workers, settings.drain_seconds + _EXIT_SECONDS)
             for _ in range(settings.workers):
                 workers.append(_Worker(settings.model_copy(update={"port": port})))
-            started = asyncio.gather(*(worker.until_ready() for worker in workers))
+            started = asyncio.gather(*(worker.until_listening() for worker in workers))
             stopped = asyncio.ensure_future(stop.wait())
             either: list[asyncio.Future[Any]] = [started, stopped]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if stop.is_set():
                 started.cancel()
                 return
-            started.result()
+            least_ready = min(started.result(), key=lambda state: state.is_ready)
             stack.enter_context(process.metrics_endpoint(settings, lambda: _sum_samples(workers)))
-            loop.add_signal_handler(signal.SIGHUP, _signal, workers, signal.SIGHUP)
-            for worker in workers:
-                loop.add_reader(worker.process.sentinel, stop.set)
-            process.report_ready(settings, models, settings.address(port), announce)
+            loop.add_signal_handler(signal.SIGHUP, _reload, workers)
+            supervisors = [asyncio.create_task(worker.keep_running()) for worker in workers]
+            process.report_start(settings, least_ready, settings.address(port), announce)
             await stopped
             log(logging.INFO, "stopping")
+            for supervisor in supervisors:
+                supervisor.cancel()
+            await asyncio.wait(supervisors)
         for worker in workers:
             # Death by SIGTERM is no failure. If the whole process group was signalled, a worker
             # may have drained and removed its handler before the parent's own SIGTERM arrives.
-            if (code := worker.process.exitcode) not in (0, -signal.SIGTERM):
+            code = worker.process.exitcode
+            if worker.is_listening and code not in (0, -signal.SIGTERM):
                 raise LoeError(f"worker {worker.process.pid} died with status {code}")
 
     process.run_loop(settings, main)
 
 
 class _Worker:
-    """Starts one worker process, and talks to it through a pipe."""
+    """Keeps one worker process running, and talks to it through a pipe."""
 
     def __init__(self, settings: Settings) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_run_worker, args=(settings, theirs))
-        self.process.start()
-        theirs.close()
+        self.is_listening = False
+        self._settings = settings
+        self._missed_reload = False
         self._scraping = Lock()
         self._samples: Samples = {}
+        self._earlier: Counter[tuple[str, ...]] = Counter()
+        """The sum of the last samples of the processes that this one has replaced."""
+        self._spawn()
 
-    async def until_ready(self) -> None:
+    async def until_listening(self) -> process.Started:
         """Wait until the worker listens, or raise a LoeError that says why it cannot."""
         try:
-            problem = await asyncio.to_thread(self._pipe.recv)
+            message: process.Started | str = await asyncio.to_thread(self._pipe.recv)
         except (EOFError, OSError):
-            problem = f"worker {self.process.pid} died while starting"
-        if problem:
-            raise LoeError(problem)
+            message = f"worker {self.process.pid} died while starting"
+        if isinstance(message, str):
+            raise LoeError(message)
+        self.is_listening = True
+        if self._missed_reload:
+            self.reload()
+        return message
 
-    def samples(self) -> Samples:
-        """Ask the worker for its metrics.
+    async def keep_running(self) -> None:
+        """Start another process whenever this one ends, until cancelled."""
+        pause = _FIRST_PAUSE_SECONDS
+        while True:
+            since = time.monotonic()
+            await self._until_ended()
+            self._retire()
+            log(logging.ERROR, "worker died", worker=self.process.pid, status=self.process.exitcode)
+            if time.monotonic() - since > _LONGEST_PAUSE_SECONDS:
+                pause = _FIRST_PAUSE_SECONDS
+            while not self.is_listening:
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+                try:
+                    self._spawn()
+                    await self.until_listening()
+                except (LoeError, OSError) as error:
+                    log(logging.ERROR, "worker did not start", cause=str(error))
+                    self.process.kill()
+                    self._retire()
+            log(logging.INFO, "worker replaced", worker=self.process.pid)
+
+    def reload(self) -> None:
+        """Pass on a SIGHUP. It would end a process that is still starting, so that gets it later."""
+        self._missed_reload = not self.is_listening
+        if self.is_listening and self.process.pid and self.process.is_alive():
+            os.kill(self.process.pid, signal.SIGHUP)
+
+    def samples(self) -> list[Samples]:
+        """Ask the worker for its metrics, and add the counts of those that it replaced.
 
         If it is too busy to reply, its last samples are returned, so that no summed counter falls.
         """
-        with self._scraping, suppress(EOFError, OSError):
-            while self._pipe.poll():
-                self._samples = self._pipe.recv()
-            self._pipe.send(None)
-            if self._pipe.poll(_REPLY_SECONDS):
-                self._samples = self._pipe.recv()
-        return self._samples
+        from loe_serve.service.processes.prometheus import without_gauges  # slow to import
+
+        with self._scraping:
+            with suppress(EOFError, OSError):
+                if self.is_listening:
+                    while self._pipe.poll():
+                        self._samples = self._pipe.recv()
+                    self._pipe.send(None)
+                    if self._pipe.poll(_REPLY_SECONDS):
+                        self._samples = self._pipe.recv()
+            return [self._samples, without_gauges(dict(self._earlier))]
+
+    def _spawn(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        with theirs:
+            started = context.Process(target=_run_worker, args=(self._settings, theirs))
+            started.start()
+        self.process = started
+
+    async def _until_ended(self) -> None:
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self.process.sentinel, ended.set)
+        try:
+            await ended.wait()
+        finally:
+            loop.remove_reader(self.process.sentinel)
+
+    def _retire(self) -> None:
+        """Reap the process that has ended, and keep its counts."""
+        self.process.join()
+        with self._scraping:
+            self.is_listening = False
+            self._earlier.update(self._samples | {("loe_worker_deaths",): 1})
+            self._samples = {}
+            self._pipe.close()
 
 
 def _sum_samples(workers: list[_Worker]) -> Samples:
-    total: Samples = defaultdict(float)
+    total: Counter[tuple[str, ...]] = Counter()
     for worker in workers:
-        for key, value in worker.samples().items():
-            total[key] += value
+        for samples in worker.samples():
+            total.update(samples)
     return dict(total)
 
 
-def _signal(workers: list[_Worker], number: int) -> None:
+def _reload(workers: list[_Worker]) -> None:
     for worker in workers:
-        if worker.process.pid and worker.process.is_alive():
-            os.kill(worker.process.pid, number)
+        worker.reload()
 
 
 def _stop(workers: list[_Worker], seconds: float) -> None:
     """Ask the workers to stop, and kill any that is still running after `seconds`."""
-    _signal(workers, signal.SIGTERM)
+    for worker in workers:
+        worker.process.terminate()
     for worker in workers:
         worker.process.join(seconds)
         worker.process.kill()
@@ -126,8 +191,8 @@ def _stop(workers: list[_Worker], seconds: float) -> None:
 def _run_worker(settings: Settings, pipe: Connection) -> None:
     """Serve as a worker.
 
-    The first message to the parent is "" if the worker is ready, or else why it cannot start. After
-    that, the worker replies to each message with its metrics.
+    The first message to the parent is the worker's state once it listens, or else why it cannot
+    start. After that, the worker replies to each message with its metrics.
     """
     Thread(target=_die_with_parent, daemon=True).start()
 
@@ -144,7 +209,7 @@ def _run_worker(settings: Settings, pipe: Connection) -> None:
             loop.add_reader(pipe.fileno(), reply)
             # `add_reader` made the pipe non-blocking, which would cut a long reply short.
             os.set_blocking(pipe.fileno(), True)
-            pipe.send("")
+            pipe.send(process.Started.of(server))
             await stop.wait()
             loop.remove_reader(pipe.fileno())
 

@@ -1,24 +1,33 @@
 """Builds the parts of the runtime, starts them, and stops them in a safe order.
 
+The files are read first, and then the audit log is opened. If its database is down, the runtime
+starts unready and keeps trying.
+
 Transports start inside `open_runtime`, and `Runtime.running` is entered last. Stopping then goes
 in reverse: readiness drops, the transports finish their calls, and the audit log closes.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from loe_serve.audit.group_commit import GroupCommit
-from loe_serve.audit.locations import open_store
 from loe_serve.audit.writer import Writer
+from loe_serve.model.policy import Action
+from loe_serve.model.predictor import ModelKind
 from loe_serve.service.runtime.decider import Decider
 from loe_serve.service.runtime.handler import Handler
-from loe_serve.service.runtime.identity import identifier
+from loe_serve.service.runtime.identity import Identify, identifier
 from loe_serve.service.runtime.metrics import Metrics, Samples
+from loe_serve.service.runtime.opening import LogOpener
 from loe_serve.service.runtime.readiness import Readiness
+from loe_serve.service.runtime.refusals import RefusalStatus
 from loe_serve.service.runtime.registry import Registry
+from loe_serve.service.runtime.reloading import Credentials
 from loe_serve.service.runtime.settings import Settings
+from loe_serve.service.runtime.stream import STREAM_METHOD
 from loe_serve.service.runtime.tls import TlsFiles, read_tls_files
 
 
@@ -27,7 +36,9 @@ class Runtime:
     """The parts of one serving process that all of its transports share."""
 
     settings: Settings
-    tls: TlsFiles | None
+    callers: Credentials[Identify]
+    tls: Credentials[TlsFiles | None]
+    opener: LogOpener
     handler: Handler
     readiness: Readiness
     registry: Registry
@@ -36,12 +47,12 @@ class Runtime:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Watch the audit log and the model files. On leaving, become unready and end streams."""
+        """Watch the audit log and the files. On leaving, become unready and end streams."""
+        seconds = self.settings.reload_seconds
         watchers = [
-            asyncio.create_task(self.readiness.watch()),
-            asyncio.create_task(
-                self.registry.watch(self.audit.store, self.settings.reload_seconds)
-            ),
+            asyncio.create_task(self._watch_log()),
+            asyncio.create_task(self.callers.watch(seconds, self.metrics)),
+            asyncio.create_task(self.tls.watch(seconds, self.metrics)),
         ]
         try:
             yield
@@ -53,12 +64,41 @@ class Runtime:
 
     def samples(self) -> Samples:
         """Give the present value of every metric. Call it on the runtime's event loop."""
-        samples = self.metrics.samples()
+        samples = dict.fromkeys(self._expected_counters(), 0.0) | self.metrics.samples()
+        samples["loe_reload_failing", "models"] = int(self.registry.is_failing)
+        for credentials in (self.callers, self.tls):
+            samples["loe_reload_failing", credentials.kind] = int(credentials.is_failing)
         samples["loe_ready_workers",] = int(self.readiness.is_ready)
         samples["loe_pending",] = self.audit.pending
         for served in self.registry.models:
             samples["loe_model_workers", served.name, served.model.digest] = 1
         return samples
+
+    def reload_now(self) -> None:
+        """Read the models, the tokens and the TLS files again."""
+        for files in (self.registry, self.callers, self.tls):
+            files.reload_now()
+
+    async def _watch_log(self) -> None:
+        await self.opener.until_open()
+        await asyncio.gather(
+            self.readiness.watch(),
+            self.registry.watch(self.audit.store, self.settings.reload_seconds),
+        )
+
+    def _expected_counters(self) -> Iterator[tuple[str, ...]]:
+        """The counters to show from zero. Prometheus sees no rise in a series that starts at 1."""
+        yield from (("loe_reloads", result) for result in ("loaded", "removed", "failed"))
+        for kind in (self.callers.kind, self.tls.kind):
+            yield from (("loe_credential_reloads", kind, result) for result in ("loaded", "failed"))
+        for method in (*self.handler.unary_methods, STREAM_METHOD):
+            yield from (("loe_errors", method, str(status)) for status in RefusalStatus)
+        for served in self.registry.models:
+            yield "loe_decisions", served.name
+            if served.model.kind is ModelKind.RULE_SET:
+                yield "loe_fallbacks", served.name
+            if served.model.policy:
+                yield from (("loe_actions", served.name, action.lower()) for action in Action)
 
 
 @asynccontextmanager
@@ -67,13 +107,21 @@ async def open_runtime(settings: Settings) -> AsyncIterator[Runtime]:
     # Read every file first, so that a mistake in one does not leave a new, empty audit log.
     metrics = Metrics()
     registry = Registry(settings.models, metrics)
-    identify, tls = identifier(settings), read_tls_files(settings)
-    with open_store(settings.audit, write=True) as store:
-        for served in registry.models:
-            store.archive(served.model)
-        audit = GroupCommit(Writer(store), metrics.count_commit)
-        try:
-            handler = Handler(Decider(registry, audit, metrics, settings), identify, metrics)
-            yield Runtime(settings, tls, handler, Readiness(audit), registry, audit, metrics)
-        finally:
-            await audit.close()
+    callers = Credentials("tokens", _given(settings.tokens_file), lambda: identifier(settings))
+    tls_files = _given(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
+    tls = Credentials("tls", tls_files, lambda: read_tls_files(settings))
+    opener = LogOpener(settings.audit, registry)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(opener.close)
+        await opener.try_first()
+        audit = GroupCommit(Writer(opener.store), metrics.count_commit)
+        stack.push_async_callback(audit.close)
+        decider = Decider(registry, audit, metrics, settings)
+        handler = Handler(decider, lambda peer: callers.current(peer), metrics)
+        readiness = Readiness(audit)
+        await readiness.set(opener.is_open)
+        yield Runtime(settings, callers, tls, opener, handler, readiness, registry, audit, metrics)
+
+
+def _given(*files: Path | None) -> list[Path]:
+    return [file for file in files if file]

@@ -78,6 +78,9 @@ class Metrics:
     def count_reload(self, result: str) -> None:
         self.counts["loe_reloads", result] += 1
 
+    def count_credential_reload(self, kind: str, result: str) -> None:
+        self.counts["loe_credential_reloads", kind, result] += 1
+
     def count_commit(self, seconds: float, error: Exception | None) -> None:
         """Count a group commit. If several fail in a row, only the first is logged."""
         self.commits.observe(seconds)

@@ -34,6 +34,7 @@ class Settings(BaseSettings):
     health_port: _Port | None = None
     reload_seconds: float = Field(default=2, ge=0, allow_inf_nan=False)
     drain_seconds: float = Field(default=10, ge=0, le=3600)
+    max_connection_seconds: float = Field(default=300, ge=0, le=86_400)
     log_level: Literal["info", "warning", "error"] = "info"
     max_pending: int = Field(default=limits.MAX_PENDING, ge=1)
     max_streams: int = Field(default=limits.MAX_STREAMS, ge=1)

@@ -1,0 +1,96 @@
+"""The drill that kills a server under load, again and again."""
+
+import multiprocessing
+import os
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.drills_calls import Answer, CallHistory
+from benchmarks.drills_server import PATIENCE_SECONDS, require, saved_model
+from loe_serve.audit.locations import open_store
+from loe_serve.service.processes.process import run_alone
+from loe_serve.service.runtime.settings import Settings
+
+_LONGEST_LOAD_SECONDS = 0.1
+
+
+class Kills(NamedTuple):
+    answered: int
+    retried: int
+    committed_unanswered: int
+    """Retries that found their decision already in the log."""
+    records: int
+
+
+def kill_repeatedly(folder: Path, audit: str, rounds: int) -> Kills:
+    """Kill a server under load, restart it and retry the failed requests, `rounds` times.
+
+    Each restart must find the last round's answers in the log. The whole log is checked at the end.
+    """
+    settings = Settings(models=saved_model(folder), audit=audit, port=0)
+    history, chance = CallHistory(), random.Random(0)
+    committed_unanswered = checked = 0
+    for kills in range(rounds + 1):
+        restart_us = time.time_ns() // 1000
+        # The new server opens the log first, so it is the one that recovers from the kill.
+        with _forked_server(settings, folder / "server.log") as (process, address):
+            history.retry_unanswered(address)
+            answers = list(history.answers.items())[checked:]
+            checked += len(answers)
+            times = _record_times([answer for _, answer in answers], audit)
+            committed_unanswered += sum(
+                number in history.errors and time_us < restart_us
+                for (number, _), time_us in zip(answers, times, strict=True)
+            )
+            if kills < rounds:
+                with history.under_load(address):
+                    history.wait_for_answers(1)
+                    time.sleep(chance.uniform(0, _LONGEST_LOAD_SECONDS))
+                    require(process.is_alive(), "the server ended before it was killed")
+                    process.kill()
+                    history.wait_for_errors(1)
+    retried = len(history.errors)
+    records = history.check_log(audit)
+    return Kills(len(history.answers) - retried, retried, committed_unanswered, records)
+
+
+def _record_times(answers: list[Answer], audit: str) -> list[int]:
+    """The time at which each answer's record was written. A missing one raises an AuditError."""
+    with open_store(audit) as store:
+        return [store.record(answer.decision_id).header.time_us for answer in answers]
+
+
+@contextmanager
+def _forked_server(settings: Settings, errors: Path) -> Iterator[tuple[BaseProcess, str]]:
+    """Start a server, yield its process and its address, and kill it on leaving.
+
+    Imports are most of the cost of a start, so servers are forked from a process that has done
+    them. This process cannot be that one, because a fork is unsafe while gRPC's threads run.
+    """
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.drills", "loe_serve.audit.postgres"])
+    ours, theirs = context.Pipe(duplex=False)
+    process = context.Process(target=_serve, args=(settings, theirs, errors))
+    with theirs:
+        process.start()
+    try:
+        line = ""
+        with ours, suppress(EOFError):
+            line = ours.recv() if ours.poll(PATIENCE_SECONDS) else ""
+        require(line, f"the server did not start:\n{errors.read_text()}")
+        yield process, line.partition("listening on ")[2]
+    finally:
+        process.kill()
+        process.join()
+
+
+def _serve(settings: Settings, announcements: Connection, errors: Path) -> None:
+    with errors.open("w") as file:
+        os.dup2(file.fileno(), 2)
+    run_alone(settings, announcements.send)
