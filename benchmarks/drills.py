@@ -1,6 +1,6 @@
 """Disrupts real servers under load, and checks that no answered decision is lost. Linux only.
 
-python -m benchmarks.drills [kills] [outages] [failovers] [reloads] [memory]
+python -m benchmarks.drills [kills] [outages] [failovers] [reloads] [memory] [maintenance]
 
 Add --kills N to set the number of kills for each store.
 """
@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from benchmarks import drills_faults as faults
 from benchmarks.drills_failover import fail_over_repeatedly
 from benchmarks.drills_kills import kill_repeatedly
+from benchmarks.drills_maintenance import maintain_beside_a_writer
 from benchmarks.drills_memory import CALLERS, watch_memory
 from benchmarks.protocol import print_table, run_parts
 from tests.postgres import running_postgres
@@ -23,6 +24,7 @@ KILLS = 500
 OUTAGES = 5
 FAILOVERS = 10
 RELOADS = 100
+MAINTAINED_RECORDS = 200_000
 MEMORY_CALLS = 500_000
 MEMORY_INTERVALS = 10
 
@@ -84,6 +86,18 @@ def memory() -> None:
     print_table(f"Memory, with {seen.records:,} records verified", ("Calls", "Resident MB"), rows)
 
 
+def maintenance() -> None:
+    rows = [
+        (store, f"`{command}`", f"{seconds:.1f}", f"{commits:,}", f"{slowest * 1000:,.0f}")
+        for store, _, audit in _each_store()
+        for command, seconds, commits, slowest in maintain_beside_a_writer(
+            audit, MAINTAINED_RECORDS
+        )
+    ]
+    header = ("Store", "Command", "Seconds", "Commits beside it", "Slowest commit (ms)")
+    print_table(f"Maintenance of {MAINTAINED_RECORDS:,} records", header, rows)
+
+
 def _each_store() -> Iterator[tuple[str, Path, str]]:
     with _folder() as folder:
         yield "SQLite", folder, str(folder / "audit.db")
@@ -106,4 +120,4 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=KILLS, metavar="N")
     options, sys.argv[1:] = parser.parse_known_args()
     KILLS = options.kills
-    run_parts([kills, outages, failovers, reloads, memory])
+    run_parts([kills, outages, failovers, reloads, memory, maintenance])

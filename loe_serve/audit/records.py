@@ -155,7 +155,7 @@ def index_key(text: str) -> bytes | None:
 
 
 def cut_reference(subject_ref: str) -> str:
-    """The part of a subject's reference that the record of a refusal keeps."""
+    """The part of a subject's reference that release 0.1.0 keeps in the record of a refusal."""
     return subject_ref[:_CUT_REFERENCE_CHARACTERS]
 
 

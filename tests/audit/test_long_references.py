@@ -1,4 +1,4 @@
-"""A refusal records only the first 256 characters of a subject's reference."""
+"""In a refusal, release 0.1.0 records only the first 256 characters of a subject's reference."""
 
 import pytest
 

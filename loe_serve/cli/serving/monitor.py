@@ -1,6 +1,5 @@
 """`loe monitor`: checks the decisions in an audit log for drift."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -106,12 +105,11 @@ def monitor(
 
 def _warn_of_outcome_flags(reading: ReadOptions, limits: MonitoringLimits) -> None:
     """Name the flags that were changed from their defaults, but that only --outcomes uses."""
-    defaults = asdict(ReadOptions())
     warn_ignored(
         "without --outcomes",
         bad_rate_margin=limits.bad_rate_margin != MonitoringLimits.bad_rate_margin,
         min_outcomes=limits.min_outcomes != MonitoringLimits.min_outcomes,
-        **{name: value != defaults[name] for name, value in asdict(reading).items()},
+        **reading.given,
     )
 
 
