@@ -9,9 +9,9 @@ import psycopg
 from psycopg.errors import ReadOnlySqlTransaction
 from psycopg.sql import Identifier
 
-from loe_serve.audit.postgres_connection import Database
 from loe_serve.audit import postgres_checks
 from loe_serve.audit.faults import LogFault
+from loe_serve.audit.postgres_connection import Database
 from loe_serve.audit.records import Record, Rows
 from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError
