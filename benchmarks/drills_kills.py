@@ -17,7 +17,8 @@ from loe_serve.audit.locations import open_store
 from loe_serve.service.processes.process import run_alone
 from loe_serve.service.runtime.settings import Settings
 
-_LONGEST_LOAD_SECONDS = 0.1
+_MOST_ANSWERS = 100
+_LONGEST_DELAY_SECONDS = 0.02
 
 
 class Kills(NamedTuple):
@@ -50,8 +51,8 @@ def kill_repeatedly(folder: Path, audit: str, rounds: int) -> Kills:
             )
             if kills < rounds:
                 with history.under_load(address):
-                    history.wait_for_answers(1)
-                    time.sleep(chance.uniform(0, _LONGEST_LOAD_SECONDS))
+                    history.wait_for_answers(chance.randint(1, _MOST_ANSWERS))
+                    time.sleep(chance.uniform(0, _LONGEST_DELAY_SECONDS))
                     require(process.is_alive(), "the server ended before it was killed")
                     process.kill()
                     history.wait_for_errors(1)
@@ -74,7 +75,7 @@ def _forked_server(settings: Settings, errors: Path) -> Iterator[tuple[BaseProce
     them. This process cannot be that one, because a fork is unsafe while gRPC's threads run.
     """
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.drills", "loe_serve.audit.postgres"])
+    context.set_forkserver_preload([__name__, "loe_serve.audit.postgres"])
     ours, theirs = context.Pipe(duplex=False)
     process = context.Process(target=_serve, args=(settings, theirs, errors))
     with theirs:

@@ -17,7 +17,7 @@ from loe_serve.audit.records import Rows
 from loe_serve.audit.schema import PAYLOAD_COLUMNS, RECORD_COLUMNS
 from loe_serve.audit.sqlite_rewrite import rewrite_payloads
 from loe_serve.audit.store import Store
-from loe_serve.errors import AuditError
+from loe_serve.errors import AuditError, AuditUnavailableError
 
 _BUSY_SECONDS = 5.0
 _POLL_SECONDS = 0.0003
@@ -211,15 +211,18 @@ class SqliteStore(Store):
                 return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 if time.monotonic() > deadline:
-                    raise AuditError(f"{self.name}: another writer keeps it locked") from None
+                    message = f"{self.name}: another writer keeps it locked"
+                    raise AuditUnavailableError(message) from None
                 time.sleep(_POLL_SECONDS)
 
     def _execute(self, sql: str, values: Sequence[object]) -> list[Any]:
         try:
             return self._connection.execute(sql, values).fetchall()
         except sqlite3.Error as error:
-            foreign = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB
-            cause = "not a loe-serve audit log" if foreign else error
+            code = getattr(error, "sqlite_errorcode", None)
+            if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_BUSY_RECOVERY, sqlite3.SQLITE_FULL):
+                raise AuditUnavailableError(f"{self.name}: {error}") from None
+            cause = "not a loe-serve audit log" if code == sqlite3.SQLITE_NOTADB else error
             raise AuditError(f"{self.name}: {cause}") from None
 
     def _table_names(self) -> set[str]:

@@ -1,5 +1,6 @@
 """The server recovers with no operator: from bad files, an outage at its start and dead workers."""
 
+import fcntl
 import json
 import os
 import signal
@@ -115,6 +116,7 @@ def test_a_start_during_an_outage_is_live_and_serves_once_it_ends(folder):
                     assert is_serving(service.address, "liveness")
                     assert not is_serving(service.address)
                     assert refusal(service.client.decide, APPLICANT).status == "UNAVAILABLE"
+                assert refusal(restored.client.get_model).status == "UNAVAILABLE"
             finally:
                 postgres.start()
             eventually(lambda: is_serving(restored.address) and is_serving(fresh.address))
@@ -122,6 +124,17 @@ def test_a_start_during_an_outage_is_live_and_serves_once_it_ends(folder):
             assert fresh.client.decide(APPLICANT).prediction == "bad"
         with open_store(audit) as store:
             assert list(Verification(store)) == []
+
+
+def test_a_start_waits_for_a_locked_sqlite_log(folder, audit, monkeypatch):
+    monkeypatch.setattr("loe_serve.audit.sqlite._BUSY_SECONDS", 0.05)
+    with audit.with_name("audit.db-lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with running_from(folder, audit) as service:
+            assert not is_serving(service.address)
+            fcntl.flock(lock, fcntl.LOCK_UN)
+            eventually(lambda: is_serving(service.address))
+            assert service.client.decide(APPLICANT).prediction == "good"
 
 
 def test_open_health_and_reflection_streams_do_not_hold_up_a_stop(audit):

@@ -117,7 +117,7 @@ class _Worker:
             log(logging.INFO, "worker replaced", worker=self.process.pid)
 
     def reload(self) -> None:
-        """Pass on a SIGHUP. It would end a process that is still starting, so that gets it later."""
+        """Pass on a SIGHUP. A process that is still starting would die of it, so gets it later."""
         self._missed_reload = not self.is_listening
         if self.is_listening and self.process.pid and self.process.is_alive():
             os.kill(self.process.pid, signal.SIGHUP)

@@ -153,6 +153,8 @@ class Decider:
     def _require_model(self, model_name: str) -> ServedModel:
         served = self._registry.by_key.get(model_name)
         if served is None:
+            if not self._registry.by_key:  # its bad file will be replaced from the audit log
+                raise ServiceError(RefusalStatus.UNAVAILABLE, "no model is loaded yet; try again")
             raise _no_model(model_name)
         return served
 
