@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.config import PolicyConfig
-from loe_serve.lending.reasons.evidence import with_evidence
+from loe_serve.lending.policy.evidence import with_evidence
 from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model

@@ -1,6 +1,6 @@
 """Counts, on the training rows, how much each value tells against an applicant.
 
-The result is stored in the policy. `weighing` orders reasons by it, and advice follows its trends.
+The result is stored in the policy. Reasons are ordered by it, and advice follows its trends.
 """
 
 from dataclasses import replace
