@@ -17,6 +17,7 @@ from loe_serve.v1.audit_pb2 import Outcome, RecordHeader, RecordPayload
 _LOE_AUDIT = [sys.executable, "-c", "from loe_serve.cli.main import main; main()", "audit"]
 # The peer of `erase`: SQLite's own way to rewrite a file.
 _VACUUM = "import sqlite3, sys; sqlite3.connect(sys.argv[1], timeout=60).execute('VACUUM')"
+_ERASED = ("first-applicant", "second-applicant")
 _SECONDS_BETWEEN_COMMITS = 0.01
 
 
@@ -33,29 +34,34 @@ def maintain_beside_a_writer(audit: str, records: int) -> Iterator[MaintenanceTi
     """Fill a log and run each command. A failed commit or a faulty log raises an error."""
     commands = {
         "verify": ["verify"],
-        "erase --no-rewrite": ["erase", "--subject", "subject-0-111", "--no-rewrite"],
-        "erase": ["erase", "--subject", "subject-0-222"],
+        "erase --no-rewrite": ["erase", "--subject", _ERASED[0], "--no-rewrite"],
+        "erase": ["erase", "--subject", _ERASED[1]],
         "erase, of nobody": ["erase", "--subject", "nobody"],
     }
     programs = {name: [*_LOE_AUDIT, *flags, "--audit", audit] for name, flags in commands.items()}
     is_file = "://" not in audit
     with open_store(audit, write=True) as store:
-        fill(store, records)
         writer = Writer(store)
+        writer.append([_entry(subject) for subject in _ERASED * 4])
+        fill(store, records)
         if not is_file:
             del programs["erase --no-rewrite"]
         for name, program in programs.items():
             yield _time_beside(writer, name, program)
         if is_file:
-            _require_gone(Path(audit), "subject-0-111", "subject-0-222")
+            _require_gone(Path(audit), *_ERASED)
             yield _time_beside(writer, "VACUUM", [sys.executable, "-c", _VACUUM, audit])
         if faults := list(Verification(store)):
             raise AssertionError(f"the log does not verify: {faults[0]}")
 
 
-def _time_beside(writer: Writer, name: str, program: list[str]) -> MaintenanceTimes:
+def _entry(subject: str) -> Entry:
     event = Event.of(RecordHeader(outcome=Outcome(prediction="good", rule_id="live")))
-    entry = Entry(event, "", "live", RecordPayload(subject_ref="live").SerializeToString())
+    return Entry(event, "", subject, RecordPayload(subject_ref=subject).SerializeToString())
+
+
+def _time_beside(writer: Writer, name: str, program: list[str]) -> MaintenanceTimes:
+    entry = _entry("live")
     commits, started = [], time.perf_counter()
     with subprocess.Popen(program, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         while process.poll() is None:
