@@ -26,25 +26,38 @@ SPLICES = ['"', "'", "\\", "\n", "\r", ",", "=", "]", "}", "\ufeff", "9" * 5000,
 SPLICES += ['{"a":' * 5000, "{a=" * 5000, "a." * 20_000, "1979-05-27", "0x" + "f" * 5000]
 
 
-def _fields(message: Message) -> Iterator[tuple[Message, Any]]:
-    """Each field of a message and of the messages inside it, together with its owner."""
-    for field in message.DESCRIPTOR.fields:
-        yield message, field
-    for field, value in message.ListFields():
-        if field.message_type:
-            for inner in [value] if isinstance(value, Message) else value:
-                yield from _fields(inner)
+Route = tuple[str | int, ...]
+"""The names and positions that lead from a message to one inside it."""
+
+
+def field_routes(message: Message) -> dict[Any, list[Route]]:
+    """For each kind of field, the route to every message that can have it."""
+    routes = defaultdict(list)
+
+    def visit(owner: Message, route: Route) -> None:
+        for field in owner.DESCRIPTOR.fields:
+            routes[field].append(route)
+        for field, value in owner.ListFields():
+            if isinstance(value, Message):
+                visit(value, (*route, field.name))
+            elif field.message_type:
+                for at, inner in enumerate(value):
+                    visit(inner, (*route, field.name, at))
+
+    visit(message, ())
+    return routes
 
 
 @st.composite
-def mutated_message(draw: st.DrawFn, original: Message) -> Message:
+def mutated_message(draw: st.DrawFn, original: Message, routes: dict[Any, list[Route]]) -> Message:
     """A copy of the message with one or two fields changed. Each kind of field is as likely."""
-    message, sites = copy.deepcopy(original), defaultdict(list)
-    for owner, field in _fields(message):
-        sites[field].append(owner)
-    for _ in range(draw(st.integers(1, 2))):
-        field = draw(st.sampled_from(list(sites)))
-        owner = sites[field][draw(st.integers(0, len(sites[field]) - 1))]
+    message, fields, sites = copy.deepcopy(original), list(routes), []
+    for _ in range(draw(st.sampled_from([1, 1, 1, 2]))):
+        field, owner = fields[draw(st.integers(0, len(fields) - 1))], message
+        for step in routes[field][draw(st.integers(0, len(routes[field]) - 1))]:
+            owner = owner[step] if isinstance(step, int) else getattr(owner, step)
+        sites.append((owner, field))
+    for owner, field in sites:
         value = getattr(owner, field.name)
         by_type = {field.TYPE_DOUBLE: floats, field.TYPE_STRING: texts}
         scalars = by_type.get(field.type, integers)

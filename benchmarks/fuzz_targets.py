@@ -63,15 +63,20 @@ def use_model(fixtures: Fixtures, path: Path) -> None:
     check(model)
 
 
-@st.composite
-def model_files(draw: st.DrawFn, fixtures: Fixtures) -> tuple[str, bytes]:
+def model_files(fixtures: Fixtures) -> Cases:
     """A valid envelope around a model with changed fields, and sometimes a changed byte."""
-    version, payload = unseal(draw(st.sampled_from(fixtures.models)).read_bytes())
-    message = draw(mutations.mutated_message(model_pb2.Model.FromString(payload)))
-    content = bytearray(message.SerializeToString())
-    if draw(st.integers(0, 7)) == 7:
-        content[draw(st.integers(0, len(content) - 1))] = draw(st.integers(0, 255))
-    return "case.loe", seal(bytes(content), version)
+    payloads = (unseal(path.read_bytes())[1] for path in fixtures.models)
+    originals = [(m, mutations.field_routes(m)) for m in map(model_pb2.Model.FromString, payloads)]
+
+    @st.composite
+    def cases(draw: st.DrawFn) -> tuple[str, bytes]:
+        original, routes = originals[draw(st.integers(0, len(originals) - 1))]
+        content = bytearray(draw(mutations.mutated_message(original, routes)).SerializeToString())
+        if draw(st.integers(0, 7)) == 7:
+            content[draw(st.integers(0, len(content) - 1))] = draw(st.integers(0, 255))
+        return "case.loe", seal(bytes(content), original.format_version)
+
+    return cases()
 
 
 @st.composite

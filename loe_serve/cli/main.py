@@ -4,6 +4,7 @@ import io
 import os
 import sys
 import warnings
+from functools import cache
 from typing import Annotated, Any
 
 import typer
@@ -76,7 +77,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    warnings.showwarning = lambda message, *_, **__: warn(str(message))
+    warn_once = cache(warn)  # A file may be opened, or a model fitted, several times.
+    warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
     try:
         sys.exit(app(prog_name="loe", standalone_mode=False))
     except _UsageError as error:

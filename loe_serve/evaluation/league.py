@@ -16,6 +16,8 @@ from loe_serve.model.league.league import League
 from loe_serve.model.values import Indices
 
 _MAPPED_ROWS = 800
+# In standard deviations. A row further out is drawn here, so that no square overflows.
+_FARTHEST = 1e100
 
 
 class MapPoint(NamedTuple):
@@ -68,7 +70,9 @@ def _territory_map(league: League, columns: Columns, nearest: Indices) -> tuple[
     The map is empty if those terms are the same in every row.
     """
     rows = np.random.default_rng(0).permutation(len(nearest))[:_MAPPED_ROWS]
-    points = encode(league.terms, columns.take(rows)) * league.scales
+    with np.errstate(over="ignore"):
+        points = encode(league.terms, columns.take(rows)) * league.scales
+    points = points.clip(-_FARTHEST, _FARTHEST)
     if not np.ptp(points, axis=0).any():
         return ()
     # Add a column of zeros, so that a league with a single term still has two axes.

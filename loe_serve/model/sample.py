@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from loe_serve.errors import DataError
+from loe_serve.limits import MAX_TARGET, MAX_WEIGHT, MIN_WEIGHT
 from loe_serve.model.columns import Column, Columns
 from loe_serve.model.features import Feature, Profile
 from loe_serve.model.target import Tally, Target
@@ -54,6 +56,21 @@ class Sample:
     def tally(self, rows: Flags) -> Tally:
         """Count the outcomes of the chosen rows."""
         return tally(self.y[rows], self.weights[rows], len(self.target.classes))
+
+
+def check_weight_range(weights: Floats, what: str = "a sample weight") -> None:
+    """Raise a DataError if a weight above 0 is too large or too small to compute with."""
+    if len(beyond := weights[(weights > MAX_WEIGHT) | ((weights > 0) & (weights < MIN_WEIGHT))]):
+        raise DataError(
+            f"{what} is {beyond[0]:g}, but one above 0 must be from {MIN_WEIGHT:g} to "
+            f"{MAX_WEIGHT:g}; use another unit"
+        )
+
+
+def check_target_range(values: Floats) -> None:
+    """Raise a DataError if a regression's targets are too large to compute with."""
+    if np.abs(values).max() > MAX_TARGET:
+        raise DataError(f"the target has values beyond {MAX_TARGET:g}; use a larger unit")
 
 
 def tally(y: NDArray[Any], weights: Floats, classes: int) -> Tally:

@@ -10,6 +10,7 @@ from loe_serve.errors import DataError
 from loe_serve.model.columns import Column
 from loe_serve.model.features import Feature, Kind
 from loe_serve.model.model import Model
+from loe_serve.model.sample import check_target_range, check_weight_range
 from loe_serve.model.target import LabelType, Target
 from loe_serve.model.values import Floats, is_missing
 from loe_serve.tables.options import ReadOptions
@@ -79,9 +80,12 @@ def read_labelled(
             f"{(~known).sum():,} of {len(known):,} rows have no outcome and are left out",
             stacklevel=2,
         )
+    check_weight_range(weights[known])
     kept = known & (weights > 0)
     if not kept.any():
         raise DataError("no row has both an outcome and a weight above 0")
+    if target.label_type is LabelType.UNSPECIFIED:
+        check_target_range(np.array([table[name][kept] for name in target.names]))
     return {name: column[kept] for name, column in table.items()}, weights[kept]
 
 

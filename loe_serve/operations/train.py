@@ -89,6 +89,8 @@ class Trainer:
             _check_for_scorecard(data, settings)
         if settings.balanced and data.task is not PredictionTask.CLASSIFICATION:
             raise DataError("--balanced needs a target of classes")
+        for text in (*settings.unused_flags, *_flags_on_left_out(settings, table.left_out)):
+            warnings.warn(text, stacklevel=2)
         codes = _codes_by_column(settings.special_values, table.number_columns)
         policy = _policy_form(settings, table.left_out)
         self.undeclared_codes = _first_undeclared_codes(table, codes, policy.get("features", ()))
@@ -110,6 +112,17 @@ class Trainer:
         is_scorecard = self._settings.kind is EstimatorKind.SCORECARD
         frontier = scorecard_frontier if is_scorecard else rule_set_frontier
         return frontier(self._estimator, self._features, self._target, self._weights)
+
+
+def _flags_on_left_out(settings: TrainSettings, left_out: Collection[str]) -> list[str]:
+    """A sentence for each direction of risk that names a column which is not learned from."""
+    directions = {"--rises-with": settings.rises_with, "--falls-with": settings.falls_with}
+    return [
+        f"{flag} has no effect on {name!r}, which is left out"
+        for flag, names in directions.items()
+        for name in names
+        if name in left_out or name in settings.prohibit
+    ]
 
 
 def _check_for_scorecard(data: TrainingData, settings: TrainSettings) -> None:

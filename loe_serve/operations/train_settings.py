@@ -129,6 +129,18 @@ class TrainSettings:
         return self._given(*_SCORECARD_FIELDS)
 
     @property
+    def unused_flags(self) -> list[str]:
+        """A sentence for each flag that was given, but has no effect beside the others."""
+        unused, why = {}, f"with --kind {self.kind}"
+        if self.kind is EstimatorKind.TREE_LEAGUE:
+            unused = self.rule_set_parameters
+        elif self.kind is EstimatorKind.LINEAR_LEAGUE:
+            unused = self._given(*_RULE_SET_FIELDS, "depth")
+        elif self.experts == 1 and not (self.policy and self.policy.segments):
+            unused, why = self._given("no_routing"), "on a scorecard of one card"
+        return [f"{_flag(*given)} has no effect {why}" for given in unused.items()]
+
+    @property
     def forced(self) -> set[str]:
         """The features that the flags or the policy put on every card. Fixed cuts do that too."""
         described = self.policy.features if self.policy else {}

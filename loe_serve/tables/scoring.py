@@ -1,5 +1,6 @@
 """Streams a file whose columns' kinds are already known, as they are to a trained model."""
 
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -45,6 +46,9 @@ def read_chunks(
             raise DataError(
                 f"the model has both {owner!r} and {name!r}, and the file has only one such column"
             )
+    for name in numbers:
+        if name in positions and table.is_text(positions[name]):
+            warnings.warn(f"--text has no effect on {name!r}, which must be a number", stacklevel=1)
     matchers = {
         name: CategoryMatcher(known, missing_spellings(options, is_text=table.is_text(position)))
         for name, known in categories.items()

@@ -71,6 +71,10 @@ def read_training_table(
         if name not in unused and position != weight_at
     ]
     reader = _ColumnReader(table, options, target_at, features, weight_at)
+    reader.warnings += [
+        f"--keep has no effect on {name!r}, which --ignore, --target or --weight also names"
+        for name in sorted(kept - {table.names[position] for position in features})
+    ]
     labels = reader.target(target_at)
     weights = None if weight_at is None else reader.weights(weight_at)
     columns = {}

@@ -23,15 +23,15 @@ from loe_serve.lending.policy.config import PolicyConfig, read_config
 from loe_serve.model.columns import as_column, column_names
 from loe_serve.model.history import Setting, Training
 from loe_serve.model.model import Model
-from loe_serve.model.sample import Sample, fingerprint
+from loe_serve.model.sample import Sample, check_target_range, fingerprint
 from loe_serve.model.values import Floats
 from loe_serve.train import dataset
 from loe_serve.train.column_order import in_table_order, learning_order
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Share = Annotated[float, Field(ge=0, le=1)]
-# With larger targets, a sum of squared errors could overflow float64.
-_LARGEST_TARGET = 1e100
+# The squares of smaller differences between targets could round to zero.
+_SMALLEST_SPREAD = 1e-100
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -278,9 +278,12 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def _build_sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
         values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         values = values.reshape(len(values), -1)
-        if np.abs(values).max() > _LARGEST_TARGET:
-            raise DataError(f"the target has values beyond {_LARGEST_TARGET:g}; use a larger unit")
+        check_target_range(values)
         columns, values, weights = self._weighted_rows(table, values, sample_weight)
+        if any(0 < spread < _SMALLEST_SPREAD for spread in np.ptp(values, axis=0)):
+            raise DataError(
+                f"the target's values differ by less than {_SMALLEST_SPREAD:g}; use a smaller unit"
+            )
         return dataset.numeric_sample(columns, values, weights, _target_names(y, values.shape[1]))
 
 

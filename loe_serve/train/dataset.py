@@ -18,7 +18,7 @@ from loe_serve.lending.policy.config import FeatureConfig, PolicyConfig
 from loe_serve.limits import MAX_CATEGORIES, MAX_COLUMNS
 from loe_serve.model.columns import Column, Columns, read_column, refuse_infinity
 from loe_serve.model.features import Feature, Kind
-from loe_serve.model.sample import Sample, profile, tally
+from loe_serve.model.sample import Sample, check_weight_range, profile, tally
 from loe_serve.model.target import LabelType, Target
 from loe_serve.model.values import Floats, is_missing, text_form
 
@@ -164,6 +164,7 @@ def read_weights(sample_weight: Any, rows: int) -> Floats:
         raise DataError("sample weights must be finite and not negative")
     if not weights.any():
         raise DataError("every sample weight is zero")
+    check_weight_range(weights)
     return weights
 
 
@@ -220,4 +221,5 @@ def _class_weights(
             raise DataError(f"class_weight names {label!r}, but the labels are {list(classes)}")
         if not 0 < weight < np.inf:
             raise DataError(f"the class weight of {label!r} must be above 0, got {weight}")
+    check_weight_range(np.array([*by_text.values()]), "a class weight")
     return tuple(by_text.get(label, 1.0) for label in classes)

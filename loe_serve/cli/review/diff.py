@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loe_serve.cli.output import console, escaped, table, warn
+from loe_serve.cli.output import console, escaped, table, warn, warn_ignored
 from loe_serve.cli.table_command import read_options
 from loe_serve.errors import UnseenValueWarning
 
@@ -27,6 +27,8 @@ def diff(
     """Show the rules, points and policy that changed, and who in DATA gets another answer."""
     from loe_serve.operations.diff import diff_files
 
+    if data is None:
+        warn_ignored("without DATA", **read_options(context).given)
     result = diff_files(old, new, data, read_options(context))
     for line in _change_lines(result):
         print(escaped(line))

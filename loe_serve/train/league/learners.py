@@ -1,5 +1,6 @@
 """Fits a scikit-learn estimator on some rows and terms, and converts it to a stored expert."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ from loe_serve.train.design import Design
 
 TREES = (DecisionTreeClassifier, DecisionTreeRegressor)
 _LINEAR = (LogisticRegression, Ridge, LinearRegression)
+_SMALL_SPREAD = 1e-3
 
 
 @dataclass(frozen=True)
@@ -103,13 +105,18 @@ def fit_tree(estimator: Any, data: LearningData, rows: Indices, terms: Indices) 
     """Fit a scikit-learn tree on rank codes, and convert its splits to clauses on features."""
     design = data.design
     codes = design.rank_codes[np.ix_(rows, terms)]
-    estimator.fit(codes, data.targets(rows), sample_weight=data.weights[rows])
+    targets, unit = data.targets(rows), 1.0
+    # scikit-learn never splits a variance below 2e-16. Dividing by a power of two loses nothing.
+    if not data.classes and 0 < (spread := np.ptp(targets, axis=0).max()) < _SMALL_SPREAD:
+        unit = 2.0 ** np.floor(np.log2(spread))
+        targets = targets / unit
+    _fit_quietly(estimator, codes, targets, sample_weight=data.weights[rows])
     fitted = estimator.tree_
     if data.classes:
         outputs = np.zeros((fitted.node_count, data.classes))
         outputs[:, estimator.classes_] = fitted.value[:, 0, :]
     else:
-        outputs = fitted.value[:, :, 0]
+        outputs = fitted.value[:, :, 0] * unit
     counts = fitted.n_node_samples.tolist()
     nodes = []
     for index, output in enumerate(map(tuple, outputs.tolist())):
@@ -133,14 +140,20 @@ def fit_tree(estimator: Any, data: LearningData, rows: Indices, terms: Indices) 
 def _fit_linear(estimator: Any, data: LearningData, rows: Indices, terms: Indices) -> Linear:
     """Fit a linear model on standardised terms, and return it in the terms' own units."""
     encoded, weights = data.design.encoded[rows], data.weights[rows]
-    centres = np.average(encoded, axis=0, weights=weights)
     # Indicators are not scaled, so that the penalty shrinks rare categories the most.
     is_indicator = [term.indicator is not None for term in data.design.terms]
     scales = np.where(is_indicator, data.design.scales > 0, data.design.scales)[terms]
-    standard = (encoded - centres)[:, terms] * scales
+    with np.errstate(over="ignore", invalid="ignore"):
+        centres = np.average(encoded, axis=0, weights=weights)
+        standard = (encoded - centres)[:, terms] * scales
+    if not (usable := np.isfinite(standard).all(axis=0)).all():
+        raise DataError(
+            f"column {data.design.terms[terms[usable.argmin()]].feature!r} holds numbers too large "
+            "to compute with; use a larger unit, or declare them as special values"
+        )
     # scikit-learn 1.6 would send even this one fit to a cluster, where it rounds differently.
     with parallel_config(backend="sequential"):
-        estimator.fit(standard, data.targets(rows), sample_weight=weights)
+        _fit_quietly(estimator, standard, data.targets(rows), sample_weight=weights)
     fitted = np.atleast_2d(estimator.coef_)
     coefficients = np.zeros((len(fitted), len(centres)))
     coefficients[:, terms] = fitted * scales
@@ -167,13 +180,20 @@ def _fit_foreign(
         raise DataError(f"the expert {type(last).__name__} takes no sample or class weights")
     expert, encoded = ForeignExpert(estimator, terms, data.classes), data.design.encoded
     try:
-        estimator.fit(encoded[np.ix_(rows, terms)], data.targets(rows), **weighting)
+        _fit_quietly(estimator, encoded[np.ix_(rows, terms)], data.targets(rows), **weighting)
         expert(encoded[:1])  # some estimators notice too few rows only when they predict
     except ValueError as error:
         raise DataError(
             f"the expert {type(last).__name__} failed on a territory of {len(rows)} rows: {error}"
         ) from error
     return expert
+
+
+def _fit_quietly(estimator: Any, matrix: NDArray[Any], y: NDArray[Any], **weights: Any) -> None:
+    """Fit, without scikit-learn's guess that many classes in a few rows must be a regression."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes is greater")
+        estimator.fit(matrix, y, **weights)
 
 
 def _seeded(template: Any, seed: int) -> Any:

@@ -1,5 +1,6 @@
 """What the two rule set estimators share: their parameters and the steps of training."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -32,6 +33,8 @@ from loe_serve.train.rules.steadiness import warn_if_unstable
 # limited number of rows and, unless the user gives their own, trains for few rounds.
 _START_ROUNDS = 5
 _START_ROWS = 20_000
+# Every step of the search takes time for each class.
+_MOST_CLASSES_TO_REFINE = 100
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -64,9 +67,10 @@ class RuleEstimator(Estimator):
             raise DataError("monotone directions need refine=True")
         league = self._league(sample, seed, training)
         sample = with_directions(sample, self.monotone or {})
-        has_pd = self.refine or sample.target.bad_class is not None
+        refines = self._refines(sample)
+        has_pd = refines or sample.target.bad_class is not None
         smooth = SmoothSample.of(sample) if has_pd else None
-        if self.refine:
+        if refines:
             rules = self._refined(league, sample, smooth, np.random.default_rng(seed))
         else:
             limits = SizeLimits(self.max_rules, self.max_clauses, self.min_rows or 1)
@@ -77,6 +81,25 @@ class RuleEstimator(Estimator):
             tuple(sample.features), sample.target, ModelKind.RULE_SET, rules, league, training
         )
         return with_policy(model, self._config, sample)
+
+    def _refines(self, sample: Sample) -> bool:
+        """Whether the search will run. If not, warn of anything asked for that needs it."""
+        classes = len(sample.target.classes)
+        if self.refine and classes <= _MOST_CLASSES_TO_REFINE:
+            return True
+        if self.refine:
+            warnings.warn(
+                f"the target has {classes:,} classes, and the search for better rules takes at "
+                f"most {_MOST_CLASSES_TO_REFINE}, so the rules are not refined",
+                stacklevel=2,
+            )
+        if directed := [feature.name for feature in sample.features if feature.direction]:
+            warnings.warn(
+                f"rules that are not refined may break the direction of risk of {directed[0]!r}; "
+                "`loe check` shows whether they do",
+                stacklevel=2,
+            )
+        return False
 
     def _refined(
         self, league: League, sample: Sample, smooth: SmoothSample | None, rng: np.random.Generator
