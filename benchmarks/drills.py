@@ -1,6 +1,7 @@
 """Disrupts real servers under load, and checks that no answered decision is lost. Linux only.
 
 python -m benchmarks.drills [kills] [outages] [failovers] [reloads] [memory] [maintenance]
+    [burst] [fairness] [hoarding]
 
 Add --kills N to set the number of kills for each store.
 """
@@ -15,6 +16,7 @@ from tempfile import TemporaryDirectory
 from benchmarks import drills_faults as faults
 from benchmarks.drills_failover import fail_over_repeatedly
 from benchmarks.drills_kills import kill_repeatedly
+from benchmarks.drills_load import burst, fairness, hoarding
 from benchmarks.drills_maintenance import maintain_beside_a_writer
 from benchmarks.drills_memory import CALLERS, watch_memory
 from benchmarks.protocol import print_table, run_parts
@@ -120,4 +122,4 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=KILLS, metavar="N")
     options, sys.argv[1:] = parser.parse_known_args()
     KILLS = options.kills
-    run_parts([kills, outages, failovers, reloads, memory, maintenance])
+    run_parts([kills, outages, failovers, reloads, memory, maintenance, burst, fairness, hoarding])

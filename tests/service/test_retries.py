@@ -1,9 +1,29 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from threading import current_thread
 
+import pandas as pd
 import pytest
 
-from loe_serve import Application, ServiceError
-from tests.service.support import APPLICANT, clause, rule, rule_set, running, small_model
+from loe_serve import Application, Client, DataError, ServiceError, load
+from loe_serve.audit.locations import open_store
+from loe_serve.audit.retention import Retention
+from loe_serve.audit.store import Store
+from loe_serve.lending.reasons.advisor import Advisor
+from loe_serve.model.league.encoding import vectors
+from loe_serve.service.runtime import archive
+from tests.lending.support import GOOD, lender
+from tests.service.support import (
+    APPLICANT,
+    clause,
+    refusal,
+    rule,
+    rule_set,
+    running,
+    running_from,
+    small_model,
+)
 
 
 def test_a_retry_gets_the_first_answer_and_adds_no_record(service):
@@ -61,3 +81,83 @@ def test_a_retry_outlives_a_restart_with_a_model_that_would_refuse_it(tmp_path):
         assert service.client.decide(APPLICANT, request_id="r-1") == first
         assert service.client.decide_batch([Application(APPLICANT, "r-1")]) == [first]
         assert len(service.records()) == 1
+
+
+def test_a_retry_gets_the_recorded_reasons_though_an_upgrade_words_them_anew(tmp_path, monkeypatch):
+    declined, reasons = GOOD | {"income": 1000, "debt": 70}, Advisor.reasons
+
+    def reworded(advisor, decision):
+        found = reasons(advisor, decision)
+        return found._replace(reasons=[own._replace(text="new") for own in found.reasons])
+
+    with running(lender(max_reasons=1), tmp_path / "audit.db") as service:
+        first = service.client.decide(declined, request_id="r-1")
+        monkeypatch.setattr(Advisor, "reasons", reworded)
+        assert service.client.decide(declined).reasons[0].text == "new"
+        assert service.client.decide(declined, request_id="r-1") == first
+        assert service.client.decide_batch([Application(declined, "r-1")]) == [first]
+    assert (len(first.reasons), first.more_reasons) == (1, True)
+
+
+def test_archived_models_load_off_the_event_loop_and_with_no_cliff(tmp_path, monkeypatch):
+    (folder := tmp_path / "models").mkdir()
+    features = [{"name": "income", "kind": "number"}]
+    for cut in range(9):
+        model = rule_set(features, rule("any", "good", 90, clause("income", above=cut)))
+        model.save(folder / f"{cut}.loe")
+    with running_from(folder, tmp_path / "audit.db") as service:
+        firsts = []
+        for name in map(str, range(9)):
+            with Client(service.address, model=name) as client:
+                firsts.append(client.decide(APPLICANT, request_id=name))
+    threads, read_model = [], Store.model
+
+    def noting_the_thread(store, digest):
+        threads.append(current_thread().name)
+        return read_model(store, digest)
+
+    monkeypatch.setattr(archive, "_CACHED_MODELS", 8)
+    monkeypatch.setattr(Store, "model", noting_the_thread)
+    with running(small_model(), tmp_path / "audit.db") as service:
+        rows = [Application(APPLICANT, str(cut)) for cut in range(9)]
+        assert service.client.decide_batch(rows * 20) == firsts * 20
+    assert 9 <= len(threads) < 60
+    assert all(name.startswith("asyncio_") for name in threads)
+
+
+def test_retrying_an_erased_request_stores_nothing_and_says_why(service):
+    client, row = service.client, Application(APPLICANT, "r-1", "c-1")
+    client.decide(APPLICANT, request_id="r-1", subject_ref="c-1")
+    with open_store(service.audit, write=True) as store:
+        assert Retention(store).erase("c-1") == 1
+    before = service.records()
+    single = refusal(client.decide, APPLICANT, request_id="r-1", subject_ref="c-1")
+    for error in (single, *client.decide_batch([row]), *client.decide_stream([row])):
+        assert (error.status, "was erased" in error.message) == ("ALREADY_EXISTS", True)
+    assert service.records() == before
+
+
+def test_a_subject_too_long_to_erase_leaves_nothing_personal(service):
+    service.client.decide(APPLICANT, request_id="taken")
+    for request_id in ("", "taken"):
+        refusal(service.client.decide, APPLICANT, request_id=request_id, subject_ref="c" * 300)
+    assert [(r["subject_ref"], r["inputs"]) for r in service.records()[1:]] == [("", {})] * 2
+
+
+@pytest.mark.parametrize("name", ["linear-league", "regression-league"])
+def test_an_overflow_is_refused_by_every_route(tmp_path, name):
+    model = load(Path(__file__).parents[1] / "released" / "0.1.0" / f"{name}.loe")
+    steep = [
+        replace(own, linear=replace(own.linear, coefficients=vectors(own.linear.matrix * 1e9)))
+        if own.linear
+        else own
+        for own in model.league.experts
+    ]
+    model = replace(model, league=replace(model.league, experts=tuple(steep)))
+    row = {f.name: 1e308 if f.is_number else None for f in model.features}
+    for decide, given in ((model.decide, row), (model.predict, pd.DataFrame([row]))):
+        with pytest.raises(DataError, match="no finite answer"):
+            decide(given)
+    with running(model, tmp_path / "audit.db") as service:
+        assert refusal(service.client.decide, row).status == "INVALID_ARGUMENT"
+        assert [record["event"] for record in service.records()] == ["refusal"]

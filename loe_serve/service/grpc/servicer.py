@@ -32,18 +32,24 @@ def decision_service(handler: Handler) -> grpc.GenericRpcHandler:
 
 
 def _unary_method(handler: Handler, name: str) -> "grpc.RpcMethodHandler[bytes, bytes]":
-    async def answer(call: "_GrpcCall") -> Message | ServiceError:
+    async def answer(context: _Context) -> Message | ServiceError:
+        call = _GrpcCall(context)
         try:
             body = await call.read()
         except (asyncio.CancelledError, CallerLeftError):
-            body = None
+            # gRPC cancels a call whose request is too large, as it does one that is out of time.
+            if context.time_remaining() == 0:
+                handler.count_cancelled(name)
+            else:
+                handler.refuse_unread(name)
+            raise asyncio.CancelledError from None
         if body is None:
             return handler.refuse_unread(name)
         return await handler.answer(name, call, body)
 
     async def handle(_: object, context: _Context) -> bytes:
         # The body stays out of this frame, which an abort's traceback keeps in a reference cycle.
-        result = await answer(_GrpcCall(context))
+        result = await answer(context)
         if isinstance(result, ServiceError):
             await _abort(context, result)
         return result.SerializeToString()

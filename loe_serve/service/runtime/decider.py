@@ -125,7 +125,7 @@ class Decider:
         self, read: Callable[[], pb.DecideBatchRequest], caller: str
     ) -> list[DecisionOrError]:
         """Decide and record each row. A batch that is refused as a whole leaves one record."""
-        await self._long_work.next_turn(caller)
+        await self._long_work.next_turn(caller, is_first=True)
         if self._audit.pending >= self.capacity.rows.limit:
             raise self.capacity.rows.refusal()
         request = read()
@@ -182,7 +182,7 @@ class Decider:
         size, turn_ends = 0, 0.0
         for read, request_id in zip(rows, request_ids, strict=True):
             if perf_counter() >= turn_ends:
-                turn_ends = await self._long_work.next_turn(call.caller)
+                turn_ends = await self._long_work.next_turn(call.caller, is_first=not decided)
             if first := earlier.get(request_id):
                 pending = await self._answer_retry(call, read, first)
             else:
@@ -261,7 +261,7 @@ class Decider:
             retries, turn_ends = [], 0.0
             for index, first in taken.items():
                 if perf_counter() >= turn_ends:
-                    turn_ends = await self._long_work.next_turn(call.caller)
+                    turn_ends = await self._long_work.next_turn(call.caller, is_first=not retries)
                 retries.append(await self._answer_retry(call, rows[index], first))
             repeated = await self._commit(call, [rows[index] for index in taken], retries)
             for index, result in zip(taken, repeated, strict=True):

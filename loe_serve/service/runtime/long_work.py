@@ -11,8 +11,10 @@ from loe_serve.lending.reasons.boxes import search_checkpoint
 
 _Result = TypeVar("_Result")
 
-# A single call needs about ten rounds of the event loop, and each may include one turn.
-_TURN_SECONDS = 0.002
+_TURN_SECONDS = 0.004
+# The event loop must really be idle between turns. If it only yielded, it would take the GIL back
+# before gRPC's thread or the audit log's had woken up.
+_REST_SECONDS = 0.001
 
 
 class _AbandonedError(Exception):
@@ -32,13 +34,14 @@ class LongWork:
         self._search = asyncio.Lock()
         self._own_search: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def next_turn(self, caller: str) -> float:
+    async def next_turn(self, caller: str, *, is_first: bool = False) -> float:
         """Let other calls run, and return the `perf_counter` time at which to call this again.
 
-        A round of the event loop has at most one turn, however many batches there are.
+        A round of the event loop has at most one turn, however many batches there are. No rest
+        comes before a first turn, so that a small batch is not delayed.
         """
         async with self._own_turn[caller], self._turn:
-            await asyncio.sleep(0)
+            await asyncio.sleep(0 if is_first else _REST_SECONDS)
         return time.perf_counter() + _TURN_SECONDS
 
     async def search(self, caller: str, find: Callable[[], _Result]) -> _Result:
