@@ -157,3 +157,19 @@ def test_printed_json_holds_no_control_character(capsys):
     assert json.loads(printed) == form
     assert all(line.isprintable() for line in printed.split("\n"))
     assert "é" in printed
+
+
+@pytest.mark.parametrize("repeated", ["a", "y"])
+def test_written_rules_that_name_a_column_twice_are_one_line(data, repeated):
+    features = [{"name": name, "kind": "number"} for name in ("a", repeated)]
+    rule = {"when": [{"feature": "a", "above": 0}], "label": "bad"}
+    written = data.with_name("rules.json")
+    written.write_text(json.dumps({"target": ["y"], "features": features, "rules": [rule]}))
+    result = loe("edit", written, data, "--out", data.with_name("m.loe"), expect=1)
+    assert f"name {repeated!r} 2 times" in only_line(result)
+
+
+def test_a_settings_file_beyond_reason_is_one_line(tmp_path):
+    (settings := tmp_path / "serve.toml").write_text("port = " + "[" * 5000)
+    result = loe("serve", LENDING, "--audit", tmp_path / "a.db", "--config", settings, expect=1)
+    assert "nested more than 64 deep" in only_line(result)

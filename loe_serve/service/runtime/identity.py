@@ -3,11 +3,11 @@
 import hashlib
 import hmac
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from loe_serve.documents import parse_toml
 from loe_serve.errors import DataError, ServiceError
 from loe_serve.service.runtime.refusals import RefusalStatus
 from loe_serve.service.runtime.settings import Settings
@@ -100,8 +100,8 @@ def _read_pairs(file: Path) -> list[tuple[str, Any]]:
     """Read the names and tokens from a TOML file, or else from lines of NAME TOKEN."""
     text = file.read_text(encoding="utf-8-sig", errors="replace")
     try:
-        return list(tomllib.loads(text).items())
-    except tomllib.TOMLDecodeError:
+        return list(parse_toml(text).items())
+    except ValueError:
         lines = [line.split() for line in text.splitlines()]
     entries = [words for words in lines if words and not words[0].startswith("#")]
     if any(len(words) != 2 or "=" in words[0] for words in entries):

@@ -2,13 +2,13 @@
 
 import ipaddress
 import sys
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from loe_serve.documents import parse_toml
 from loe_serve.errors import DataError, LoeError
 from loe_serve.service.runtime import limits
 
@@ -108,8 +108,8 @@ def read_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
 
 def _read_file(file: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        values = parse_toml(file.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
         raise DataError(f"{file}: not TOML: {error}") from None
     if unknown := sorted(values.keys() - Settings.model_fields.keys()):
         raise DataError(f"{file}: there is no setting {unknown[0]!r}")

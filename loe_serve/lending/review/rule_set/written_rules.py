@@ -1,6 +1,7 @@
 """Starts a model from rules that a lender wrote, so that an edit can add and count them."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -25,6 +26,9 @@ def empty_rule_set(form: ModelForm, target_column: str | None) -> Model:
     names = (target_column,) if target_column else tuple(form.target)
     if not names:
         raise DataError("name the outcome's column with --target")
+    for name, times in Counter([*names, *(feature.name for feature in form.features)]).items():
+        if times > 1:
+            raise DataError(f"the features and the target name {name!r} {times} times; keep one")
     has_labels = any(rule.label is not None for rule in form.rules)
     target = Target(
         names, Tally((), ()), (), LabelType.TEXT if has_labels else LabelType.UNSPECIFIED
