@@ -104,7 +104,8 @@ def _credentials(first: TlsFiles, tls: Credentials[TlsFiles | None]) -> grpc.Ser
         return _configuration(latest)
 
     mutual = first.client_authorities is not None
-    return grpc.dynamic_ssl_server_credentials(_configuration(first), changed, mutual)
+    # The stubs omit that the callback may return None, which means "no change".
+    return grpc.dynamic_ssl_server_credentials(_configuration(first), changed, mutual)  # type: ignore[arg-type]
 
 
 def _configuration(files: TlsFiles) -> grpc.ServerCertificateConfiguration:

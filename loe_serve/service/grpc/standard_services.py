@@ -4,13 +4,14 @@ A client may keep such a stream open for ever, and the server would wait its who
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import Awaitable
 from typing import Any, TypeVar
 
 import grpc
 from grpc_health.v1 import health
 from grpc_health.v1.health_pb2 import HealthCheckResponse
-from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha.reflection_pb2_grpc import add_ServerReflectionServicer_to_server
 
 from loe_serve.service.grpc.servicer import SERVICE_NAME
 from loe_serve.service.runtime.readiness import Readiness
@@ -36,7 +37,7 @@ async def health_service(
 
 def add_reflection(server: grpc.aio.Server, stopping: asyncio.Event) -> None:
     """Let tools such as grpcurl ask the server for its schemas."""
-    reflection_pb2_grpc.add_ServerReflectionServicer_to_server(_Reflection(stopping), server)
+    add_ServerReflectionServicer_to_server(_Reflection(stopping), server)  # type: ignore[no-untyped-call]
 
 
 class _Health(health.aio.HealthServicer):
@@ -54,8 +55,9 @@ class _Reflection(reflection.aio.ReflectionServicer):
         super().__init__((SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME))
         self._stopping = stopping
 
-    async def ServerReflectionInfo(self, requests: Any, context: Any) -> AsyncIterator[Any]:
-        responses = aiter(super().ServerReflectionInfo(requests, context))
+    async def ServerReflectionInfo(self, requests: Any, context: Any) -> Any:
+        # It is an asynchronous generator, though the library's stubs call it a coroutine.
+        responses: Any = super().ServerReflectionInfo(requests, context)
         while response := await _unless_stopping(anext(responses, None), self._stopping):
             yield response
 
