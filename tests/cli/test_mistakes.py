@@ -171,5 +171,5 @@ def test_written_rules_that_name_a_column_twice_are_one_line(data, repeated):
 
 def test_a_settings_file_beyond_reason_is_one_line(tmp_path):
     (settings := tmp_path / "serve.toml").write_text("port = " + "[" * 5000)
-    result = loe("serve", LENDING, "--audit", tmp_path / "a.db", "--config", settings, expect=1)
+    result = loe("serve", LENDING, "--audit", tmp_path / "a.db", "--settings", settings, expect=1)
     assert "nested more than 64 deep" in only_line(result)
