@@ -171,7 +171,9 @@ class Clause:
             parts.append("is missing")
         if self.range:
             return [_range_text(self.feature, self.range), *parts]
-        return [f"{self.feature} {parts[0]}", *parts[1:]]
+        # The splits on a path through a stored tree may exclude each other.
+        first, *others = parts or ["has no possible value"]
+        return [f"{self.feature} {first}", *others]
 
     def text(self, feature: Feature) -> str:
         return " or ".join(self.parts(feature))

@@ -37,17 +37,35 @@ def _read_blocks(path: Path, wanted: Collection[int]) -> Generator[Block, None, 
             path, pre_buffer=False, buffer_size=1 << 16, read_dictionary=as_dictionary
         ) as file:
             next_row = 1
-            for batch in file.iter_batches(BLOCK_ROWS, columns=sorted(names)):
-                check_unpacked_size(path, sum(map(_expanded_size, batch.columns)))
+            for batch in _full_batches(path, file.iter_batches(BLOCK_ROWS, columns=sorted(names))):
                 columns = [pa.nulls(len(batch))] * len(schema)
                 for at in nested:
                     columns[at] = pa.nulls(len(batch), pa.list_(pa.null()))
                 for name in names:  # Several columns may have one name.
                     places = (own.get_all_field_indices(name) for own in (schema, batch.schema))
                     for at, at_in_batch in zip(*places, strict=True):
-                        columns[at] = _expanded(batch.column(at_in_batch))
+                        columns[at] = pa.concat_arrays(
+                            [*map(_expanded, batch.column(at_in_batch).chunks)]
+                        )
                 yield Block(columns, np.arange(next_row, next_row + len(batch)))
                 next_row += len(batch)
+
+
+def _full_batches(path: Path, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Join batches up to a block's rows, and check the size that they will expand to.
+
+    With dictionaries, Arrow ends a batch at every row group, however short that is.
+    """
+    pending, rows, size = [], 0, 0
+    for batch in batches:
+        pending.append(batch)
+        rows, size = rows + len(batch), size + sum(map(_expanded_size, batch.columns))
+        check_unpacked_size(path, size)
+        if rows >= BLOCK_ROWS:
+            yield pa.Table.from_batches(pending)
+            pending, rows, size = [], 0, 0
+    if rows:
+        yield pa.Table.from_batches(pending)
 
 
 def _checked_text_columns(path: Path, metadata: pq.FileMetaData, names: set[str]) -> list[int]:

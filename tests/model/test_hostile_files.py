@@ -9,6 +9,7 @@ from loe_serve.errors import ModelError
 from loe_serve.model.envelope import seal, unseal
 from loe_serve.model.parts import check_part_count
 from loe_serve.v1 import model_pb2
+from tests.commands import loe
 
 RELEASED = Path(__file__).parent.parent / "released" / "0.1.0"
 
@@ -43,3 +44,12 @@ def test_a_setting_that_is_not_json_is_refused(text):
     message.training.settings[0].json = text
     with pytest.raises(ModelError, match="is not JSON"):
         Model.from_bytes(seal(message.SerializeToString(), 1))
+
+
+def test_a_tree_with_a_leaf_that_nobody_reaches_can_be_shown(tmp_path):
+    message = released("tree-league")
+    root, *others = message.league.experts[0].tree.nodes
+    for node in (root, *(node for node in others if node.HasField("clause"))):
+        node.clause.CopyFrom(model_pb2.Clause(feature="housing", categories=["rent"]))
+    (path := tmp_path / "m.loe").write_bytes(seal(message.SerializeToString(), 1))
+    assert "housing has no possible value" in loe("show", path).out

@@ -57,6 +57,10 @@ def test_parquet_text_is_the_same_however_it_is_stored(tmp_path, writing):
     table = pa.table({"list": [[1]] * 30, "y": [0, 1] * 15, "a.b": texts})
     pq.write_table(table, tmp_path / "t.parquet", **writing)
     assert read(tmp_path / "t.parquet", ignore=["list"]).columns["a.b"].tolist() == texts
+    (chunk,) = read_chunks(
+        tmp_path / "t.parquet", ReadOptions(), numbers=[], categories={"a.b": []}
+    )
+    assert len(chunk["a.b"]) == 30
     with pytest.raises(DataError, match="'list' holds neither numbers nor text"):
         read(tmp_path / "t.parquet")
 
