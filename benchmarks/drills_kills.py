@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import random
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -75,7 +76,9 @@ def _forked_server(settings: Settings, errors: Path) -> Iterator[tuple[BaseProce
     them. This process cannot be that one, because a fork is unsafe while gRPC's threads run.
     """
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "loe_serve.audit.postgres"])
+    # Each child imports this program's main module again, so preload what that imports too.
+    drills = [name for name in sys.modules if name.startswith("benchmarks.")]
+    context.set_forkserver_preload([*drills, "loe_serve.audit.postgres"])
     ours, theirs = context.Pipe(duplex=False)
     process = context.Process(target=_serve, args=(settings, theirs, errors))
     with theirs:

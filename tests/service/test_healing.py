@@ -165,8 +165,13 @@ def test_an_idle_connection_may_ping(audit):
         ("grpc.http2.max_pings_without_data", 0),
     ]
     with running(GOOD, audit) as service, grpc.insecure_channel(service.address, pings) as channel:
-        watch = HealthStub(channel).Watch(HealthCheckRequest(), timeout=6)
+        watch = HealthStub(channel).Watch(HealthCheckRequest(), timeout=8)
+        next(watch)
+        states = []
+        channel.subscribe(states.append)
         assert watch.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+        channel.unsubscribe(states.append)
+    assert set(states) == {grpc.ChannelConnectivity.READY}
 
 
 def test_an_old_connection_is_renewed_and_no_call_or_stream_fails(audit):
