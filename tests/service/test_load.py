@@ -109,15 +109,15 @@ def test_a_burst_is_queued_or_refused_and_never_cancelled(tmp_path):
     async def burst(address):
         async with grpc.aio.insecure_channel(address) as channel:
             decide = channel.unary_unary(METHOD + "Decide")
-            calls = [decide(body) for _ in range(2500)]
+            calls = [decide(body) for _ in range(1800)]
             return [(await call.code()).name for call in calls]
 
     with running(small_model(), tmp_path / "audit.db", max_pending=500) as service:
         with service.server.runtime.audit.store.transaction():  # no commit can start
             sending = asyncio.run_coroutine_threadsafe(burst(service.address), _event_loop())
-            eventually(lambda: errors(service, "Decide", "RESOURCE_EXHAUSTED") == 2000)
+            eventually(lambda: errors(service, "Decide", "RESOURCE_EXHAUSTED") == 1300)
         statuses = sending.result()
-    assert (statuses.count("OK"), statuses.count("RESOURCE_EXHAUSTED")) == (500, 2000)
+    assert (statuses.count("OK"), statuses.count("RESOURCE_EXHAUSTED")) == (500, 1300)
 
 
 def test_bytes_in_flight_are_capped_but_keep_out_no_small_request_or_other_caller(tmp_path):

@@ -258,7 +258,8 @@ class Decider:
             else:
                 taken[index] = receipt
         if taken:
-            retries, turn_ends = [], 0.0
+            retries: list[PendingResult] = []
+            turn_ends = 0.0
             for index, first in taken.items():
                 if perf_counter() >= turn_ends:
                     turn_ends = await self._long_work.next_turn(call.caller, is_first=not retries)
