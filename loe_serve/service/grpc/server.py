@@ -36,7 +36,7 @@ def server_options(
         ("grpc.server_max_unrequested_time_in_server", 3600),  # in seconds; the default is 30
         # gRPC would otherwise widen each call's window, and buffer megabytes that nobody reads.
         ("grpc.http2.bdp_probe", 0),
-        ("grpc.http2.lookahead_bytes", 128 * 1024),
+        ("grpc.http2.lookahead_bytes", 64 * 1024),
     ]
 
 

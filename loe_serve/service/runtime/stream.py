@@ -16,7 +16,7 @@ STREAM_METHOD = "DecideStream"
 READ_AHEAD_MESSAGES = 256
 _READ_AHEAD_BYTES = 1024 * 1024
 # Once all streams together have read this far ahead, each may read only a few messages ahead.
-_SHARED_READ_AHEAD, _LEAST_READ_AHEAD = 2048, 8
+_SHARED_READ_AHEAD, _LEAST_READ_AHEAD = 512, 4
 
 _Waiting = tuple[QueuedRequest | ServiceError, int, float]
 """A message that is not yet recorded, its bytes in flight, and the time at which it was read."""

@@ -71,7 +71,7 @@ class FeatureGrid:
         """The cell of each value in a training column."""
         renumbered = np.zeros(len(self._cells), dtype=np.uint8)
         renumbered[: self.bin_count] = range(self.bin_count)
-        listed = enumerate(self.listed_cells, self.bin_count)
+        listed: Iterable[tuple[int, Sequence[Value]]] = enumerate(self.listed_cells, self.bin_count)
         for cell, values in chain(enumerate(self._runs), listed):
             renumbered[[self._cells.index(value) for value in values]] = cell
         return renumbered.take(self._cells.indices(column))
