@@ -27,7 +27,7 @@ def try_cut_off(scored: ScoredSample, risks: Floats, approve_up_to: float) -> Cu
         policy = replace(model.policy, approve_up_to=approve_up_to, decline_from=math.inf)
     else:
         policy = Policy(approve_up_to, decline_from=math.inf)
-    engine = PolicyEngine(policy, model.used, model.inputs.optional)
+    engine = PolicyEngine(policy, model.used, model.inputs.unscored)
     actions = engine.actions(
         scored.sample.columns, risks, decisions.partial, decisions.fixed_actions
     )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from loe_serve.errors import DataError
 from loe_serve.model.features import Feature
+from loe_serve.model.four_byte import as_decimals
 from loe_serve.model.values import Flags, Indices, Row
 
 MISSING_CODE = -1
@@ -172,6 +173,8 @@ def read_column(feature: Feature, values: Any) -> Column:
         return np.array([codes[value] for value in distinct], dtype=np.int32)[inverse]
     if column.dtype.kind not in "fiu":
         return np.array([feature.read(value) for value in column], dtype=np.float64)
+    if feature.forgiving and column.dtype == np.float32:
+        return as_decimals(column)
     return column.astype(np.float64, copy=False)
 
 
@@ -214,4 +217,7 @@ class _CategoryCodes(dict[object, int]):
         self._feature = feature
 
     def __missing__(self, value: object) -> int:
-        return self.get(self._feature.read(value), UNSEEN_CODE)
+        code = self.get(self._feature.read(value), UNSEEN_CODE)
+        if type(value) is str:
+            self[value] = code
+        return code

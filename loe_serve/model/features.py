@@ -10,6 +10,9 @@ from numbers import Real
 import numpy as np
 
 from loe_serve.errors import DataError
+from loe_serve.model.expressions import Expression
+from loe_serve.model.four_byte import as_decimal
+from loe_serve.model.spellings import Spellings
 from loe_serve.model.values import Flags, Floats, Value, is_missing, number_text, text_form
 
 
@@ -36,7 +39,8 @@ class Feature:
 
     A number may have `special_values`, which are codes and not quantities. Its `direction` is 1 if
     the risk is declared to rise with the value, -1 if to fall, and otherwise 0. Categories may have
-    a declared `order`.
+    a declared `order`. A derived feature has an `expression`. An input that is `forgiving` reads a
+    value alike however it was stored. model.proto defines each field.
     """
 
     name: str
@@ -46,6 +50,31 @@ class Feature:
     profile: Profile = Profile()
     direction: int = 0
     order: tuple[str, ...] = ()
+    expression: Expression | None = None
+    forgiving: bool = False
+    unit: str = ""
+    decimal_mark: str = ""
+
+    @property
+    def format_version(self) -> int:
+        """The lowest version of the model file that can hold this feature."""
+        return 2 if self.order or self.expression or self.forgiving or self.unit else 1
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names of the inputs that the feature's value comes from."""
+        return self.expression.inputs if self.expression else (self.name,)
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        """How a forgiving feature matches text to its categories."""
+        return Spellings(self.categories)
+
+    @cached_property
+    def is_flag(self) -> bool:
+        """Whether it is a forgiving number that was only ever 0 or 1, and so takes booleans."""
+        marks = set(self.profile.marks)
+        return self.forgiving and bool(marks) and marks <= {0, 1}
 
     @cached_property
     def is_number(self) -> bool:
@@ -66,7 +95,11 @@ class Feature:
         """Convert a caller's value to a float, a category or None. A DataError names a misfit."""
         if is_missing(value):
             return None
+        if self.forgiving and type(value) is np.float32:
+            value = as_decimal(value)
         if self.is_number:
+            if self.is_flag and isinstance(value, bool | np.bool_):
+                return float(value)
             if isinstance(value, bool) or not isinstance(value, Real | Decimal):
                 raise DataError(f"feature {self.name!r} takes a number, got {_type_name(value)}")
             if (isinstance(value, int) and value.bit_length() > 1023) or not math.isfinite(value):
@@ -75,7 +108,7 @@ class Feature:
         text = text_form(value)
         if text is None:
             raise DataError(f"feature {self.name!r} takes a category, got {_type_name(value)}")
-        return text
+        return self.spellings.match(text) if self.forgiving else text
 
     def was_seen(self, value: Value) -> bool:
         """Whether training saw this value. Any ordinary number counts as seen if one was."""

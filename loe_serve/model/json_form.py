@@ -95,7 +95,13 @@ def feature_json(feature: Feature) -> dict[str, Any]:
     """One feature as plain data, without its training profile."""
     listed = "special_values" if feature.is_number else "categories"
     form = {"name": feature.name, "kind": feature.kind, listed: list(feature.listed)}
-    declared = {"direction": feature.direction, "order": list(feature.order)}
+    declared: dict[str, object] = {"direction": feature.direction, "order": list(feature.order)}
+    declared |= {
+        "formula": feature.expression and feature.expression.text,
+        "forgiving": feature.forgiving,
+        "unit": feature.unit,
+        "decimal_mark": feature.decimal_mark,
+    }
     return form | {key: value for key, value in declared.items() if value}
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from loe_serve.errors import DataError, ModelError, UnseenValueWarning
 from loe_serve.files import atomic_write
-from loe_serve.model.clauses import conjunction_text
+from loe_serve.model.clauses import Clause, conjunction_text
 from loe_serve.model.columns import Columns, refuse_infinity
 from loe_serve.model.decisions import Decision, Decisions
 from loe_serve.model.envelope import MAX_MODEL_BYTES, seal, unseal
@@ -58,7 +58,7 @@ class Model:
     kind : str
         What the model answers by: "rule_set", "scorecard" or "league".
     features : tuple of Feature
-        Every feature, in the order of the training columns.
+        Every feature, in the order of the training columns. Derived features come last.
     required : tuple of Feature
         The inputs that can change an answer. A query must hold them, if only as missing.
     target : Target
@@ -88,7 +88,7 @@ class Model:
         Parameters
         ----------
         table : DataFrame, mapping of columns, list of mappings, or 2-D array
-            The applicants. Named columns are found by name. An array must hold every feature, in
+            The applicants. Named columns are found by name. An array must hold every input, in
             the order of the training columns. None, NaN and empty text are missing.
 
         Returns
@@ -232,7 +232,7 @@ class Model:
         return max(
             self.predictor.format_version,
             self.policy.format_version if self.policy else 1,
-            2 if any(feature.order for feature in self.features) else 1,
+            *(feature.format_version for feature in self.features),
         )
 
     @cached_property
@@ -273,8 +273,18 @@ class Model:
         """What a caller sends, and the step from there to the features."""
         used, policy = {feature.name for feature in self.used}, self.policy
         checked = policy.features if policy and policy.checks_all_ranges else ()
-        optional = {own.name for own in checked if own.valid} - used
-        return Inputs(self.features, used, [f for f in self.features if f.name in optional])
+        ranged = {own.name for own in checked if own.valid}
+        return Inputs(self.features, used, ranged, self.clauses)
+
+    @cached_property
+    def clauses(self) -> tuple[Clause, ...]:
+        """Every clause of the predictor and of the policy, valid ranges included."""
+        clauses = [clause for group in self.predictor.conditions for clause in group]
+        if policy := self.policy:
+            clauses += [clause for rule in policy.knock_outs for clause in rule.clauses]
+            clauses += [clause for rule in policy.referrals for clause in rule.clauses]
+            clauses += [own.valid for own in policy.features if own.valid]
+        return tuple(clauses)
 
     @property
     def required(self) -> tuple[Feature, ...]:
@@ -286,7 +296,7 @@ class Model:
         """Applies the lending policy. A DataError is raised if the model has none."""
         if self.policy is None:
             raise DataError("the model has no lending policy")
-        return PolicyEngine(self.policy, self.used, self.inputs.optional)
+        return PolicyEngine(self.policy, self.used, self.inputs.unscored)
 
     def decide_row(self, inputs: Row) -> Decision:
         """Decide one row of inputs whose values `Feature.read` has already checked."""
@@ -387,8 +397,8 @@ class Model:
         """Apply `part` to a table, a chunk at a time, and warn of values unseen in training."""
         unseen: Counter[str] = Counter()
         parts = []
-        for chunk in self.inputs.feature_columns(table).chunks():
-            unseen += chunk.count_unseen([f.name for f in self.inputs.optional])
+        for chunk in self.inputs.feature_chunks(table):
+            unseen += chunk.count_unseen([f.name for f in self.inputs.unscored])
             parts.append(part(chunk))
         for name, rows in unseen.items():
             warnings.warn(UnseenValueWarning.of(name, rows), stacklevel=3)

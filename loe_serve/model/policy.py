@@ -189,12 +189,12 @@ class PolicyEngine:
     """Turns an applicant's risk and values into the policy's action, for one row or a table."""
 
     def __init__(
-        self, policy: Policy, used: Sequence[Feature], optional: Sequence[Feature] = ()
+        self, policy: Policy, used: Sequence[Feature], unscored: Sequence[Feature] = ()
     ) -> None:
-        """`optional` are the features that are read only to check their valid range."""
+        """`unscored` are the other features at hand. Only their valid range is checked."""
         self.policy = policy
         self._used = used
-        self._features = {feature.name: feature for feature in (*used, *optional)}
+        self._features = {feature.name: feature for feature in (*used, *unscored)}
         self.validity = {
             feature.name: Clause(feature.name, valid.range, feature.special_values, missing=True)
             for feature in self._features.values()

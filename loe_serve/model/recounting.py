@@ -8,6 +8,7 @@ import numpy as np
 from loe_serve.errors import DataError
 from loe_serve.limits import MAX_CATEGORIES
 from loe_serve.model.columns import Column, Columns, read_column
+from loe_serve.model.deriving import with_derived
 from loe_serve.model.features import Feature
 from loe_serve.model.sample import Sample, profile, tally
 from loe_serve.model.target import Target
@@ -19,13 +20,15 @@ def recounted(
 ) -> Sample:
     """The table as a Sample, with the features' profiles and the target's totals counted anew.
 
+    The table holds the inputs, and derived features are computed from them.
     Categories that the model does not know are added to their features, unless those have an order.
     """
-    y = outcomes(target, table)
+    y, table = outcomes(target, table), with_derived(features, table)
     profiled, arrays = [], []
     for feature in features:
         if not feature.is_number:
-            categories = sorted({*feature.categories, *table[feature.name]} - {None})
+            found = {feature.read(cell) for cell in set(table[feature.name])} - {None}
+            categories = sorted({*feature.categories, *map(str, found)})
             if len(categories) > MAX_CATEGORIES:
                 raise DataError(f"{feature.name!r} would pass {MAX_CATEGORIES:,} categories")
             if feature.order and (new := set(categories) - set(feature.order)):

@@ -9,6 +9,15 @@ from loe_serve.documents import parse_json_text
 from loe_serve.errors import ModelError
 from loe_serve.model.cells import Cells
 from loe_serve.model.clauses import Clause
+from loe_serve.model.expressions import (
+    ARITHMETIC,
+    COMPARISONS,
+    CONNECTIVES,
+    MAX_DEPTH,
+    MAX_NODES,
+    Expression,
+    Operator,
+)
 from loe_serve.model.features import Feature
 from loe_serve.model.history import Training
 from loe_serve.model.policy import Action, Policy
@@ -35,6 +44,33 @@ def check_features(features: Sequence[Feature]) -> None:
     require(len({f.name for f in features}) == len(features), "two features share a name")
     for feature in features:
         _check_feature(feature)
+    inputs = {feature.name: feature for feature in features if not feature.expression}
+    for feature in features:
+        if tree := feature.expression:
+            where = f"derived feature {feature.name!r}"
+            require(feature.is_number and not feature.special_values, f"{where} must be a number")
+            require(tree.depth <= MAX_DEPTH and tree.size <= MAX_NODES, f"{where} is too large")
+            is_typed = not tree.is_test and all(_is_typed(node, inputs) for node in tree.nodes())
+            require(is_typed and tree.inputs, f"{where} has a malformed formula")
+
+
+def _is_typed(node: Expression, inputs: Mapping[str, Feature]) -> bool:
+    """Whether a formula's node has the operands, or the input, that its operator needs."""
+    own, tests = node.operator, [operand.is_test for operand in node.operands]
+    if own in (Operator.INPUT, Operator.IS_CATEGORY):
+        source = inputs.get(node.name)
+        if source is None or tests:
+            return False
+        return source.is_number if own is Operator.INPUT else node.category in source.categories
+    if node.name or not math.isfinite(node.number):
+        return False
+    if own is Operator.IF:
+        return tests == [True, False, False]
+    if own in (Operator.MIN, Operator.MAX, Operator.COALESCE, Operator.AND, Operator.OR):
+        count = max(2, len(tests))
+    else:
+        count = 2 if own in ARITHMETIC or own in COMPARISONS else int(own is not Operator.NUMBER)
+    return tests == [own in CONNECTIVES] * count
 
 
 def _check_feature(feature: Feature) -> None:

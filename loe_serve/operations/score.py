@@ -56,7 +56,7 @@ def score_file(
     for chunk in input_chunks(model, data, reading, settings.carry):
         columns = model.read(chunk)
         rows += len(columns)
-        unseen += columns.count_unseen([feature.name for feature in model.inputs.optional])
+        unseen += columns.count_unseen([feature.name for feature in model.inputs.unscored])
         empty = [name for name in empty if all(map(is_missing, chunk[name]))]
         arrays = ResultColumns(model, columns).as_dict()
         results = {name: array.tolist() for name, array in arrays.items()}

@@ -7,9 +7,10 @@ import numpy as np
 
 from loe_serve.errors import DataError
 from loe_serve.limits import MAX_CATEGORIES
+from loe_serve.model.spellings import MISSING_CATEGORY
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import RawColumn
-from loe_serve.tables.spelling import MISSING_CATEGORY, category_text, comparison_key
+from loe_serve.tables.spelling import category_text, comparison_key
 
 
 def missing_spellings(options: ReadOptions, *, is_text: bool) -> frozenset[str]:

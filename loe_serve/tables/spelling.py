@@ -3,11 +3,8 @@
 import re
 import unicodedata
 
-# What programs write for a missing value. `none`, `?` and `-` are not here, because in a column of
-# categories they may be real answers.
-MISSING_CATEGORY = frozenset(
-    {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"}
-)
+from loe_serve.model.spellings import MISSING_CATEGORY
+
 # What means missing in a column of numbers. Cells are put in lower case before they are compared.
 MISSING_NUMBER = frozenset(
     {"", "none", "nil", "missing", "n.a.", "?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}

@@ -84,7 +84,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise DataError(f"random_state must not be negative, got {seed}")
         settings = self.get_params(deep=False) | {"random_state": int(seed), "policy": self._config}
         training = Training(_settings(settings), fingerprint(sample))
-        self.model_ = in_table_order(self._learn(sample, int(seed), training), self._columns)
+        model = self._learn(sample, int(seed), training)
+        self.model_ = in_table_order(model, [*self._columns, *self._config.derived])
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -149,7 +150,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         check_columns(config, table)
         self._columns = list(table)
         self._column_labels = list(getattr(X, "columns", ()))
-        if len(config.prohibited) == len(table):
+        if table.keys() <= set(config.prohibited):
             raise DataError("the policy prohibits every column")
         sample = self._build_sample(table, y, sample_weight)
         return replace(sample, target=declared_target(sample.target, config))

@@ -15,12 +15,16 @@ from numpy.typing import NDArray
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.applying import declared_feature, with_order
 from loe_serve.lending.policy.config import FeatureConfig, PolicyConfig
+from loe_serve.lending.policy.deriving import derived_features
 from loe_serve.limits import MAX_CATEGORIES, MAX_COLUMNS
 from loe_serve.model.columns import Column, Columns, read_column, refuse_infinity
+from loe_serve.model.deriving import derived_column
 from loe_serve.model.features import Feature, Kind
+from loe_serve.model.four_byte import as_decimal
 from loe_serve.model.sample import Sample, check_weight_range, profile, tally
 from loe_serve.model.target import LabelType, Target
 from loe_serve.model.values import Floats, is_missing, text_form
+from loe_serve.train.column_order import learning_order
 
 SpecialValues = Sequence[float] | Mapping[str, Sequence[float]] | None
 ClassWeight = Mapping[Any, float] | str | None
@@ -47,8 +51,9 @@ def read_features(
     config: PolicyConfig,
     orders: Mapping[str, Sequence[Any]] | None = None,
 ) -> Columns:
-    """Type and profile each column of a training table, leaving out those that are prohibited.
+    """Type and profile each column of a training table, and add the derived features.
 
+    Prohibited features are left out.
     `orders` holds the categories of each column whose type says that they have an order.
     """
     if len(table) > MAX_COLUMNS:
@@ -74,11 +79,32 @@ def read_features(
             raise DataError(f"special values are given for {name!r}, which holds categories")
         if orders and name in orders and not own.order:
             feature = with_order(feature, [str(feature.read(value)) for value in orders[name]])
-        feature = declared_feature(feature, config)
+        feature = replace(declared_feature(feature, config), forgiving=True)
         arrays.append(read_column(feature, column))
         refuse_infinity(feature, arrays[-1])
         features.append(replace(feature, profile=profile(feature, arrays[-1])))
-    return Columns(features, arrays, len(arrays[0]))
+    return _with_derived(Columns(features, arrays, len(arrays[0])), config)
+
+
+def _with_derived(inputs: Columns, config: PolicyConfig) -> Columns:
+    """Add the policy's derived features to the inputs, all in the order for learning."""
+    if not config.derived:
+        return inputs
+    for name in config.prohibited:
+        if name in config.derived and not config.features.get(name, FeatureConfig()).prohibited:
+            warnings.warn(
+                f"{name!r} is derived from a prohibited column and is left out", stacklevel=2
+            )
+    found = {name: (feature, inputs[name]) for name, feature in inputs.features.items()}
+    for feature in derived_features(config, inputs.features.values()):
+        assert feature.expression
+        column = derived_column(feature.expression, inputs)
+        if np.isnan(column).all():
+            warnings.warn(f"the formula of {feature.name!r} is missing in every row", stacklevel=2)
+        profiled = replace(declared_feature(feature, config), profile=profile(feature, column))
+        found[feature.name] = (profiled, column)
+    features, arrays = zip(*(found[name] for name in learning_order(found)), strict=True)
+    return Columns(features, arrays, len(inputs))
 
 
 def _infer(name: str, column: Column, codes: Sequence[float], is_category: bool) -> Feature:
@@ -106,6 +132,7 @@ def _infer(name: str, column: Column, codes: Sequence[float], is_category: bool)
             return number
         _refuse_stray_words(name, present, words)
     category = Feature(name, Kind.CATEGORY)
+    present = [as_decimal(value) if type(value) is np.float32 else value for value in present]
     categories = sorted({str(category.read(value)) for value in present})
     if len(categories) > MAX_CATEGORIES:
         raise DataError(

@@ -72,6 +72,85 @@ FEATURE_KIND_CATEGORY: FeatureKind.ValueType  # 2
 """Text. The numbers 1 and 1.0 are the category "1"; booleans are "true" and "false"."""
 global___FeatureKind = FeatureKind
 
+class _Operator:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _OperatorEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Operator.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    OPERATOR_UNSPECIFIED: _Operator.ValueType  # 0
+    OPERATOR_NUMBER: _Operator.ValueType  # 1
+    """These three have no operands. IS_CATEGORY is a test, and is false for a category that training
+    never saw.
+    """
+    OPERATOR_INPUT: _Operator.ValueType  # 2
+    OPERATOR_IS_CATEGORY: _Operator.ValueType  # 3
+    OPERATOR_ADD: _Operator.ValueType  # 4
+    """These take two numbers."""
+    OPERATOR_SUBTRACT: _Operator.ValueType  # 5
+    OPERATOR_MULTIPLY: _Operator.ValueType  # 6
+    OPERATOR_DIVIDE: _Operator.ValueType  # 7
+    OPERATOR_NEGATE: _Operator.ValueType  # 8
+    """These take one number."""
+    OPERATOR_ABS: _Operator.ValueType  # 9
+    OPERATOR_MIN: _Operator.ValueType  # 10
+    """These take two numbers or more. COALESCE gives the first that is not missing."""
+    OPERATOR_MAX: _Operator.ValueType  # 11
+    OPERATOR_COALESCE: _Operator.ValueType  # 12
+    OPERATOR_IF: _Operator.ValueType  # 13
+    """It takes a test and two numbers, and gives the first if the test holds and else the second. It is
+    missing only if the test or the chosen number is.
+    """
+    OPERATOR_LESS: _Operator.ValueType  # 14
+    """These are tests of two numbers."""
+    OPERATOR_AT_MOST: _Operator.ValueType  # 15
+    OPERATOR_GREATER: _Operator.ValueType  # 16
+    OPERATOR_AT_LEAST: _Operator.ValueType  # 17
+    OPERATOR_EQUAL: _Operator.ValueType  # 18
+    OPERATOR_NOT_EQUAL: _Operator.ValueType  # 19
+    OPERATOR_AND: _Operator.ValueType  # 20
+    """These are tests of two tests or more, and NOT of one."""
+    OPERATOR_OR: _Operator.ValueType  # 21
+    OPERATOR_NOT: _Operator.ValueType  # 22
+
+class Operator(_Operator, metaclass=_OperatorEnumTypeWrapper): ...
+
+OPERATOR_UNSPECIFIED: Operator.ValueType  # 0
+OPERATOR_NUMBER: Operator.ValueType  # 1
+"""These three have no operands. IS_CATEGORY is a test, and is false for a category that training
+never saw.
+"""
+OPERATOR_INPUT: Operator.ValueType  # 2
+OPERATOR_IS_CATEGORY: Operator.ValueType  # 3
+OPERATOR_ADD: Operator.ValueType  # 4
+"""These take two numbers."""
+OPERATOR_SUBTRACT: Operator.ValueType  # 5
+OPERATOR_MULTIPLY: Operator.ValueType  # 6
+OPERATOR_DIVIDE: Operator.ValueType  # 7
+OPERATOR_NEGATE: Operator.ValueType  # 8
+"""These take one number."""
+OPERATOR_ABS: Operator.ValueType  # 9
+OPERATOR_MIN: Operator.ValueType  # 10
+"""These take two numbers or more. COALESCE gives the first that is not missing."""
+OPERATOR_MAX: Operator.ValueType  # 11
+OPERATOR_COALESCE: Operator.ValueType  # 12
+OPERATOR_IF: Operator.ValueType  # 13
+"""It takes a test and two numbers, and gives the first if the test holds and else the second. It is
+missing only if the test or the chosen number is.
+"""
+OPERATOR_LESS: Operator.ValueType  # 14
+"""These are tests of two numbers."""
+OPERATOR_AT_MOST: Operator.ValueType  # 15
+OPERATOR_GREATER: Operator.ValueType  # 16
+OPERATOR_AT_LEAST: Operator.ValueType  # 17
+OPERATOR_EQUAL: Operator.ValueType  # 18
+OPERATOR_NOT_EQUAL: Operator.ValueType  # 19
+OPERATOR_AND: Operator.ValueType  # 20
+"""These are tests of two tests or more, and NOT of one."""
+OPERATOR_OR: Operator.ValueType  # 21
+OPERATOR_NOT: Operator.ValueType  # 22
+global___Operator = Operator
+
 class _LabelType:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -260,12 +339,27 @@ class Feature(google.protobuf.message.Message):
     PROFILE_FIELD_NUMBER: builtins.int
     DIRECTION_FIELD_NUMBER: builtins.int
     ORDER_FIELD_NUMBER: builtins.int
+    EXPRESSION_FIELD_NUMBER: builtins.int
+    FORGIVING_FIELD_NUMBER: builtins.int
+    UNIT_FIELD_NUMBER: builtins.int
+    DECIMAL_MARK_FIELD_NUMBER: builtins.int
     name: builtins.str
     kind: global___FeatureKind.ValueType
     direction: builtins.int
     """1 if the risk is declared to rise with the value, -1 if to fall, and 0 otherwise. The risk is a
     PD, or a regression's prediction.
     """
+    forgiving: builtins.bool
+    """Version 2. Whether the way that a value was stored is forgiven. Text then matches a category
+    whatever its case and blanks, a boolean matches yes or no, and a four-byte float stands for its
+    shortest decimal. docs/data-files.md has the exact rules. Otherwise values match exactly.
+    """
+    unit: builtins.str
+    """Version 2. The "%", currency sign or currency code that the training file wrote with this
+    number, if any. 15.75% is the number 15.75.
+    """
+    decimal_mark: builtins.str
+    """Version 2. The decimal mark, "." or ",", of a number that has a unit."""
     @property
     def special_values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Numbers that are codes and not quantities, ascending. They are in no range."""
@@ -282,6 +376,12 @@ class Feature(google.protobuf.message.Message):
         holds each of `categories` once. Learned clauses then list runs of neighbours.
         """
 
+    @property
+    def expression(self) -> global___Expression:
+        """Version 2. If set, the feature is a number that the model computes from its inputs. Callers do
+        not send it, and it has no special values.
+        """
+
     def __init__(
         self,
         *,
@@ -292,11 +392,53 @@ class Feature(google.protobuf.message.Message):
         profile: global___Profile | None = ...,
         direction: builtins.int = ...,
         order: collections.abc.Iterable[builtins.str] | None = ...,
+        expression: global___Expression | None = ...,
+        forgiving: builtins.bool = ...,
+        unit: builtins.str = ...,
+        decimal_mark: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["profile", b"profile"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["categories", b"categories", "direction", b"direction", "kind", b"kind", "name", b"name", "order", b"order", "profile", b"profile", "special_values", b"special_values"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["expression", b"expression", "profile", b"profile"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["categories", b"categories", "decimal_mark", b"decimal_mark", "direction", b"direction", "expression", b"expression", "forgiving", b"forgiving", "kind", b"kind", "name", b"name", "order", b"order", "profile", b"profile", "special_values", b"special_values", "unit", b"unit"]) -> None: ...
 
 global___Feature = Feature
+
+@typing.final
+class Expression(google.protobuf.message.Message):
+    """One node of a derived feature's formula. A tree is at most 32 nodes deep and has at most 200.
+
+    Arithmetic is IEEE 754 on doubles, a node at a time, in the stored order. An input that is missing
+    or special is missing. A node is missing if any operand is, if it divides by zero, or if its result
+    is not finite. COALESCE and IF are the only exceptions. A final result of -0 becomes 0.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    OPERATOR_FIELD_NUMBER: builtins.int
+    OPERANDS_FIELD_NUMBER: builtins.int
+    NUMBER_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    CATEGORY_FIELD_NUMBER: builtins.int
+    operator: global___Operator.ValueType
+    number: builtins.float
+    """The value of a NUMBER."""
+    name: builtins.str
+    """The input that an INPUT or an IS_CATEGORY reads. It is never a derived feature."""
+    category: builtins.str
+    """The category of an IS_CATEGORY."""
+    @property
+    def operands(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Expression]: ...
+    def __init__(
+        self,
+        *,
+        operator: global___Operator.ValueType = ...,
+        operands: collections.abc.Iterable[global___Expression] | None = ...,
+        number: builtins.float = ...,
+        name: builtins.str = ...,
+        category: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["category", b"category", "name", b"name", "number", b"number", "operands", b"operands", "operator", b"operator"]) -> None: ...
+
+global___Expression = Expression
 
 @typing.final
 class Profile(google.protobuf.message.Message):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.config import PolicyConfig
+from loe_serve.lending.policy.deriving import check_derived_names
 from loe_serve.lending.policy.evidence import with_evidence
 from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
@@ -21,8 +22,10 @@ def check_columns(
     """Refuse a policy that names an unknown feature, or whose condition tests a prohibited one.
 
     A misspelt name must not be ignored, because that could leave a prohibited column in the model.
-    `names` are the features. The policy may also describe the columns in `left_out`.
+    `names` are the inputs. The policy may also describe the columns in `left_out`.
     """
+    check_derived_names(config, names)
+    names = {*names, *config.derived}
     routing = [condition for segment in config.segments for condition in segment.when]
     conditions = config.overlay_conditions | {"a segment": routing}
     tested = [condition.feature for group in conditions.values() for condition in group]
@@ -135,13 +138,9 @@ def _with_marks(model: Model, columns: Columns) -> Model:
     """
     if model.policy is None:
         return model
-    clauses = [clause for group in model.predictor.conditions for clause in group]
-    clauses += [clause for rule in model.policy.knock_outs for clause in rule.clauses]
-    clauses += [clause for rule in model.policy.referrals for clause in rule.clauses]
-    clauses += [own.valid for own in model.policy.features if own.valid]
     features = []
     for feature in model.features:
-        bounds = [t for c in clauses if c.feature == feature.name for t in c.thresholds]
+        bounds = [t for c in model.clauses if c.feature == feature.name for t in c.thresholds]
         if feature.is_number and bounds:
             feature = replace(feature, profile=profile(feature, columns[feature.name], bounds))
         features.append(feature)

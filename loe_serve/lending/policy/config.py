@@ -5,6 +5,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from numbers import Real
 from typing import Annotated, Any, Literal, Self
 
@@ -20,6 +21,7 @@ from loe_serve.documents import parse_toml
 from loe_serve.errors import DataError
 from loe_serve.files import read_text
 from loe_serve.lending.policy.conditions import Condition, Label, Number, Section, clauses_of
+from loe_serve.lending.policy.formulas import Formula
 from loe_serve.model.clauses import Clause, merge
 from loe_serve.model.features import Feature
 from loe_serve.model.policy import Action, FeaturePolicy, Grade, KnockOut, Meaning, Policy, Referral
@@ -35,6 +37,7 @@ CUT_OFF_KEYS = {"approve_up_to": "approve_from_score", "decline_from": "decline_
 """Each cut-off's key as a PD, and its key as a score."""
 
 _OVERRIDE_ACTIONS = {"refer": Action.REFER, "decline": Action.DECLINE, "follow": None}
+_MAX_DERIVED = 200
 _DIRECTIONS = {"rises": 1, "falls": -1, None: 0}
 
 
@@ -183,6 +186,19 @@ class PolicyConfig(Section):
     grades: dict[Annotated[str, Field(min_length=1)], Score] = {}
     reason_baseline: Literal["average", "cut-off"] = "average"
     segments: list[SegmentConfig] = []
+    derived: Annotated[
+        dict[Annotated[str, Field(min_length=1)], str], Field(max_length=_MAX_DERIVED)
+    ] = {}
+
+    @model_validator(mode="after")
+    def _check_derived(self) -> Self:
+        for name in self.formulas:
+            own = self.features.get(name, FeatureConfig())
+            if own.special_values or own.order:
+                raise ValueError(f"{name!r} is derived, so it takes no special_values or order")
+            if own.changeable:
+                raise ValueError(f"{name!r} is derived; mark its inputs as changeable instead")
+        return self
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -241,10 +257,19 @@ class PolicyConfig(Section):
         """The categories, in order, of each feature that declares an order."""
         return {name: own.order for name, own in self.features.items() if own.order}
 
-    @property
+    @cached_property
+    def formulas(self) -> dict[str, Formula]:
+        """The formula of each derived feature, in the order of the file."""
+        return {name: Formula(name, text) for name, text in self.derived.items()}
+
+    @cached_property
     def prohibited(self) -> tuple[str, ...]:
-        """The names of the prohibited columns, sorted."""
-        return tuple(sorted(name for name, own in self.features.items() if own.prohibited))
+        """The names of the prohibited columns and of all that is derived from them, sorted."""
+        names = {name for name, own in self.features.items() if own.prohibited}
+        for name, formula in self.formulas.items():
+            if names.intersection(formula.names):
+                names.add(name)
+        return tuple(sorted(names))
 
     def to_policy(self, features: Mapping[str, Feature], scale: Scale | None) -> Policy | None:
         """Build the policy that a model with these features stores, or None without cut-offs.

@@ -25,7 +25,7 @@ class ReasonWording:
         self._engine = model.policy_engine
         self._policy = self._engine.policy
         self._scored = model.predictor.used_features
-        features = (*model.used, *model.inputs.optional)
+        features = (*model.used, *model.inputs.unscored)
         # Every served decline needs these, so they are made once.
         self._usual = {feature.name: self._usual_reason(feature.name) for feature in features}
         self._by_value = {feature.name: self._reasons_by_value(feature) for feature in features}

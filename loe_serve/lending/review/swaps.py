@@ -80,7 +80,7 @@ class SwapCounter:
         """
         old, new = self._old.read(old_table), self._new.read(new_table)
         unseen = [
-            columns.count_unseen([feature.name for feature in model.inputs.optional])
+            columns.count_unseen([feature.name for feature in model.inputs.unscored])
             for model, columns in ((self._old, old), (self._new, new))
         ]
         self._unseen += unseen[0] | unseen[1]

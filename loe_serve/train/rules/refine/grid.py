@@ -1,6 +1,6 @@
 """Cuts each feature into the few cells that the search builds its clauses from."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 
