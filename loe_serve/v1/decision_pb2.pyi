@@ -107,7 +107,7 @@ class DecideRequest(google.protobuf.message.Message):
     @property
     def features(self) -> google.protobuf.struct_pb2.Struct:
         """Values by feature name. Null is missing. Names that the model does not know are ignored and
-        not stored.
+        not stored. So is a value under a derived feature's name, which also earns a warning.
         """
 
     def __init__(
@@ -464,7 +464,7 @@ global___RuleSummary = RuleSummary
 @typing.final
 class FeatureWarning(google.protobuf.message.Message):
     """A feature that the model uses had a value that training never saw, or a feature whose range the
-    policy checks had a value outside it.
+    policy checks had a value outside it, or the request held a value for a derived feature.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -498,6 +498,7 @@ class Trace(google.protobuf.message.Message):
     HEADLINE_FIELD_NUMBER: builtins.int
     OTHERWISE_FAILED_FIELD_NUMBER: builtins.int
     REFERRALS_FIELD_NUMBER: builtins.int
+    DERIVED_FIELD_NUMBER: builtins.int
     summary: builtins.str
     """For example "2 of 3 clauses held, and no rule held in full"."""
     clauses_held: builtins.int
@@ -518,7 +519,7 @@ class Trace(google.protobuf.message.Message):
 
     @property
     def league(self) -> global___LeagueTrace:
-        """When a league answered, this and the summary are the whole trace."""
+        """When a league answered, this, the summary and `derived` are the whole trace."""
 
     @property
     def scorecard(self) -> global___ScorecardTrace:
@@ -536,6 +537,10 @@ class Trace(google.protobuf.message.Message):
         held without changing the action.
         """
 
+    @property
+    def derived(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___DerivedTrace]:
+        """Each derived feature that the model computed, in the model's order."""
+
     def __init__(
         self,
         *,
@@ -550,15 +555,74 @@ class Trace(google.protobuf.message.Message):
         headline: builtins.str = ...,
         otherwise_failed: global___RuleTrace | None = ...,
         referrals: collections.abc.Iterable[global___ReferralTrace] | None = ...,
+        derived: collections.abc.Iterable[global___DerivedTrace] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "league", b"league", "otherwise_failed", b"otherwise_failed", "scorecard", b"scorecard"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "also_matched", b"also_matched", "clauses", b"clauses", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "headline", b"headline", "league", b"league", "otherwise_failed", b"otherwise_failed", "passed_over", b"passed_over", "referrals", b"referrals", "scorecard", b"scorecard", "summary", b"summary"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_clauses_held", b"_clauses_held", "_clauses_total", b"_clauses_total", "also_matched", b"also_matched", "clauses", b"clauses", "clauses_held", b"clauses_held", "clauses_total", b"clauses_total", "derived", b"derived", "headline", b"headline", "league", b"league", "otherwise_failed", b"otherwise_failed", "passed_over", b"passed_over", "referrals", b"referrals", "scorecard", b"scorecard", "summary", b"summary"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clauses_held", b"_clauses_held"]) -> typing.Literal["clauses_held"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clauses_total", b"_clauses_total"]) -> typing.Literal["clauses_total"] | None: ...
 
 global___Trace = Trace
+
+@typing.final
+class DerivedTrace(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FEATURE_FIELD_NUMBER: builtins.int
+    FORMULA_FIELD_NUMBER: builtins.int
+    OBSERVED_FIELD_NUMBER: builtins.int
+    INPUTS_FIELD_NUMBER: builtins.int
+    feature: builtins.str
+    formula: builtins.str
+    """The formula as a policy file writes it, in terms of inputs only."""
+    @property
+    def observed(self) -> google.protobuf.struct_pb2.Value:
+        """The formula's value; null when missing, as after a division by zero."""
+
+    @property
+    def inputs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___InputTrace]:
+        """Each input that the formula reads."""
+
+    def __init__(
+        self,
+        *,
+        feature: builtins.str = ...,
+        formula: builtins.str = ...,
+        observed: google.protobuf.struct_pb2.Value | None = ...,
+        inputs: collections.abc.Iterable[global___InputTrace] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["observed", b"observed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["feature", b"feature", "formula", b"formula", "inputs", b"inputs", "observed", b"observed"]) -> None: ...
+
+global___DerivedTrace = DerivedTrace
+
+@typing.final
+class InputTrace(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FEATURE_FIELD_NUMBER: builtins.int
+    OBSERVED_FIELD_NUMBER: builtins.int
+    SPECIAL_FIELD_NUMBER: builtins.int
+    feature: builtins.str
+    special: builtins.bool
+    """The value is one of the input's special codes, so the formula takes it as missing."""
+    @property
+    def observed(self) -> google.protobuf.struct_pb2.Value:
+        """The value as the model read it; null when missing."""
+
+    def __init__(
+        self,
+        *,
+        feature: builtins.str = ...,
+        observed: google.protobuf.struct_pb2.Value | None = ...,
+        special: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["observed", b"observed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["feature", b"feature", "observed", b"observed", "special", b"special"]) -> None: ...
+
+global___InputTrace = InputTrace
 
 @typing.final
 class ReferralTrace(google.protobuf.message.Message):
@@ -987,6 +1051,7 @@ class GetModelResponse(google.protobuf.message.Message):
     POLICY_FIELD_NUMBER: builtins.int
     KIND_FIELD_NUMBER: builtins.int
     SCORECARD_FIELD_NUMBER: builtins.int
+    DERIVED_FEATURES_FIELD_NUMBER: builtins.int
     name: builtins.str
     digest: builtins.str
     kind: loe_serve.v1.model_pb2.ModelKind.ValueType
@@ -1012,6 +1077,10 @@ class GetModelResponse(google.protobuf.message.Message):
     def scorecard(self) -> loe_serve.v1.model_pb2.Scorecard:
         """A scorecard's scale, cards and score bands."""
 
+    @property
+    def derived_features(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___DerivedFeature]:
+        """The features that the model computes from its inputs. A request does not hold them."""
+
     def __init__(
         self,
         *,
@@ -1024,8 +1093,38 @@ class GetModelResponse(google.protobuf.message.Message):
         policy: loe_serve.v1.model_pb2.Policy | None = ...,
         kind: loe_serve.v1.model_pb2.ModelKind.ValueType = ...,
         scorecard: loe_serve.v1.model_pb2.Scorecard | None = ...,
+        derived_features: collections.abc.Iterable[global___DerivedFeature] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["policy", b"policy", "scorecard", b"scorecard", "target", b"target"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["digest", b"digest", "features", b"features", "kind", b"kind", "name", b"name", "policy", b"policy", "required_features", b"required_features", "rules", b"rules", "scorecard", b"scorecard", "target", b"target"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["derived_features", b"derived_features", "digest", b"digest", "features", b"features", "kind", b"kind", "name", b"name", "policy", b"policy", "required_features", b"required_features", "rules", b"rules", "scorecard", b"scorecard", "target", b"target"]) -> None: ...
 
 global___GetModelResponse = GetModelResponse
+
+@typing.final
+class DerivedFeature(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FEATURE_FIELD_NUMBER: builtins.int
+    FORMULA_FIELD_NUMBER: builtins.int
+    INPUTS_FIELD_NUMBER: builtins.int
+    formula: builtins.str
+    """The formula as a policy file writes it, in terms of inputs only."""
+    @property
+    def feature(self) -> loe_serve.v1.model_pb2.Feature:
+        """The feature, without its training profile. Programs read the formula from its `expression`."""
+
+    @property
+    def inputs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The inputs that the formula reads."""
+
+    def __init__(
+        self,
+        *,
+        feature: loe_serve.v1.model_pb2.Feature | None = ...,
+        formula: builtins.str = ...,
+        inputs: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["feature", b"feature"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["feature", b"feature", "formula", b"formula", "inputs", b"inputs"]) -> None: ...
+
+global___DerivedFeature = DerivedFeature

@@ -1,6 +1,6 @@
 """Turns a request's inputs into an answer and the contents of its audit record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, assert_never
 
@@ -14,6 +14,7 @@ from loe_serve.model.messages import to_message
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
+from loe_serve.service.runtime.derived_traces import DerivedTracer
 from loe_serve.service.runtime.inputs import payload_with, payload_with_known, read_inputs
 from loe_serve.service.runtime.kinds.builder import AnswerBuilder
 from loe_serve.service.runtime.kinds.league import LeagueAnswerBuilder
@@ -56,6 +57,8 @@ class ServedModel:
         if self._policy and not archived:
             self._policy.advisor()
         self._has_referrals = bool(model.policy and model.policy.referrals)
+        self._derived_tracer = DerivedTracer(model) if model.inputs.derived else None
+        self._derived_names = [feature.name for feature in model.features if feature.expression]
 
     def decide(self, inputs: Struct) -> Decision:
         """Check a request's inputs and decide them."""
@@ -72,12 +75,14 @@ class ServedModel:
         if trace:
             self._fill_trace(response, decision)
 
+        ignored: Sequence[str] = ()
         if len(inputs.fields) > len(row):
             payload = payload_with_known(self.model, subject_ref, inputs)
+            ignored = [name for name in self._derived_names if name in inputs.fields]
         else:
             payload = payload_with(subject_ref, inputs)
-        if decision.unseen or decision.invalid:
-            response.warnings.extend(self._warnings(decision))
+        if decision.unseen or decision.invalid or ignored:
+            response.warnings.extend(self._warnings(decision, ignored))
             payload.warnings.extend(response.warnings)
         return Answer(response, event, payload.SerializeToString() + recorded, labels)
 
@@ -113,8 +118,12 @@ class ServedModel:
         required = [feature.name for feature in model.inputs.required]
         message = GetModelResponse(name=self.name, digest=model.digest, required_features=required)
         message.kind = ModelKind.Value(f"MODEL_KIND_{model.kind.name}")
-        for feature in model.inputs.accepted:
-            to_message(feature, message.features.add()).ClearField("profile")
+        for feature in model.features:
+            if formula := feature.expression:
+                derived = message.derived_features.add(formula=formula.text, inputs=formula.inputs)
+                to_message(feature, derived.feature).ClearField("profile")
+            else:
+                to_message(feature, message.features.add()).ClearField("profile")
         to_message(model.target, message.target)
         if model.policy:
             to_message(model.policy, message.policy)
@@ -125,13 +134,18 @@ class ServedModel:
         self._builder.fill_trace(response.trace, decision)
         if self._has_referrals and self._policy:
             self._policy.trace_referrals(response.trace, decision)
+        if self._derived_tracer:
+            self._derived_tracer.fill(response.trace, decision.row)
 
-    def _warnings(self, decision: Decision) -> Iterator[FeatureWarning]:
+    def _warnings(self, decision: Decision, ignored: Sequence[str]) -> Iterator[FeatureWarning]:
         for name in decision.unseen:
             text = self.model.by_name[name].unseen_warning(decision.row[name])
             yield FeatureWarning(feature=name, text=text)
         for name in decision.invalid:
             yield FeatureWarning(feature=name, text=f"{name} is outside its valid range")
+        for name in ignored:
+            text = f"{name} is computed by the model, so the value that was sent is ignored"
+            yield FeatureWarning(feature=name, text=text)
 
 
 def _answer_builder(name: str, model: Model) -> AnswerBuilder:
