@@ -12,6 +12,7 @@ import numpy as np
 from loe_serve.errors import DataError
 from loe_serve.model.expressions import Expression
 from loe_serve.model.four_byte import as_decimal
+from loe_serve.model.notation import Notation
 from loe_serve.model.spellings import Spellings
 from loe_serve.model.values import Flags, Floats, Value, is_missing, number_text, text_form
 
@@ -71,6 +72,11 @@ class Feature:
         return Spellings(self.categories)
 
     @cached_property
+    def notation(self) -> Notation | None:
+        """How the training file wrote this number, if it did so with a unit."""
+        return Notation(self.unit, self.decimal_mark or ".") if self.unit else None
+
+    @cached_property
     def is_flag(self) -> bool:
         """Whether it is a forgiving number that was only ever 0 or 1, and so takes booleans."""
         marks = set(self.profile.marks)
@@ -98,6 +104,16 @@ class Feature:
         if self.forgiving and type(value) is np.float32:
             value = as_decimal(value)
         if self.is_number:
+            if self.notation and isinstance(value, str):
+                try:
+                    value = self.notation.read(value)
+                except ValueError:
+                    raise DataError(
+                        f"feature {self.name!r} takes a number, or text such as "
+                        f"{self.notation.example!r}, got other text"
+                    ) from None
+                if value is None:
+                    return None
             if self.is_flag and isinstance(value, bool | np.bool_):
                 return float(value)
             if isinstance(value, bool) or not isinstance(value, Real | Decimal):
