@@ -37,6 +37,8 @@ def model_json(model: Model) -> dict[str, Any]:
     }
     if target.bad_class is not None:
         form["bad_label"] = target.classes[target.bad_class]
+    if target.statuses:
+        form["statuses"] = [asdict(status) for status in target.statuses]
     if model.policy:
         policy = to_message(model.policy, model_pb2.Policy())
         form["policy"] = MessageToDict(policy, preserving_proto_field_name=True)

@@ -231,6 +231,7 @@ class Model:
         """The lowest version of the file that can hold this model, so that old releases read it."""
         return max(
             self.predictor.format_version,
+            self.target.format_version,
             self.policy.format_version if self.policy else 1,
             *(feature.format_version for feature in self.features),
         )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from loe_serve.model.statuses import LoanStatus, status_classes, status_key
 from loe_serve.model.values import Floats
 
 
@@ -58,6 +59,26 @@ class Target:
     label_type: LabelType = LabelType.UNSPECIFIED
     class_weights: tuple[float, ...] = ()
     bad_class: int | None = None
+    statuses: tuple[LoanStatus, ...] = ()
+    """The values of the outcome column, if they were pooled into the classes "bad" and "good"."""
+
+    @property
+    def format_version(self) -> int:
+        return 2 if self.statuses else 1
+
+    @property
+    def known_labels(self) -> tuple[str, ...]:
+        """Every label that an outcome column may hold: the statuses, and the classes."""
+        names = tuple(status.name for status in self.statuses)
+        taken = set(map(status_key, names))
+        return (*names, *(label for label in self.classes if label not in taken))
+
+    def classes_of(self, labels: NDArray[Any]) -> NDArray[Any]:
+        """Replace each status by its class, or by None if it is unresolved.
+
+        A model without statuses gives the labels back as they are.
+        """
+        return status_classes(self.statuses, labels) if self.statuses else labels
 
     @property
     def width(self) -> int:

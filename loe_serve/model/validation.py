@@ -21,6 +21,7 @@ from loe_serve.model.expressions import (
 from loe_serve.model.features import Feature
 from loe_serve.model.history import Training
 from loe_serve.model.policy import Action, Policy
+from loe_serve.model.statuses import STATUS_CLASSES
 from loe_serve.model.target import LabelType, Tally, Target
 
 
@@ -103,6 +104,13 @@ def check_target(target: Target) -> None:
         "classes and a label type go together",
     )
     require(target.bad_class in (None, *range(len(target.classes))), "its bad class is unknown")
+    if target.statuses:
+        names = {status.name for status in target.statuses}
+        require(len(names) == len(target.statuses), "two statuses share a name")
+        require(
+            (target.classes, target.bad_class) == (STATUS_CLASSES, 0),
+            "a target with statuses has the classes bad and good",
+        )
     try:
         _ = target.labels
     except ValueError:

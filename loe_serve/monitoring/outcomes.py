@@ -48,6 +48,8 @@ class OutcomeRowCounts:
     """The row names a monitored decision, but has no outcome."""
     unmatched: int = 0
     """The row names none of the monitored decisions."""
+    unresolved: int = 0
+    """The row has a status that its model leaves out, because the outcome is not yet known."""
 
 
 class OutcomeJoin:
@@ -84,11 +86,13 @@ class OutcomeJoin:
             digest, segment, pd, earlier = found
             if outcome is None or is_missing(outcome):
                 counts.blank += 1
+            elif (counted := by_digest[digest].counted_as(outcome)) is None:
+                counts.unresolved += 1
             elif earlier is None:
-                by_digest[digest].add(decision_id, segment, outcome, pd)
+                by_digest[digest].add(decision_id, segment, counted, pd)
                 self._run("UPDATE decisions SET outcome = ? WHERE id = ?", (outcome, decision_id))
                 counts.used += 1
-            elif earlier == outcome:
+            elif by_digest[digest].counted_as(earlier) == counted:
                 counts.repeated += 1
             else:
                 raise DataError(

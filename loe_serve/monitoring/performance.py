@@ -8,6 +8,7 @@ from loe_serve.errors import DataError
 from loe_serve.evaluation.intervals import Z_95, Interval, wilson_interval
 from loe_serve.model.model import Model
 from loe_serve.model.predictor import Segment
+from loe_serve.model.statuses import status_class
 from loe_serve.model.target import Target
 from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
 
@@ -84,6 +85,11 @@ class ObservedOutcomes:
         self._expects_pd = model.scorecard is not None
         self._pds = [_RunningMean() for _ in self._segments]
         self._rule_pds = {rule.id: rule.risk(target) for rule in model.rules}
+
+    def counted_as(self, outcome: str | float) -> str | float | None:
+        """A status's class, or None if it is unresolved. Any other outcome counts as itself."""
+        statuses = self._target.statuses
+        return status_class(statuses, outcome) if statuses else outcome
 
     def add(self, decision_id: str, segment: int, outcome: str | float, pd: float | None) -> None:
         """Add one decision's outcome. A DataError is raised for a label that the model lacks."""
@@ -172,6 +178,8 @@ def _bad_class(target: Target, bad_label: str | None) -> int:
         return target.classes.index(bad_label)
     if bad_label is None and target.bad_class is not None:
         return target.bad_class
+    if target.statuses:
+        raise DataError("the model stores which statuses are bad, so leave out --bad-label")
     fault = "has no bad class" if bad_label is None else f"has no label {bad_label!r}"
     raise DataError(f"the model {fault}; give --bad-label one of {_listing(target.classes)}")
 

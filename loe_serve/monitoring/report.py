@@ -124,7 +124,7 @@ def monitor_log(
             column = outcomes.column_for(targets)
             for digest, counts in by_digest.items():
                 observed[digest] = ObservedOutcomes(counts.model, column, outcomes.bad_label)
-            labels = sorted({label for target in targets for label in target.classes})
+            labels = sorted({label for target in targets for label in target.known_labels})
             row_counts = join.add_outcomes(outcomes.read(column, labels), observed)
     models = [
         MonitoredModel(

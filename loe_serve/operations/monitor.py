@@ -45,7 +45,7 @@ def monitor_decisions(
         report = monitor_log(store, only, period, limits, source)
     if outcomes and not report.models:
         raise DataError(f"no decision is selected, so no ID in {outcomes.path} can match")
-    if outcomes and (rows := report.outcomes) and not rows.used + rows.blank:
+    if outcomes and (rows := report.outcomes) and not rows.used + rows.blank + rows.unresolved:
         raise DataError(
             f"no {_ID_COLUMN} in {outcomes.path} is that of a selected decision; "
             "check the column, the log, and --model, --since and --until"

@@ -92,4 +92,4 @@ def read_labelled(
 def outcome_features(target: Target) -> list[Feature]:
     """Describe the target's columns as features, so that `feature_chunks` can read them."""
     kind = Kind.NUMBER if target.label_type is LabelType.UNSPECIFIED else Kind.CATEGORY
-    return [Feature(name, kind, categories=target.classes) for name in target.names]
+    return [Feature(name, kind, categories=target.known_labels) for name in target.names]

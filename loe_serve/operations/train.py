@@ -8,8 +8,9 @@ begins::
 """
 
 import warnings
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, assert_never
 
@@ -18,9 +19,16 @@ import pandas as pd
 
 import loe_serve
 from loe_serve.errors import DataError
-from loe_serve.lending.policy.config import PolicyConfig
+from loe_serve.lending.policy.config import PolicyConfig, read_config
 from loe_serve.lending.policy.starter import likely_codes
 from loe_serve.model.model import Model
+from loe_serve.model.statuses import (
+    MAX_STATUSES,
+    LoanStatus,
+    StatusRole,
+    counted_as_good,
+    status_key,
+)
 from loe_serve.model.values import text_form
 from loe_serve.operations.train_settings import (
     ColumnRoles,
@@ -59,11 +67,18 @@ class TrainingData:
 
 
 def read_training_data(
-    path: Path, reading: ReadOptions, roles: ColumnRoles, policy: PolicyConfig | None = None
+    path: Path,
+    reading: ReadOptions,
+    roles: ColumnRoles,
+    policy: PolicyConfig | None = None,
+    *,
+    needs_two_classes: bool = False,
 ) -> TrainingData:
     """Read a whole file and settle the task. Each doubt about the file is given as a warning.
 
-    A column for which the `policy` declares an order is read as categories.
+    A column for which the `policy` declares an order is read as categories. Its bad and unresolved
+    statuses make the target "bad" and "good". One bad label does that only if the model
+    `needs_two_classes`, as a scorecard does.
     """
     table = read_training_table(
         path,
@@ -73,9 +88,14 @@ def read_training_data(
         ignore=roles.ignore,
         keep=roles.keep,
         categories=policy.orders if policy else None,
+        statuses=policy.statuses(needs_two_classes=needs_two_classes) if policy else None,
     )
     for warning in table.warnings:
         warnings.warn(warning, stacklevel=2)
+    if policy:
+        _check_formula_inputs(policy, table.left_out, roles)
+    if table.statuses and roles.task is PredictionTask.REGRESSION:
+        raise DataError("bad and unresolved statuses make classes, so leave out --task regression")
     task, guessed_from = _choose_task(table.target, roles.target, roles.task)
     return TrainingData(table, roles.target, task, guessed_from)
 
@@ -85,6 +105,13 @@ class Trainer:
 
     def __init__(self, data: TrainingData, settings: TrainSettings) -> None:
         table = data.table
+        self._statuses = table.statuses
+        if table.statuses and settings.policy:
+            # The table's target already holds the classes of the statuses.
+            pooled = {"bad_label": [StatusRole.BAD.value], "unresolved": []}
+            settings = replace(settings, policy=settings.policy.model_copy(update=pooled))
+        elif data.task is PredictionTask.CLASSIFICATION and settings.policy:
+            _warn_of_good_classes(table.target, settings.policy.bad_label)
         if settings.kind is EstimatorKind.SCORECARD:
             _check_for_scorecard(data, settings)
         if settings.balanced and data.task is not PredictionTask.CLASSIFICATION:
@@ -104,6 +131,8 @@ class Trainer:
     def fit(self) -> Model:
         """Learn a model from all of the rows."""
         model: Model = self._estimator.fit(self._features, self._target, self._weights).model_
+        if self._statuses:
+            model = replace(model, target=replace(model.target, statuses=self._statuses))
         return model
 
     def frontier(self) -> list[RuleSetPoint] | list[ScorecardPoint]:
@@ -114,14 +143,41 @@ class Trainer:
         return frontier(self._estimator, self._features, self._target, self._weights)
 
 
+def _warn_of_good_classes(labels: np.ndarray, bad_labels: Sequence[str]) -> None:
+    """Name the classes that a PD counts as good, if one bad label leaves several."""
+    counts = {text_form(label) or "": rows for label, rows in Counter(labels.tolist()).items()}
+    bad = set(map(status_key, bad_labels))
+    good = [name for name in sorted(counts) if status_key(name) not in bad]
+    if 1 < len(good) < len(counts) <= MAX_STATUSES:
+        statuses = (LoanStatus(name, StatusRole.GOOD, counts[name]) for name in good)
+        warnings.warn(counted_as_good(statuses), stacklevel=3)
+
+
+def _check_formula_inputs(
+    policy: PolicyConfig, left_out: Collection[str], roles: ColumnRoles
+) -> None:
+    """Refuse a formula that reads a column of the file which is not among the features."""
+    uses = {roles.target: "is the --target", roles.weight or "": "is the --weight"}
+    uses |= dict.fromkeys(roles.ignore, "--ignore leaves out; take it out of --ignore")
+    by_folded_name = {name.casefold(): use for name, use in uses.items()}
+    for derived, formula in policy.formulas.items():
+        for name in formula.names:
+            if name in left_out and name not in policy.derived:
+                screened = f"training left out; --keep {name!r} keeps it"
+                why = by_folded_name.get(name.casefold(), screened)
+                raise DataError(f"the formula of {derived!r} reads {name!r}, which {why}")
+
+
 def _flags_on_left_out(settings: TrainSettings, left_out: Collection[str]) -> list[str]:
     """A sentence for each direction of risk that names a column which is not learned from."""
     directions = {"--rises-with": settings.rises_with, "--falls-with": settings.falls_with}
+    policy = read_config(_policy_form(settings, left_out))
+    unused = {*left_out, *settings.prohibit}.difference(policy.derived).union(policy.prohibited)
     return [
         f"{flag} has no effect on {name!r}, which is left out"
         for flag, names in directions.items()
         for name in names
-        if name in left_out or name in settings.prohibit
+        if name in unused
     ]
 
 
@@ -137,7 +193,7 @@ def _check_for_scorecard(data: TrainingData, settings: TrainSettings) -> None:
         remedy = f"pass --text {name}" if has_fractions else "leave out --task"
         raise DataError(f"{needs}, but {name!r} is read as a quantity; {remedy}")
     # The estimator would guess, and a wrong guess would give the best applicants the lowest scores.
-    if settings.policy is None or settings.policy.bad_label is None:
+    if settings.policy is None or not settings.policy.bad_label:
         listing = " or ".join(repr(text_form(label)) for label in sorted(labels))
         raise DataError(
             f"a scorecard needs to know which outcome is bad: give --bad-label {listing}, "
@@ -209,7 +265,7 @@ def _choose_task(
     return task, distinct if distinct > 2 else None
 
 
-def _policy_form(settings: TrainSettings, left_out: Sequence[str]) -> dict[str, Any]:
+def _policy_form(settings: TrainSettings, left_out: Collection[str]) -> dict[str, Any]:
     """The policy with the keys of its TOML file, after the settings' overrides."""
     form = settings.policy.model_dump(exclude_defaults=True) if settings.policy else {}
     for names, override in (
@@ -220,7 +276,8 @@ def _policy_form(settings: TrainSettings, left_out: Sequence[str]) -> dict[str, 
         for name in names:
             form.setdefault("features", {}).setdefault(name, {}).update(override)
     # The estimator refuses a policy that names a column which it was not given.
-    for name in left_out:
+    # A derived feature may take the name of a column that is left out, and keeps its settings.
+    for name in set(left_out).difference(form.get("derived", ())):
         form.get("features", {}).pop(name, None)
     return form
 

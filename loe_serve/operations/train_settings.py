@@ -111,6 +111,12 @@ class TrainSettings:
     def __post_init__(self) -> None:
         if both := set(self.rises_with) & set(self.falls_with):
             raise DataError(f"--rises-with and --falls-with both name {min(both)!r}")
+        for entry in self.special_values:
+            if self.policy and entry.column in self.policy.derived:
+                raise DataError(
+                    f"{entry.column!r} is derived, so it has no codes of its own; "
+                    "give --special-values for the columns that its formula reads"
+                )
         if self.kind is EstimatorKind.SCORECARD:
             self._check_for_scorecard()
         elif given := self.scorecard_parameters:

@@ -1,7 +1,7 @@
 """Reads a whole file for training, and decides the kind of each column."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loe_serve.errors import DataError
+from loe_serve.model.statuses import DeclaredStatuses, LoanStatus, status_classes
 from loe_serve.tables.categories import CategoryMatcher, learn_categories, missing_spellings
 from loe_serve.tables.mistakes import doubtful_label, refuse_totals
 from loe_serve.tables.numeric import NumberParser, missing_among_numbers
@@ -35,6 +36,8 @@ class TrainingTable:
     warnings: list[str]
     left_out: list[str]
     """The names of the file's columns that are not features, including the target."""
+    statuses: tuple[LoanStatus, ...] = field(default=(), kw_only=True)
+    """The target's values in the file, if `target` holds their classes, "bad" and "good"."""
 
     @property
     def number_columns(self) -> dict[str, np.ndarray]:
@@ -51,12 +54,14 @@ def read_training_table(
     ignore: Collection[str] = (),
     keep: Collection[str] = (),
     categories: Mapping[str, Sequence[str]] | None = None,
+    statuses: DeclaredStatuses | None = None,
 ) -> TrainingTable:
     """Read a whole file, with every column but `target`, `weight` and `ignore` as a feature.
 
     Rows with no target are left out. So are columns with no name, and columns that are empty or
     look like IDs or dates unless `keep` names them. `categories` lists the categories of some
     columns. Those are read as a trained model reads them, even if they hold numbers.
+    `statuses` may pool the target's values into bad and good, and leave out unresolved rows.
     """
     table = TableFile(path, options)
     target_at = table.position(target, "--target")
@@ -75,7 +80,7 @@ def read_training_table(
         f"--keep has no effect on {name!r}, which --ignore, --target or --weight also names"
         for name in sorted(kept - {table.names[position] for position in features})
     ]
-    labels = reader.target(target_at)
+    labels, found = reader.outcomes(target_at, statuses or DeclaredStatuses())
     weights = None if weight_at is None else reader.weights(weight_at)
     columns = {}
     for position in features:
@@ -90,7 +95,7 @@ def read_training_table(
         raise DataError("; ".join(["no column is left to learn from", *reader.warnings[:3]]))
     refuse_totals([labels, *columns.values()], reader.rows[-1])
     left_out = [name for name in table.names if name not in columns]
-    return TrainingTable(columns, labels, weights, reader.warnings, left_out)
+    return TrainingTable(columns, labels, weights, reader.warnings, left_out, statuses=found)
 
 
 class _ColumnReader:
@@ -140,13 +145,26 @@ class _ColumnReader:
         missing = missing_spellings(self._options, is_text=self._table.is_text(position))
         return CategoryMatcher(categories, missing).match(self._column(position))
 
-    def target(self, position: int) -> np.ndarray:
+    def outcomes(
+        self, position: int, declared: DeclaredStatuses
+    ) -> tuple[np.ndarray, tuple[LoanStatus, ...]]:
+        """The target's values, and its statuses if they are pooled. Unresolved rows are dropped."""
+        column, labels = self._column(position), self._target(position)
+        statuses = declared.found_in(labels, column.name)
+        if not statuses:
+            if labels.dtype == object and (doubt := doubtful_label(column, labels)):
+                self.warnings.append(doubt)
+            return labels, ()
+        classes = status_classes(statuses, labels)
+        is_resolved = classes.astype(bool)
+        self._blocks, self.rows = _where(self._blocks, is_resolved), self.rows[is_resolved]
+        return classes[is_resolved], statuses
+
+    def _target(self, position: int) -> np.ndarray:
         """The target's values, in the narrowest of the types that `TrainingTable` lists."""
         column = self._column(position)
         values = self._typed(column, position)
         if values.dtype == object:
-            if doubt := doubtful_label(column, values):
-                self.warnings.append(doubt)
             return np.asarray(values == "true") if set(values) <= {"true", "false"} else values
         if np.isnan(values).any():
             raise column.error(int(np.isnan(values).argmax()), "is not a number")
@@ -204,8 +222,13 @@ class _ColumnReader:
                 f"{absent.sum():,} of {len(absent):,} rows have no {column.name!r} and are left "
                 f"out (the first is row {column.rows[absent.argmax()]})"
             )
-        parts = np.split(~absent, np.cumsum([len(block.rows) for block in blocks[:-1]], dtype=int))
-        return [block.where(part) for block, part in zip(blocks, parts, strict=True) if part.any()]
+        return _where(blocks, ~absent)
+
+
+def _where(blocks: list[Block], kept: np.ndarray) -> list[Block]:
+    """The blocks with only some of their rows. `kept` has a flag for each row of all the blocks."""
+    parts = np.split(kept, np.cumsum([len(block.rows) for block in blocks[:-1]], dtype=int))
+    return [block.where(part) for block, part in zip(blocks, parts, strict=True) if part.any()]
 
 
 def _is_string(cells: pa.Array) -> bool:

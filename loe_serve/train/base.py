@@ -24,6 +24,7 @@ from loe_serve.model.columns import as_column, column_names
 from loe_serve.model.history import Setting, Training
 from loe_serve.model.model import Model
 from loe_serve.model.sample import Sample, check_target_range, fingerprint
+from loe_serve.model.statuses import DeclaredStatuses, LoanStatus, StatusRole, status_classes
 from loe_serve.model.values import Floats
 from loe_serve.train import dataset
 from loe_serve.train.column_order import in_table_order, learning_order
@@ -232,6 +233,29 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         table = self._prediction_table(X)
         return self.model_.predict_proba(table)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the share of the rows whose label is predicted correctly.
+
+        Parameters
+        ----------
+        X : DataFrame, mapping of columns, or 2-D array
+            The rows, as for `predict`.
+        y : array-like of shape (rows,)
+            The true labels. If the model pools statuses into "bad" and "good", they may be
+            statuses, and rows with an unresolved one are left out.
+        sample_weight : array-like of shape (rows,), optional
+            A weight for each row.
+
+        Returns
+        -------
+        float
+            The accuracy, from 0 to 1.
+        """
+        check_is_fitted(self)
+        if statuses := self.model_.target.statuses:
+            y, sample_weight = _pooled(statuses, column_or_1d(y), sample_weight)
+        return float(super().score(X, y, sample_weight))
+
     def _build_sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
         name = _target_names(y, 1)[0]
         y = column_or_1d(y, warn=True)
@@ -241,14 +265,22 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             y = np.asarray(pd.Series(y).infer_objects())
             if y.dtype == object and not all(isinstance(label, str) for label in pd.unique(y)):
                 raise DataError(f"the target {name!r} mixes text with other labels")
+        statuses = self._declared_statuses().found_in(y, name)
+        if statuses:
+            y, sample_weight = _pooled(statuses, y, sample_weight)
         positions, distinct = pd.factorize(y, sort=True)
         self.classes_ = np.asarray(distinct, dtype=y.dtype)
         # Only floats can be a continuous target. For other types one label is enough to check.
         check_classification_targets(self.classes_[: 1 if y.dtype.kind in "OUib" else None])
         columns, positions, weights = self._weighted_rows(table, positions, sample_weight)
-        return dataset.class_sample(
+        sample = dataset.class_sample(
             columns, self.classes_, positions, weights, name, self.class_weight
         )
+        return replace(sample, target=replace(sample.target, statuses=statuses))
+
+    def _declared_statuses(self) -> DeclaredStatuses:
+        """What the policy says of the labels."""
+        return self._config.statuses()
 
 
 class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
@@ -286,6 +318,16 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
                 f"the target's values differ by less than {_SMALLEST_SPREAD:g}; use a smaller unit"
             )
         return dataset.numeric_sample(columns, values, weights, _target_names(y, values.shape[1]))
+
+
+def _pooled(
+    statuses: Sequence[LoanStatus], y: NDArray[Any], sample_weight: Any
+) -> tuple[NDArray[Any], Floats]:
+    """The classes of some statuses, and the rows' weights. An unresolved row gets the weight 0."""
+    classes = status_classes(statuses, y)
+    is_resolved = classes.astype(bool)
+    classes[~is_resolved] = StatusRole.GOOD.value
+    return classes, dataset.read_weights(sample_weight, len(y)) * is_resolved
 
 
 def _target_names(y: Any, outputs: int) -> list[str]:

@@ -11,6 +11,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from loe_serve.errors import DataError
+from loe_serve.lending.policy.config import read_config
 from loe_serve.model.model import Model
 from loe_serve.model.values import Floats
 from loe_serve.train.progress import reporting, track
@@ -75,13 +76,13 @@ def scorecard_frontier(
 ) -> list[ScorecardPoint]:
     """Fit a scorecard of each size on three quarters of the rows, and score it on the rest.
 
-    The sizes are a fixed list and the estimator's own `max_features`, up to the number of columns.
+    The sizes are a fixed list and the estimator's own `max_features`, up to how many there are.
     A size that cannot hold the forced features and the segments is left out.
     """
     split = _Split(estimator, frame, y, weights)
     if len(set(split.held_out[1])) < 2:
         raise DataError(_TOO_FEW_ROWS)
-    columns = len(frame.columns)
+    columns = len(frame.columns) + len(read_config(estimator.policy or {}).derived)
     own_size, points = min(estimator.max_features, columns), []
     for size in _in_order({own_size, *(min(size, columns) for size in _FEATURE_COUNTS)}):
         try:

@@ -172,6 +172,28 @@ LABEL_TYPE_FLOAT: LabelType.ValueType  # 3
 LABEL_TYPE_BOOLEAN: LabelType.ValueType  # 4
 global___LabelType = LabelType
 
+class _StatusRole:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _StatusRoleEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_StatusRole.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    STATUS_ROLE_UNSPECIFIED: _StatusRole.ValueType  # 0
+    STATUS_ROLE_BAD: _StatusRole.ValueType  # 1
+    STATUS_ROLE_GOOD: _StatusRole.ValueType  # 2
+    STATUS_ROLE_UNRESOLVED: _StatusRole.ValueType  # 3
+    """The outcome is not yet known, so the row is left out wherever outcomes are counted."""
+
+class StatusRole(_StatusRole, metaclass=_StatusRoleEnumTypeWrapper):
+    """What a status counts as."""
+
+STATUS_ROLE_UNSPECIFIED: StatusRole.ValueType  # 0
+STATUS_ROLE_BAD: StatusRole.ValueType  # 1
+STATUS_ROLE_GOOD: StatusRole.ValueType  # 2
+STATUS_ROLE_UNRESOLVED: StatusRole.ValueType  # 3
+"""The outcome is not yet known, so the row is left out wherever outcomes are counted."""
+global___StatusRole = StatusRole
+
 class _Origin:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -489,6 +511,7 @@ class Target(google.protobuf.message.Message):
     CLASS_WEIGHTS_FIELD_NUMBER: builtins.int
     TOTALS_FIELD_NUMBER: builtins.int
     BAD_CLASS_FIELD_NUMBER: builtins.int
+    STATUSES_FIELD_NUMBER: builtins.int
     label_type: global___LabelType.ValueType
     """The type that Python gives the labels back in."""
     bad_class: builtins.int
@@ -509,6 +532,12 @@ class Target(google.protobuf.message.Message):
     def totals(self) -> global___Tally:
         """All training rows."""
 
+    @property
+    def statuses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LoanStatus]:
+        """Format 2. The values of the outcome column, if they were pooled into two classes. The classes
+        are then "bad" and "good", in that order, and the first is the bad class.
+        """
+
     def __init__(
         self,
         *,
@@ -518,12 +547,37 @@ class Target(google.protobuf.message.Message):
         class_weights: collections.abc.Iterable[builtins.float] | None = ...,
         totals: global___Tally | None = ...,
         bad_class: builtins.int | None = ...,
+        statuses: collections.abc.Iterable[global___LoanStatus] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_bad_class", b"_bad_class", "bad_class", b"bad_class", "totals", b"totals"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_bad_class", b"_bad_class", "bad_class", b"bad_class", "class_weights", b"class_weights", "classes", b"classes", "label_type", b"label_type", "names", b"names", "totals", b"totals"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_bad_class", b"_bad_class", "bad_class", b"bad_class", "class_weights", b"class_weights", "classes", b"classes", "label_type", b"label_type", "names", b"names", "statuses", b"statuses", "totals", b"totals"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_bad_class", b"_bad_class"]) -> typing.Literal["bad_class"] | None: ...
 
 global___Target = Target
+
+@typing.final
+class LoanStatus(google.protobuf.message.Message):
+    """One value of the outcome column, such as "Charged Off"."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    ROLE_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    role: global___StatusRole.ValueType
+    rows: builtins.int
+    """The rows with this status in the data that the model was last counted on."""
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        role: global___StatusRole.ValueType = ...,
+        rows: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "role", b"role", "rows", b"rows"]) -> None: ...
+
+global___LoanStatus = LoanStatus
 
 @typing.final
 class Tally(google.protobuf.message.Message):

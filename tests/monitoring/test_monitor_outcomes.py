@@ -66,7 +66,8 @@ def test_every_row_of_the_file_is_accounted_for(log, tmp_path):
     ]
     path = outcomes_file(tmp_path, rows, "decision_id,result")
     report = monitored(log, "--outcomes", path, "--target", "result")
-    assert report["outcomes"] == {"used": 2, "repeated": 1, "blank": 1, "unmatched": 2}
+    counts = {"used": 2, "repeated": 1, "blank": 1, "unmatched": 2, "unresolved": 0}
+    assert report["outcomes"] == counts
     rule = rules_of(report)[lender().decide(GOOD).rule.id]
     assert (rule["observed"], rule["status"]) == (0.5, "too_few")
 

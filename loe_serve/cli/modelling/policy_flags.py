@@ -9,7 +9,13 @@ if TYPE_CHECKING:
     from loe_serve.lending.policy.config import PolicyConfig
 
 ConfigFile = Annotated[Path | None, typer.Option(help="A policy in TOML; `loe init` writes one.")]
-BadLabel = Annotated[str | None, typer.Option(help="The outcome that the bad rate counts.")]
+BadLabel = Annotated[
+    list[str] | None, typer.Option(help="An outcome that the bad rate counts. Repeat it for more.")
+]
+Unresolved = Annotated[
+    list[str] | None,
+    typer.Option(help="A status with no outcome yet, such as Current. Its rows are left out."),
+]
 ApproveUpTo = Annotated[
     float | None, typer.Option(help="Approve a probability of default (PD) of at most this.")
 ]

@@ -12,6 +12,7 @@ from loe_serve.cli.modelling.policy_flags import (
     ConfigFile,
     DeclineFrom,
     DeclineUpToScore,
+    Unresolved,
     read_policy,
 )
 from loe_serve.cli.modelling.scorecard_flags import (
@@ -61,6 +62,7 @@ def train(
     ] = None,
     config: ConfigFile = None,
     bad_label: BadLabel = None,
+    unresolved: Unresolved = None,
     approve_up_to: ApproveUpTo = None,
     decline_from: DeclineFrom = None,
     approve_from_score: ApproveFromScore = None,
@@ -123,6 +125,7 @@ def train(
         policy=read_policy(
             config,
             bad_label=bad_label,
+            unresolved=unresolved,
             approve_up_to=approve_up_to,
             decline_from=decline_from,
             approve_from_score=approve_from_score,
@@ -153,7 +156,9 @@ def train(
     if frontier:
         settings.check_frontier()  # Refuse before a large file is read.
 
-    training_data = read_training_data(data, read_options(context), roles, settings.policy)
+    training_data = read_training_data(
+        data, read_options(context), roles, settings.policy, needs_two_classes=is_scorecard
+    )
     if (distinct := training_data.task_guessed_from) and not is_scorecard:
         note(
             f"{target} has {distinct:,} different numbers, so this is a {training_data.task}; "

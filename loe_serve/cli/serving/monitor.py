@@ -38,7 +38,7 @@ def monitor(
         ),
     ] = None,
     bad_label: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="LABEL", help="The bad outcome, if not the model's own bad class."),
     ] = None,
     max_psi: Annotated[
@@ -88,7 +88,12 @@ def monitor(
         raise DataError("--target, --bad-label and --mean-margin need --outcomes")
     if not outcomes:
         _warn_of_outcome_flags(read_options(context), limits)
-    file = OutcomeFile(outcomes, read_options(context), target, bad_label) if outcomes else None
+    if len(set(bad_label or ())) > 1:
+        raise DataError(
+            "give --bad-label once; a model that was trained with several needs none here"
+        )
+    label = bad_label[0] if bad_label else None
+    file = OutcomeFile(outcomes, read_options(context), target, label) if outcomes else None
     report = monitor_decisions(audit, only, period, limits, file)
     if report.outcomes and not report.outcomes.used:
         warn(f"{outcomes} has no outcome for any of these decisions")

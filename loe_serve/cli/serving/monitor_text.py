@@ -32,6 +32,7 @@ def print_tables(report: MonitoringReport) -> None:
         print(
             f"Outcomes: {counts.used:,} used, {counts.repeated:,} repeated, "
             f"{counts.blank:,} blank, {counts.unmatched:,} for none of these decisions"
+            + (f", {counts.unresolved:,} unresolved" if counts.unresolved else "")
         )
     print(_verdict(report))
     for line in _breach_lines(report):

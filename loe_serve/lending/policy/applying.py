@@ -38,18 +38,28 @@ def check_columns(
 
 
 def declared_target(target: Target, config: PolicyConfig) -> Target:
-    """Mark the policy's bad label in the target. It must be one of the target's classes."""
-    if config.bad_label is None:
+    """Mark the policy's bad label in the target. It must be one of the target's classes.
+
+    A target that has statuses keeps them, and takes any new ones that the policy names.
+    """
+    if target.statuses:
+        return replace(target, bad_class=0, statuses=config.statuses().added_to(target.statuses))
+    if config.bad_label[1:] or config.unresolved:
+        raise DataError(
+            "several bad labels, and unresolved statuses, can be declared only when a classifier "
+            "is trained, because they change its classes"
+        )
+    if not config.bad_label:
         if target.classes and any(own.risk for own in config.features.values()):
             raise DataError("a direction of risk needs the bad label (bad_label or --bad-label)")
         return target
     # A data file's `TRUE` and `1.0` are stored as `true` and `1`, so accept either spelling.
-    label = config.bad_label
+    label = config.bad_label[0]
     if label not in target.classes and target.label_type is not LabelType.TEXT:
         label = label.lower().removesuffix(".0")
     if label not in target.classes:
         labels = ", ".join(map(repr, target.classes)) or "none: the target is a number"
-        raise DataError(f"the bad label is {config.bad_label!r}, but the labels are {labels}")
+        raise DataError(f"the bad label is {config.bad_label[0]!r}, but the labels are {labels}")
     return replace(target, bad_class=target.classes.index(label))
 
 

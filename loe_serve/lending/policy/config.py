@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     FiniteFloat,
+    PlainSerializer,
     ValidationError,
     model_validator,
 )
@@ -27,6 +28,8 @@ from loe_serve.model.features import Feature
 from loe_serve.model.policy import Action, FeaturePolicy, Grade, KnockOut, Meaning, Policy, Referral
 from loe_serve.model.scorecard.scale import Scale
 from loe_serve.model.scorecard.validation import MAX_SCORE
+from loe_serve.model.statuses import DeclaredStatuses, status_key
+from loe_serve.model.values import text_form
 
 Rate = Annotated[Number, Field(ge=0, le=1)]
 Score = Annotated[int, Field(strict=True, ge=-MAX_SCORE, le=MAX_SCORE)]
@@ -166,13 +169,27 @@ class SegmentConfig(Section):
         return merge(clauses_of(self.when, features, "segment"))
 
 
+def _as_list(given: Any) -> Any:
+    """Accept one label in place of a list of them. A label that is repeated counts once."""
+    if given is None:
+        return []
+    labels = given if isinstance(given, list | tuple) else [given]
+    return list(dict.fromkeys(map(text_form, labels)))
+
+
+def _one_or_all(labels: list[str]) -> str | list[str]:
+    """Write one label without a list, as a model's settings have always recorded it."""
+    return labels[0] if len(labels) == 1 else labels
+
+
 class PolicyConfig(Section):
     """A whole policy file.
 
     One without cut-offs gives no actions, and only prepares the features for training.
     """
 
-    bad_label: Label | None = None
+    bad_label: Annotated[list[Label], BeforeValidator(_as_list), PlainSerializer(_one_or_all)] = []
+    unresolved: Annotated[list[Label], BeforeValidator(_as_list)] = []
     approve_up_to: Rate | None = None
     decline_from: Rate | None = None
     approve_from_score: Score | None = None
@@ -189,6 +206,19 @@ class PolicyConfig(Section):
     derived: Annotated[
         dict[Annotated[str, Field(min_length=1)], str], Field(max_length=_MAX_DERIVED)
     ] = {}
+
+    @model_validator(mode="after")
+    def _check_statuses(self) -> Self:
+        if self.unresolved and not self.bad_label:
+            raise ValueError("unresolved statuses need a bad label (bad_label or --bad-label)")
+        for name in self.unresolved:
+            if status_key(name) in map(status_key, self.bad_label):
+                raise ValueError(f"{name!r} cannot be both bad and unresolved")
+        return self
+
+    def statuses(self, *, needs_two_classes: bool = False) -> DeclaredStatuses:
+        """What the policy says of the values of the outcome column."""
+        return DeclaredStatuses(self.bad_label, self.unresolved, needs_two_classes)
 
     @model_validator(mode="after")
     def _check_derived(self) -> Self:

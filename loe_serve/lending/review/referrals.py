@@ -27,7 +27,7 @@ def with_referrals(model: Model, additions: Sequence[AddReferral], sample: Sampl
         raise DataError("a referral needs a policy; give the model a bad label and cut-offs")
     # A policy of only the new referrals gets every check that a policy file's referrals get.
     config = PolicyConfig(
-        bad_label=target.classes[target.bad_class],
+        bad_label=[target.classes[target.bad_class]],
         approve_up_to=policy.approve_up_to,
         decline_from=policy.decline_from,
         referrals=[addition.referral for addition in additions],

@@ -96,7 +96,7 @@ class SwapCounter:
             is_same = np.isclose(*pds, rtol=0, atol=0, equal_nan=True)
             self._pd_changed_rows += int(np.count_nonzero(~is_same))
         if self.target and (name := self.target.names[0]) in old_table:
-            known = np.flatnonzero(old_table[name].astype(bool))
+            known = np.flatnonzero(self.target.classes_of(old_table[name]).astype(bool))
             is_bad = outcomes(self.target, {name: old_table[name][known]}) == self.target.bad_class
             for counts, rows in ((self._with_outcome, known), (self._bad, known[is_bad])):
                 counts.update(zip(was[rows].tolist(), now[rows].tolist(), strict=True))

@@ -18,7 +18,8 @@ from loe_serve.model.predictor import ModelKind
 from loe_serve.model.sample import Sample
 from loe_serve.model.scorecard.scale import Scale
 from loe_serve.model.scorecard.validation import MAX_BINS, MAX_CARDS
-from loe_serve.model.values import Indices, text_form
+from loe_serve.model.statuses import DeclaredStatuses
+from loe_serve.model.values import Indices
 from loe_serve.train.base import Classifier, Count
 from loe_serve.train.dataset import check_names, with_directions
 from loe_serve.train.scorecard.learner import CardSettings, learn_scorecard
@@ -46,9 +47,10 @@ class ScoreLoEClassifier(Classifier):
         The most cards.
     min_bin_share : float, default=0.01
         The smallest share of a card's rows that a bin may hold. A bin also needs 20 rows.
-    bad_label : label, optional
+    bad_label : label or list of labels, optional
         The outcome that the PD is of. By default it is the policy's. Without that it is a label
-        such as "bad" or "default" if there is one, and otherwise the second class.
+        such as "bad" or "default" if there is one, and otherwise the second class. With a list, or
+        a target of more than two labels, all others are good and the classes are "bad" and "good".
     monotone : mapping of feature to 1 or -1, optional
         1 if the risk must not fall as the feature rises, and -1 if it must not rise. Any other
         number moves one way too, or turns once if cross-validation supports that. The search for
@@ -105,7 +107,7 @@ class ScoreLoEClassifier(Classifier):
     max_bins: Annotated[int, Field(ge=2, lt=2**31)] = 65
     max_experts: Annotated[int, Field(ge=1, le=MAX_CARDS)] = 3
     min_bin_share: Annotated[float, Field(ge=0, le=0.5)] = 0.01
-    bad_label: str | float | bool | None = None
+    bad_label: str | float | bool | Sequence[str | float | bool] | None = None
     monotone: Mapping[str, Literal[-1, 0, 1]] | None = None
     force: Sequence[str] | None = None
     cuts: Mapping[str, Sequence[_Finite]] | None = None
@@ -140,10 +142,13 @@ class ScoreLoEClassifier(Classifier):
         """The policy, with the `bad_label` and `segments` parameters written into it."""
         given: dict[str, Any] = {}
         if self.bad_label is not None:
-            given["bad_label"] = text_form(self.bad_label)
+            given["bad_label"] = np.ravel(np.array(self.bad_label, dtype=object)).tolist()
         if self.segments is not None:
             given["segments"] = list(self.segments)
         return read_config({} if self.policy is None else self.policy, given)
+
+    def _declared_statuses(self) -> DeclaredStatuses:
+        return self._config.statuses(needs_two_classes=True)
 
     def _learn(self, sample: Sample, seed: int, training: Training) -> Model:
         target = sample.target
