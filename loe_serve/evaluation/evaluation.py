@@ -1,7 +1,7 @@
 """Evaluates a model on labelled rows, exactly as it is served. See docs/report.md."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 from loe_serve.evaluation.baselines import Baseline, baselines
@@ -14,11 +14,12 @@ from loe_serve.evaluation.rule_set import RuleSetEvaluation, evaluate_rule_set
 from loe_serve.evaluation.scorecard import ScorecardEvaluation, evaluate_scorecard
 from loe_serve.evaluation.scored import ScoredSample, SegmentSummary
 from loe_serve.interpret import Interpretation
-from loe_serve.model.columns import Column, read_columns
+from loe_serve.model.columns import Column, Columns, read_columns
+from loe_serve.model.deriving import with_derived
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
-from loe_serve.model.recounting import outcomes
+from loe_serve.model.recounting import outcomes, resolved_rows
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.sample import Sample, fingerprint
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
@@ -78,15 +79,21 @@ def evaluate(
     """Evaluate a model on a table of one or more rows, each with an outcome and a positive weight.
 
     The table holds all of the model's inputs, the target columns and, if `group` names one, the
-    column to group the rows by.
+    column to group the rows by. Rows whose status is unresolved are left out, with a warning.
     """
-    # The baselines and the league may read features that the model itself does not use.
-    columns = read_columns(table, model.features, model.features)
-    sample = Sample(columns, outcomes(model.target, table), weights, model.target)
+    table, weights = resolved_rows(model.target, table, weights)
+    given = Sample(
+        _all_features(model, table), outcomes(model.target, table), weights, model.target
+    )
+    sample = given
+    if model.inputs.snaps:
+        served = model.read(table)
+        snapped = {name: served[name] for name in model.inputs.snaps}
+        sample = replace(given, columns=_all_features(model, {**table, **snapped}))
     scored = ScoredSample(model, sample)
     # Group first, so that a column with too many values is refused before the slow work.
     grouping = group_by(scored, group, table[group]) if group else None
-    data = _summarise_data(model, sample)
+    data = _summarise_data(model, sample, fingerprint(given))
     details, baseline_leaves = _evaluate_kind(scored)
     return Evaluation(
         model=model,
@@ -100,6 +107,11 @@ def evaluate(
         grouping=grouping,
         ranking=rank_features(model, table, sample),
     )
+
+
+def _all_features(model: Model, table: Mapping[str, Column]) -> Columns:
+    """Read or compute every feature. The baselines and the league may need the unused ones."""
+    return read_columns(with_derived(model.features, table), model.features, model.features)
 
 
 def _evaluate_kind(scored: ScoredSample) -> tuple[KindEvaluation, int]:
@@ -116,13 +128,13 @@ def _evaluate_kind(scored: ScoredSample) -> tuple[KindEvaluation, int]:
             assert_never(predictor)
 
 
-def _summarise_data(model: Model, sample: Sample) -> DataSummary:
+def _summarise_data(model: Model, sample: Sample, data_fingerprint: str) -> DataSummary:
     counted_on = (model.edits[-1] if model.edits else model.training).data_fingerprint
     unseen = sample.columns.count_unseen()
     return DataSummary(
         rows=len(sample),
         is_weighted=bool((sample.weights != 1).any()),
-        is_training_data=fingerprint(sample) == counted_on,
+        is_training_data=data_fingerprint == counted_on,
         unseen={f.name: unseen[f.name] for f in model.used if unseen[f.name]},
     )
 

@@ -84,6 +84,14 @@ def scorecard_of(model: Any) -> ScorecardPredictor | None:
     return None
 
 
+def ranked_inputs(model: Any, ranking: Sequence[str]) -> list[str]:
+    """A fitted estimator's ranking, with each derived feature replaced by its inputs."""
+    if not isinstance(model, Estimator):
+        return list(ranking)
+    features = model.model_.by_name
+    return list(dict.fromkeys(name for own in ranking for name in features[own].inputs))
+
+
 def read_frame(X: Any, fitted_names: Sequence[str] | None = None) -> pd.DataFrame:
     """X as a DataFrame. Unnamed columns take `fitted_names`, or else x0, x1 and so on."""
     if issparse(X):

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from loe_serve.errors import DataError
 from loe_serve.interpret.ensemble import built_in_explainers, check_whole_number, interpret
-from loe_serve.interpret.reading import holds_numbers, read_frame
+from loe_serve.interpret.reading import holds_numbers, ranked_inputs, read_frame
 from loe_serve.model.values import Flags
 from loe_serve.train.dataset import SpecialValues
 
@@ -105,7 +105,8 @@ class EnsembleSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             special_values=self.special_values,
             random_state=self.random_state,
         )
-        self.support_: Flags = frame.columns.isin(self.interpretation_.ranking[:count])
+        columns = ranked_inputs(self.estimator_, self.interpretation_.ranking)
+        self.support_: Flags = frame.columns.isin(columns[:count])
         return self
 
     def transform(self, X: Any) -> Any:

@@ -43,7 +43,9 @@ class DecisionCounts:
         self._finder = segment_finder(model)
         self._period = period
         self._by_period: defaultdict[str, _PeriodCounts] = defaultdict(_PeriodCounts)
-        self._by_feature = [(bins, [0] * len(bins.names)) for bins in map(FeatureBins, model.used)]
+        # Both inputs of a ratio can drift while the ratio stays as it was.
+        watched = {feature.name: feature for feature in (*model.used, *model.required)}.values()
+        self._by_feature = [(bins, [0] * len(bins.names)) for bins in map(FeatureBins, watched)]
         self._by_rule_id: Counter[str] = Counter()
         predictor = model.predictor
         self._by_bin = BinCounter(predictor) if isinstance(predictor, ScorecardPredictor) else None
@@ -88,7 +90,7 @@ class DecisionCounts:
         return self._by_bin.shift() if self._by_bin else None
 
     def check_features(self, limits: MonitoringLimits) -> list[StabilityCheck]:
-        """Check the stability of each feature that the model uses."""
+        """Check the stability of each used feature, and of each derived one's inputs."""
         return [
             check_stability(bins.feature.name, bins.names, bins.training_rows, live, limits)
             for bins, live in self._by_feature

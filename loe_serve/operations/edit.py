@@ -12,7 +12,11 @@ from loe_serve.lending.review.edits import Change, EditResult, ModelEditor
 from loe_serve.lending.review.forms import parse_form
 from loe_serve.lending.review.rule_set.changes import ReplaceRules
 from loe_serve.lending.review.rule_set.forms import ModelForm, RulesForm
-from loe_serve.lending.review.rule_set.written_rules import empty_rule_set, with_classes
+from loe_serve.lending.review.rule_set.written_rules import (
+    empty_rule_set,
+    with_classes,
+    with_formulas,
+)
 from loe_serve.lending.review.scorecard.changes import ReplaceCards
 from loe_serve.lending.review.scorecard.forms import ScorecardForm
 from loe_serve.model.columns import Columns
@@ -77,6 +81,8 @@ def edit_file(
         changes = [ReplaceRules(tuple(written.rules)), *changes]
         if policy.replacement is None:
             policy = replace(policy, bad_label=policy.bad_label or written.bad_label)
+        else:
+            policy = replace(policy, replacement=with_formulas(policy.replacement, written))
     else:
         parent = load(source)
         parent_digest = parent.digest
@@ -86,7 +92,7 @@ def edit_file(
             f"{source} was counted with sample weights; name their column with --weight"
         )
     target = _renamed(parent.target, target_column)
-    table, weights = read_labelled(editor.features, target, data, reading, weight_column)
+    table, weights = read_labelled(editor.inputs, target, data, reading, weight_column)
     if written:
         target = with_classes(target, table)
     return editor.apply(

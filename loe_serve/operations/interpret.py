@@ -59,8 +59,11 @@ def interpret_file(
     frame = pd.DataFrame({name: np.concatenate([c[name] for c in chunks]) for name in chunks[0]})
     if row_number is not None and row_number > len(frame):
         raise DataError(f"--row {row_number} is past the end: the table has {len(frame):,} rows")
-    for name, rows in model.read(frame).count_unseen().items():
+    unscored = [feature.name for feature in model.inputs.unscored]
+    for name, rows in model.read(frame).count_unseen(unscored).items():
         warnings.warn(UnseenValueWarning.of(name, rows), stacklevel=2)
+    for name in frame.columns.intersection(target_names):
+        frame[name] = model.target.classes_of(frame[name].to_numpy())
     frame, outcomes = _with_outcomes(frame, target_names)
     found = interpret(
         model,

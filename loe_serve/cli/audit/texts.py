@@ -82,10 +82,21 @@ def _reason_lines(reasons: Sequence[pb.Reason], basis: pb.ReasonBasis.ValueType)
 def answer_lines(answer: DecideResponse) -> list[str]:
     """How the answer was reached, and its warnings. They follow the verdict or the record."""
     lines = _scorecard_lines(answer) if answer.HasField("score") else _prediction_lines(answer)
+    for derived in answer.trace.derived:
+        lines += _derived_lines(derived)
     for referral in answer.trace.referrals:
         lines.append(f"A referral held: {referral.text} [{referral.code}]")
         lines += map(_clause_line, referral.clauses)
     return lines + [f"Warning: {warning.text}" for warning in answer.warnings]
+
+
+def _derived_lines(derived: pb.DerivedTrace) -> list[str]:
+    """A derived feature's formula and value, and the inputs that it was computed from."""
+    lines = [f"Derived {derived.feature} = {derived.formula} = {_observed(derived.observed)}"]
+    for own in derived.inputs:
+        note = "  (a special code, which the formula takes as missing)" if own.special else ""
+        lines.append(f"  {own.feature} = {_observed(own.observed)}{note}")
+    return lines
 
 
 def _scorecard_lines(answer: DecideResponse) -> list[str]:

@@ -12,6 +12,7 @@ from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
+from loe_serve.model.statuses import StatusRole, by_role
 from loe_serve.model.values import number_text
 
 _MOST_LISTED_CLASSES = 20
@@ -49,6 +50,10 @@ def _heading(model: Model, subject: str) -> str:
     if 0 < len(target.classes) <= _MOST_LISTED_CLASSES:
         counts = zip(target.classes, target.totals.rows, strict=True)
         text += " (" + ", ".join(f"{escaped(label)}: {rows:,}" for label, rows in counts) + ")"
+    for role in by_role(target.statuses):
+        own = (f"{s.name} ({s.rows:,})" for s in target.statuses if s.role is role)
+        title = "Unresolved, and left out" if role is StatusRole.UNRESOLVED else role.capitalize()
+        text += f"\n{title}: {escaped(', '.join(own))}"
     return f"{text}\ndigest {model.digest}\n"
 
 
@@ -62,7 +67,13 @@ def _clause_notes(model: Model) -> Iterator[str]:
 
 
 def _closing_lines(model: Model) -> Iterator[str]:
-    """The lines that any kind of model may have: category orders, the policy and edits."""
+    """The lines that any kind of model may have: formulas, orders, the policy and edits."""
+    for feature in model.features:
+        if feature.expression:
+            note = "" if feature in model.inputs.derived else " (not used)"
+            yield f"Derived{note}: {feature.name} = {feature.expression.text}"
+    if units := [f"{own.name} in {own.unit}" for own in model.required if own.unit]:
+        yield f"Units: {', '.join(units)}"
     for feature in model.used:
         if feature.order:
             yield f"Order of {feature.name}: {', '.join(feature.order)}"

@@ -8,6 +8,7 @@ from typing import Any
 from loe_serve.errors import DataError
 from loe_serve.lending.policy import applying
 from loe_serve.lending.policy.config import CUT_OFF_KEYS, PolicyConfig, read_config
+from loe_serve.lending.policy.deriving import derived_features
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 from loe_serve.model.sample import Sample
@@ -22,8 +23,8 @@ class PolicyEdit:
     """The changes to make to a policy. Whatever is None stays as it is."""
 
     replacement: Mapping[str, Any] | None = None
-    """The keys of a policy file. They replace the policy and every direction and order."""
-    bad_label: str | None = None
+    """The keys of a policy file. They replace the policy and every formula, direction and order."""
+    bad_label: str | list[str] | None = None
     """This and the cut-offs override the replacement, if there is one."""
     approve_up_to: float | None = None
     decline_from: float | None = None
@@ -49,8 +50,10 @@ class PolicyEditor:
         self.features = parent.features
         """The features of the edited model, before they are counted on the new rows."""
         if self._replaces_policy:
+            self._check_dropped_formulas()
             self._check_names(data_columns)
             self.features = self._declared_features()
+            self._warn_of_changed_formulas()
 
     def declared_target(self, target: Target) -> Target:
         """The target with the new policy's bad label."""
@@ -58,7 +61,7 @@ class PolicyEditor:
         if self._parent.scorecard and declared.bad_class != target.bad_class:
             raise DataError(
                 "a scorecard's bins and points were learned for its bad label, so that label "
-                f"cannot become {self._config.bad_label!r}; train a new scorecard"
+                f"cannot become {self._config.bad_label[0]!r}; train a new scorecard"
             )
         return declared
 
@@ -83,6 +86,34 @@ class PolicyEditor:
             warnings.warn(text, stacklevel=2)
         return model
 
+    @property
+    def _users(self) -> str:
+        """What messages call the parts of the model that test features."""
+        return "cards" if self._parent.scorecard else "rules"
+
+    def _check_dropped_formulas(self) -> None:
+        """Refuse a policy that lacks the formula of a derived feature which is in use."""
+        in_use = self._parent.predictor.used_features
+        for feature in self._parent.features:
+            name, formula = feature.name, feature.expression
+            if formula and name in in_use and name not in self._config.derived:
+                raise DataError(
+                    f"{self._users} use the derived {name!r}, which the new policy lacks; keep its "
+                    f"formula ({formula.text}) under [derived], or edit the {self._users} first"
+                )
+
+    def _warn_of_changed_formulas(self) -> None:
+        parent = self._parent
+        for feature in self.features:
+            name = feature.name
+            in_use = name in parent.predictor.used_features
+            if in_use and feature.expression != parent.by_name[name].expression:
+                warnings.warn(
+                    f"the formula of {name!r} changes, but the {self._users} keep their thresholds "
+                    "on it; `loe diff` with data shows whose answer changes",
+                    stacklevel=2,
+                )
+
     def _check_names(self, data_columns: Collection[str]) -> None:
         """Refuse a policy that misspells a feature, or that prohibits one which is in use."""
         config, parent = self._config, self._parent
@@ -91,27 +122,36 @@ class PolicyEditor:
         spellings = {name.casefold() for name in parent.by_name}
         left_out = {name for name in data_columns if name.casefold() not in spellings}
         left_out.update(parent.policy.prohibited if parent.policy else ())
-        applying.check_columns(config, parent.by_name, left_out)
-        for name in sorted(config.features.keys() - parent.by_name - set(config.prohibited)):
+        inputs = {feature.name for feature in parent.features if not feature.expression}
+        applying.check_columns(config, inputs, left_out)
+        if clash := config.derived.keys() & parent.target.names:
+            raise DataError(
+                f"{min(clash)!r} is the outcome, so a derived feature needs another name"
+            )
+        for name in sorted(config.features.keys() - {*inputs, *config.derived, *config.prohibited}):
             warnings.warn(f"the policy describes {name!r}, which the model lacks", stacklevel=2)
         if in_use := parent.predictor.used_features.intersection(config.prohibited):
-            users = "cards" if parent.scorecard else "rules"
+            name = min(in_use)
+            formula = config.formulas.get(name)
+            sources = set(formula.names if formula else ()).intersection(config.prohibited)
+            cause = f", which is derived from {min(sources)!r}" if sources else ""
             raise DataError(
-                f"{users} use the prohibited {min(in_use)!r}; edit them first, or retrain"
+                f"{self._users} use the prohibited {name!r}{cause}; edit them first, or retrain"
             )
 
     def _declared_features(self) -> tuple[Feature, ...]:
-        """The features that are not prohibited, with the new directions, orders and codes."""
+        """The features that are not prohibited, with the new formulas, directions and codes."""
         features = []
         for feature in self._parent.features:
             own = self._config.features.get(feature.name)
-            if own and own.prohibited:
+            if feature.expression or (own and own.prohibited):
                 continue
             # The old special codes stay, because clauses may list them.
             codes = sorted({*feature.special_values, *(own.special_values if own else ())})
             feature = replace(feature, special_values=tuple(codes), direction=0, order=())
             features.append(applying.declared_feature(feature, self._config))
-        return tuple(features)
+        derived = derived_features(self._config, features)
+        return (*features, *(applying.declared_feature(own, self._config) for own in derived))
 
 
 def _label_and_cut_offs(model: Model) -> dict[str, Any]:

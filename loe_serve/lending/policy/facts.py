@@ -6,6 +6,7 @@ from loe_serve.lending.policy.config import CUT_OFF_KEYS
 from loe_serve.model.clauses import conjunction_text
 from loe_serve.model.model import Model
 from loe_serve.model.policy import FeaturePolicy, Policy
+from loe_serve.model.statuses import by_role
 from loe_serve.model.values import text_form
 
 _KNOCK_OUT, _REFERRAL = "knock-out ", "referral "
@@ -48,6 +49,8 @@ def policy_facts(model: Model) -> dict[str, str]:
     facts: dict[str, object] = {}
     if model.target.bad_class is not None:
         facts["bad_label"] = model.target.classes[model.target.bad_class]
+    for role, names in by_role(model.target.statuses).items():
+        facts[f"{role} statuses"] = ", ".join(map(repr, names))
     if policy := model.policy:
         for name in ("approve_up_to", "decline_from", "max_reasons"):
             facts[name] = getattr(policy, name)
@@ -79,6 +82,7 @@ def policy_facts(model: Model) -> dict[str, str]:
     for feature in model.features:
         own = policy.of(feature.name) if policy else FeaturePolicy(feature.name)
         parts = {
+            "formula": feature.expression and feature.expression.text,
             "risk": {1: "rises", -1: "falls"}.get(feature.direction),
             "order": " < ".join(feature.order),
             "special_values": ", ".join(str(text_form(c)) for c in feature.special_values),

@@ -20,6 +20,9 @@ class Part(StrEnum):
     LABELS = "labels"
     CLASS_WEIGHTS = "class weights"
     FEATURE = "feature"
+    MATCHING = "matching of"
+    UNIT = "unit of"
+    DECIMAL_MARK = "decimal mark of"
     SEEN_VALUE = "value seen in training"
     SCALE = "scale"
     CARD = "card"
@@ -75,7 +78,7 @@ class Difference:
 
 
 def general_differences(old: Model, new: Model) -> tuple[Difference, ...]:
-    """Compare the kinds, the labels, the class weights and the features in use."""
+    """Compare the kinds, the labels, the class weights, the features in use and their reading."""
     before, after = _summary(old), _summary(new)
     found = [Difference(part, before[part], after[part]) for part in before]
     if before[Part.LABELS] != after[Part.LABELS]:  # weights of other classes do not compare
@@ -84,7 +87,25 @@ def general_differences(old: Model, new: Model) -> tuple[Difference, ...]:
     for name in was | now:
         kinds = [str(own[name].kind) if name in own else None for own in (was, now)]
         found.append(Difference(Part.FEATURE, kinds[0], kinds[1], name))
+    found += _reading_differences(old, new)
     return tuple(one for one in found if one.old != one.new)
+
+
+def _reading_differences(old: Model, new: Model) -> Iterator[Difference]:
+    """Compare how two models read each input that both of them look at."""
+    earlier = {own.name: own for own in (*old.inputs.required, *old.inputs.optional)}
+    for feature in (*new.inputs.required, *new.inputs.optional):
+        if was := earlier.get(feature.name):
+            before, after = _reading(was), _reading(feature)
+            yield from (Difference(part, before[part], after[part], was.name) for part in before)
+
+
+def _reading(feature: Feature) -> dict[Part, str | None]:
+    return {
+        Part.MATCHING: "forgiving" if feature.forgiving else "exact",
+        Part.UNIT: feature.unit or None,
+        Part.DECIMAL_MARK: repr(feature.decimal_mark) if feature.decimal_mark else None,
+    }
 
 
 def seen_differences(old: Model, new: Model) -> tuple[Difference, ...]:

@@ -73,7 +73,7 @@ def edit_model(
         The changes to make, in order. With none, the model is only counted again. They are in
         `thresholds`, `referrals`, `rule_set.changes` and `scorecard.changes`.
     table : mapping of str to ndarray
-        A column for each feature and for the outcome, as `operations.reading.read_labelled` gives
+        A column for each input and for the outcome, as `operations.reading.read_labelled` gives
         them. Numbers are floats, with NaN for missing. Categories and labels are text, with None
         for missing. Every row must have an outcome.
     weights : ndarray of shape (rows,)
@@ -113,7 +113,7 @@ def edit_model(
 class ModelEditor:
     """`edit_model` in two steps, for a caller that has yet to read the rows.
 
-    Making one checks the model's kind and the new policy, and works out which `features` the rows
+    Making one checks the model's kind and the new policy, and works out which `inputs` the rows
     must have. `data_columns` names the columns of the data, and `name` is what errors call the
     model.
     """
@@ -131,6 +131,7 @@ class ModelEditor:
         self._parent, self._name, self._estimator = parent, name, estimator
         self._policy = PolicyEditor(parent, policy, data_columns)
         self.features = self._policy.features
+        self.inputs = tuple(feature for feature in self.features if not feature.expression)
 
     def apply(
         self,
@@ -144,7 +145,7 @@ class ModelEditor:
         note: str,
     ) -> EditResult:
         """Make the edit. `target` is the parent's, under the names that the table uses."""
-        for name in (*(feature.name for feature in self.features), *target.names):
+        for name in (*(feature.name for feature in self.inputs), *target.names):
             if name not in table:
                 raise DataError(f"the rows have no column {name!r}")
         sample = recounted(self.features, self._policy.declared_target(target), table, weights)

@@ -10,7 +10,7 @@ from loe_serve.audit.replay import NotStoredError, is_same_outcome
 from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError, DataError, ServiceError
 from loe_serve.service.runtime.answers import ServedModel
-from loe_serve.service.runtime.inputs import read_inputs
+from loe_serve.service.runtime.inputs import comparable_inputs
 from loe_serve.v1.audit_pb2 import Outcome, RecordPayload
 from loe_serve.v1.decision_pb2 import DecideResponse
 
@@ -85,7 +85,8 @@ def is_same_request(
 ) -> bool:
     """Whether a request has the model, subject and inputs of a record that `served` decided.
 
-    The inputs are compared as that model reads them, so names that it ignores may differ.
+    The inputs are compared as that model reads them, so names that it ignores may differ, and so
+    may spellings that it forgives.
     """
     header, payload = record.header, record.payload
     if payload is None or payload.subject_ref != subject_ref:
@@ -93,9 +94,10 @@ def is_same_request(
     if model not in ("", header.model, header.model_digest):
         return False
     try:
-        return read_inputs(served.model, inputs) == read_inputs(served.model, payload.inputs)
+        sent, first = (comparable_inputs(served.model, own) for own in (inputs, payload.inputs))
     except (DataError, ServiceError):
         return False
+    return sent == first
 
 
 def outcome_by(other: ServedModel, record: Record) -> Outcome:

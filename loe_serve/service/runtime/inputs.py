@@ -33,6 +33,19 @@ def read_inputs(model: Model, inputs: Struct) -> values.Row:
     return row
 
 
+def comparable_inputs(model: Model, inputs: Struct) -> dict[str, object]:
+    """Read the inputs so that two requests are equal if the model cannot tell them apart."""
+    row: dict[str, object] = {}
+    for name, value in read_inputs(model, inputs).items():
+        feature = model.by_name[name]
+        if feature.forgiving and isinstance(value, str) and value not in feature.spellings.exact:
+            # The model keeps an unknown category as it was sent, so its spellings are merged here.
+            row[name] = ("unknown", feature.spellings.key(value).casefold())
+        else:
+            row[name] = model.inputs.snaps.get(name, {}).get(value, value)
+    return row
+
+
 def payload_with(subject_ref: str, inputs: Struct) -> RecordPayload:
     """Start an audit payload with a copy of the inputs, less any fields unknown to the schema.
 

@@ -66,13 +66,19 @@ class LeagueEstimator(Estimator):
         """The importance of each training column, as shares that add up to 1.
 
         It is `alpha * experts + (1 - alpha) * assignment`, where `experts` is the mean of the
-        experts' own importances, weighted by the size of their territories. A prohibited column has
-        0, and so do all columns if the league uses none.
+        experts' own importances, weighted by the size of their territories. A derived feature's
+        importance is shared equally among its inputs. A prohibited column has 0, and so do all
+        columns if the league uses none.
         """
         check_is_fitted(self)
         assert self.model_.league
-        shares = dict(zip(self.model_.by_name, self.model_.league.importances, strict=True))
-        return np.array([shares.get(name, 0.0) for name in self._columns])
+        shares = dict.fromkeys(self._columns, 0.0)
+        for feature, share in zip(
+            self.model_.features, self.model_.league.importances, strict=True
+        ):
+            for name in feature.inputs:
+                shares[name] += share / len(feature.inputs)
+        return np.array(list(shares.values()))
 
     def assign(self, X: Any) -> Indices:
         """Find the expert that answers each row: the one with the nearest anchor.
@@ -198,7 +204,7 @@ class LeagueEstimator(Estimator):
             settings = replace(settings, rounds=n_rounds)
         trained = self._train(sample, slots, settings, self._seed, restarts=1)
         model = revised._to_model(trained, sample, self._seed, steps.recorded_in(training))
-        revised.model_ = in_table_order(model, revised._columns)
+        revised.model_ = in_table_order(model, [*revised._columns, *revised._config.derived])
         return revised
 
     def _train_on(self, sample: Sample, seed: int) -> TrainedLeague:
@@ -238,7 +244,9 @@ class LeagueEstimator(Estimator):
         self._trained, self._seed = trained, seed
         self.history_ = trained.history
         kept = sample.columns.features if trained.projection is None else trained.projection
-        self.projection_ = [name for name in self._columns if name in kept]
+        self.projection_ = [
+            name for name in (*self._columns, *self._config.derived) if name in kept
+        ]
         return Model(
             tuple(sample.features), sample.target, ModelKind.LEAGUE, (), trained.league, training
         )

@@ -28,6 +28,7 @@ from loe_serve.lending.review.rule_set.ranking import (
 )
 from loe_serve.lending.review.scorecard.changes import Recalibrate
 from loe_serve.model.clauses import all_hold
+from loe_serve.model.league.league import League
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.counting import RuleDraft
 from loe_serve.model.rule_set.rules import Basis, Rule
@@ -70,10 +71,9 @@ def edit_rule_set(
     applied = [*edit.applied, *_changes_of_control(edit, rules)]
     applied += [RulesRecalibrated()] if is_frozen else []
     parent_ids = {r.id: edit.parent_rules[n].id for n, r in rules.items() if n in edit.parent_rules}
-    final, league = tuple(rules.values()), parent.league
-    if len(sample.features) < len(parent.features):
-        # A feature is now prohibited. The league that the rules came from read it, so it goes too.
-        final, league = tuple(replace(rule, expert=None) for rule in final), None
+    final, league = tuple(rules.values()), _kept_league(parent, sample)
+    if parent.league and not league:
+        final = tuple(replace(rule, expert=None) for rule in final)
     model = replace(
         parent, features=tuple(sample.features), target=sample.target, rules=final, league=league
     )
@@ -81,6 +81,20 @@ def edit_rule_set(
         text = "no row of the data has these values, so they now count as unseen"
         warnings.warn(f"{text}, which a policy refers by default: {lost}", stacklevel=2)
     return EditedRules(model, applied, parent_ids)
+
+
+def _kept_league(parent: Model, sample: Sample) -> League | None:
+    """The league that the rules came from, unless one of its features is gone or is redefined."""
+    league, features = parent.league, sample.columns.features
+    if league is None or any(
+        old.name not in features or features[old.name].expression != old.expression
+        for old in parent.features
+    ):
+        return None
+    if not league.importances:
+        return league
+    shares = dict(zip(parent.by_name, league.importances, strict=True))
+    return replace(league, importances=tuple(shares.get(name, 0.0) for name in features))
 
 
 def _counted(edit: RuleSetEdit, sample: Sample) -> dict[str, Rule]:

@@ -61,9 +61,13 @@ class FeatureForm(BaseModel):
     categories: list[Label] = []
     direction: Literal[-1, 0, 1] = 0
     order: list[Label] = []
+    formula: str | None = None
+    forgiving: bool = False
+    unit: str = ""
+    decimal_mark: Literal["", ".", ","] = ""
 
     def feature(self) -> Feature:
-        """Convert the form to a feature that has no training rows yet."""
+        """Convert the form to a feature that has neither training rows nor a formula yet."""
         is_number = self.kind is Kind.NUMBER
         misplaced = self.categories if is_number else (self.special_values or self.direction)
         if misplaced:
@@ -71,9 +75,23 @@ class FeatureForm(BaseModel):
                 f"{self.name!r} is a {self.kind}: only a category has categories, "
                 "and only a number has special_values or a direction"
             )
+        if not is_number and (self.formula is not None or self.unit or self.decimal_mark):
+            raise DataError(f"{self.name!r} is a category: only a number has a formula or a unit")
+        if self.formula is not None and self.special_values:
+            raise DataError(f"{self.name!r} is derived, so it takes no special_values")
         codes, names = tuple(sorted(set(self.special_values))), tuple(sorted(set(self.categories)))
         unseen = Profile(listed_rows=(0,) * len(codes + names))
-        feature = Feature(self.name, self.kind, codes, names, unseen, self.direction)
+        feature = Feature(
+            self.name,
+            self.kind,
+            codes,
+            names,
+            unseen,
+            self.direction,
+            forgiving=self.forgiving,
+            unit=self.unit,
+            decimal_mark=self.decimal_mark,
+        )
         return with_order(feature, self.order) if self.order else feature
 
 

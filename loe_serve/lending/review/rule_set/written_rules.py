@@ -4,10 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from loe_serve.errors import DataError
+from loe_serve.lending.policy.formulas import Formula
 from loe_serve.lending.review.rule_set.forms import ModelForm
 from loe_serve.model.columns import Column
+from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 from loe_serve.model.predictor import ModelKind
 from loe_serve.model.target import LabelType, Tally, Target
@@ -33,7 +36,26 @@ def empty_rule_set(form: ModelForm, target_column: str | None) -> Model:
     target = Target(
         names, Tally((), ()), (), LabelType.TEXT if has_labels else LabelType.UNSPECIFIED
     )
-    return Model(tuple(feature.feature() for feature in form.features), target, ModelKind.RULE_SET)
+    return Model(_features(form), target, ModelKind.RULE_SET)
+
+
+def _features(form: ModelForm) -> tuple[Feature, ...]:
+    """The form's inputs, and then its derived features. A formula may use an earlier one."""
+    known = {own.name: own.feature() for own in form.features if own.formula is None}
+    for own in form.features:
+        if own.formula is not None:
+            expression = Formula(own.name, own.formula).expression(known)
+            known[own.name] = replace(own.feature(), expression=expression)
+    return tuple(known.values())
+
+
+def with_formulas(policy: Mapping[str, Any], form: ModelForm) -> Mapping[str, Any]:
+    """A policy file's keys, with the form's formulas added to those that the policy gives."""
+    written = {own.name: own.formula for own in form.features if own.formula is not None}
+    given = policy.get("derived", {})
+    if not written or not isinstance(given, Mapping):  # reading the policy refuses the latter
+        return policy
+    return {**policy, "derived": {**written, **given}}
 
 
 def with_classes(target: Target, table: Mapping[str, Column]) -> Target:

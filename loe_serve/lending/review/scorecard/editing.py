@@ -51,8 +51,9 @@ def edit_scorecard(
         parent, features=tuple(sample.features), target=sample.target, scorecard=scorecard
     )
     model.predictor.validate()
+    scored = [parent.by_name[name] for name in parent.predictor.used_features]
     texts = [*cautions.lost_values(parent, sample), *cautions.doubtful_bins(parent, model)]
-    if changes:
+    if changes or any(model.by_name[f.name].expression != f.expression for f in scored):
         texts += cautions.miscalibrated(model, sample)
     for text in texts:
         warnings.warn(text, stacklevel=2)

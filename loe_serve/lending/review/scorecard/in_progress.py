@@ -34,8 +34,9 @@ class ScorecardEdit:
         self.parent, self.sample, self.features = parent, sample, sample.columns.features
         self.scale = parent.scorecard.scale
         self.drafts = [CardDraft(card, card.id) for card in parent.scorecard.cards]
+        old_codes = {feature.name: feature.special_values for feature in parent.features}
         new_codes = {
-            name: sorted(set(feature.special_values) - set(parent.by_name[name].special_values))
+            name: sorted(set(feature.special_values) - set(old_codes.get(name, ())))
             for name, feature in self.features.items()
         }
         with self.recording(Step.NEW_CODE):
