@@ -20,7 +20,6 @@ import pandas as pd
 import loe_serve
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.config import PolicyConfig, read_config
-from loe_serve.lending.policy.starter import likely_codes
 from loe_serve.model.model import Model
 from loe_serve.model.statuses import (
     MAX_STATUSES,
@@ -37,6 +36,8 @@ from loe_serve.operations.train_settings import (
     SpecialCodes,
     TrainSettings,
 )
+from loe_serve.screening.findings import Screening
+from loe_serve.screening.screen import screen
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.training import TrainingTable, read_training_table
 from loe_serve.train.frontier import (
@@ -120,8 +121,8 @@ class Trainer:
             warnings.warn(text, stacklevel=2)
         codes = _codes_by_column(settings.special_values, table.number_columns)
         policy = _policy_form(settings, table.left_out)
-        self.undeclared_codes = _first_undeclared_codes(table, codes, policy.get("features", ()))
-        """Likely special codes that the settings do not declare, in the first column with any."""
+        self.screening = _screening(data, codes, read_config(policy))
+        """What a modeller should know about the columns, such as leaks and undeclared codes."""
         self._settings = settings
         self._estimator = _build_estimator(data, settings, codes, policy)
         self._features = pd.DataFrame(table.columns, copy=False)
@@ -293,16 +294,20 @@ def _codes_by_column(
     return by_column
 
 
-def _first_undeclared_codes(
-    table: TrainingTable, declared: Mapping[str, list[float]], in_policy: Collection[str]
-) -> SpecialCodes | None:
-    """Find the first column with values that look like special codes but are not declared.
+def _screening(
+    data: TrainingData, declared: Mapping[str, list[float]], policy: PolicyConfig
+) -> Screening:
+    """Screen the columns that the model may use.
 
-    Columns that the policy describes are skipped, because the lender has already looked at them.
+    No codes are reported in a column that the policy describes, because the lender has already
+    looked at it.
     """
-    for name, column in table.number_columns.items():
-        if name not in in_policy:
-            codes = [code for code in likely_codes(column) if code not in declared.get(name, ())]
-            if codes:
-                return SpecialCodes(tuple(codes), name)
-    return None
+    found = screen(
+        data.table,
+        is_quantity=data.task is PredictionTask.REGRESSION,
+        bad_labels=policy.bad_label,
+        declared_codes=declared,
+        skipped=policy.prohibited,
+    )
+    columns = (replace(c, codes={}) if c.name in policy.features else c for c in found.columns)
+    return replace(found, columns=tuple(columns))

@@ -6,10 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loe_serve.tables.identifiers import are_issued_numbers
 from loe_serve.tables.raw import RawColumn, is_blank, matches
 from loe_serve.tables.spelling import MISSING_NUMBER
 
+LOOKS_LIKE_AN_ID = "looks like an ID"
+
 _SAMPLE_ROWS = 20_000
+_WHOLE_NUMBER = r"\d{1,18}(?:\.0+)?"
 _FEWEST_ROWS = 20  # In a shorter file, any column may have no repeats by chance.
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "key", "ref", "reference", "ssn", "iban"}
 _SERIAL_WORDS = {"no", "nr", "num", "number"}
@@ -39,7 +43,7 @@ def reason_to_leave_out(column: RawColumn) -> str | None:
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
     if _is_date(words or [""], texts):
         return "holds dates or times"
-    return "looks like an ID" if _is_id(words or [""], texts, step) else None
+    return LOOKS_LIKE_AN_ID if _is_id(column, words or [""], texts) else None
 
 
 def _is_date(words: list[str], texts: pa.Array) -> bool:
@@ -52,23 +56,32 @@ def _is_date(words: list[str], texts: pa.Array) -> bool:
     return bool(matches(texts, _DATE).mean() > 0.8 or matches(texts, _COMPACT_DATE).all())
 
 
-def _is_id(words: list[str], texts: pa.Array, step: int) -> bool:
-    """Whether a column identifies its rows, given the `words` of its name and a sample.
-
-    The sample, `texts`, was taken from every `step`-th row.
-    """
+def _is_id(column: RawColumn, words: list[str], texts: pa.Array) -> bool:
+    """Whether a column identifies its rows, given the `words` of its name and a sample."""
     distinct_share = len(texts.unique()) / len(texts)
     has_fractions = matches(texts, r"[-+]?\d*[.,]\d*[1-9]\d*").any()
     if (words[-1] in _ID_WORDS or words[0] == "id") and not has_fractions:
         return distinct_share > 0.5
     if distinct_share < 0.95 or len(texts) < _FEWEST_ROWS:
         return False
-    if matches(texts, r"\d{1,18}").all():
-        # Distinct whole numbers may be incomes. They are an ID only if they number the rows, or if
-        # the column's name says so.
-        values = texts.cast(pa.int64()).to_numpy()
-        counts_rows = values[0] <= 1 and bool((np.diff(values) == step).all())
-        return counts_rows or words[-1] in _SERIAL_WORDS or " ".join(words) in _ROW_NAMES
+    if matches(texts, _WHOLE_NUMBER).all():
+        is_named = words[-1] in _SERIAL_WORDS or " ".join(words) in _ROW_NAMES
+        return is_named or _is_numeric_id(column, words)
     # Distinct amounts, such as $5, are not IDs. Keep them, so that the number parser refuses them.
     amounts = matches(texts, r"(?:[A-Z]{3}\pZ)?[^\pL]*(?:[eE][-+]?\d+)?(?:\pZ[A-Z]{3})?")
     return bool((amounts & ~matches(texts, r"\d+(?:-\d+)+")).mean() < 0.5)
+
+
+def _is_numeric_id(column: RawColumn, words: list[str]) -> bool:
+    """Whether whole numbers that hardly repeat are an ID. They may be incomes instead."""
+    # All rows are read, because a sample would hide how close together the numbers lie.
+    texts = pc.utf8_trim_whitespace(column.text())
+    texts = texts.filter(matches(texts, _WHOLE_NUMBER))
+    values = pc.list_element(pc.split_pattern(texts, "."), 0).cast(pa.int64()).to_numpy()
+    if values.min() <= 1 and (np.diff(np.sort(values)) == 1).all():  # the rows' own numbers
+        return True
+    # A word such as "id" inside a name is weak evidence, as in DAYS_ID_PUBLISH, so it needs more.
+    is_one_length = len(str(values.min())) == len(str(values.max()))
+    if is_one_length and not _ID_WORDS.isdisjoint(words) and len(np.unique(values)) == len(values):
+        return True
+    return are_issued_numbers(values)

@@ -15,7 +15,7 @@ from loe_serve.tables.mistakes import doubtful_label, refuse_totals
 from loe_serve.tables.numeric import NumberParser, missing_among_numbers
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import Block, RawColumn, is_blank, matches
-from loe_serve.tables.screening import reason_to_leave_out
+from loe_serve.tables.screening import LOOKS_LIKE_AN_ID, reason_to_leave_out
 from loe_serve.tables.spelling import category_text
 from loe_serve.tables.table import TableFile
 
@@ -38,6 +38,8 @@ class TrainingTable:
     """The names of the file's columns that are not features, including the target."""
     statuses: tuple[LoanStatus, ...] = field(default=(), kw_only=True)
     """The target's values in the file, if `target` holds their classes, "bad" and "good"."""
+    identifiers: tuple[str, ...] = field(default=(), kw_only=True)
+    """The columns that were left out because they look like IDs."""
 
     @property
     def number_columns(self) -> dict[str, np.ndarray]:
@@ -95,7 +97,15 @@ def read_training_table(
         raise DataError("; ".join(["no column is left to learn from", *reader.warnings[:3]]))
     refuse_totals([labels, *columns.values()], reader.rows[-1])
     left_out = [name for name in table.names if name not in columns]
-    return TrainingTable(columns, labels, weights, reader.warnings, left_out, statuses=found)
+    return TrainingTable(
+        columns,
+        labels,
+        weights,
+        reader.warnings,
+        left_out,
+        statuses=found,
+        identifiers=tuple(reader.identifiers),
+    )
 
 
 class _ColumnReader:
@@ -110,6 +120,7 @@ class _ColumnReader:
         weight_at: int | None,
     ) -> None:
         self.warnings: list[str] = []
+        self.identifiers: list[str] = []
         self._table = table
         self._options = options
         unnamed = (position for position, name in enumerate(table.names) if not name)
@@ -134,6 +145,8 @@ class _ColumnReader:
         column = self._column(position)
         reason = reason_to_leave_out(column)
         if reason and not is_kept:
+            if reason == LOOKS_LIKE_AN_ID:
+                self.identifiers.append(column.name)
             self.warnings.append(
                 f"column {column.name!r} {reason} and is left out; --keep {column.name!r} keeps it"
             )

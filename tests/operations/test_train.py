@@ -57,13 +57,17 @@ def test_a_column_that_is_left_out_gives_a_warning_and_may_be_in_the_policy(loan
 
 
 def test_likely_codes_are_reported_until_they_are_declared(loans):
-    assert Trainer(loans, TrainSettings()).undeclared_codes == SpecialCodes((-7,), MONTHS)
+    def codes(settings):
+        columns = Trainer(loans, settings).screening.columns
+        return {column.name: list(column.codes) for column in columns if column.codes}
+
+    assert codes(TrainSettings()) == {MONTHS: [-7]}
     for settings in (
         TrainSettings(special_values=(SpecialCodes((-7,)),)),
         TrainSettings(special_values=(SpecialCodes((-7,), MONTHS),)),
         TrainSettings(policy=read_config({"features": {MONTHS: {}}})),
     ):
-        assert Trainer(loans, settings).undeclared_codes is None
+        assert not codes(settings)
 
 
 def test_the_frontier_scores_each_size_on_held_out_rows(loans):

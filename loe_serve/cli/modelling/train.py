@@ -28,7 +28,7 @@ from loe_serve.cli.modelling.scorecard_flags import (
     parse_cuts,
 )
 from loe_serve.cli.options import DataFile, check_output
-from loe_serve.cli.output import note, progress_bars, warn
+from loe_serve.cli.output import note, progress_bars
 from loe_serve.cli.table_command import read_options
 from loe_serve.errors import DataError
 from loe_serve.operations.train_settings import (
@@ -109,7 +109,7 @@ def train(
     """Learn a model from a table, and print it."""
     from loe_serve.cli.modelling.describe import print_model
     from loe_serve.cli.modelling.describe_frontier import print_frontier
-    from loe_serve.model.values import number_text
+    from loe_serve.cli.modelling.describe_screening import warn_of_codes, warn_of_columns
     from loe_serve.operations.train import Trainer, read_training_data
 
     if out:
@@ -165,12 +165,8 @@ def train(
             "--task overrides"
         )
     trainer = Trainer(training_data, settings)
-    if undeclared := trainer.undeclared_codes:
-        listing = ",".join(map(number_text, undeclared.codes))
-        warn(
-            f"{undeclared.column!r} holds {listing}, read as quantities; if they are codes, here "
-            f"or in other columns, declare them with --special-values={listing}"
-        )
+    warn_of_columns(trainer.screening)
+    warn_of_codes(trainer.screening)
     if frontier:
         with progress_bars():
             points = trainer.frontier()

@@ -51,7 +51,7 @@ def _evidence(model: Model, feature: Feature, sample: Sample, approved: Flags) -
     rows = np.bincount(cell_of_row, weights, len(cells)).astype(float)
     bads = np.bincount(cell_of_row, weights * is_bad, len(cells)).astype(float)
     in_order = [*range(len(cells.ranges)), *map(cells.index, feature.order)]
-    trend = _plain_trend(rows[in_order], bads[in_order])
+    trend = plain_trend(rows[in_order], bads[in_order])
 
     book_rate = (bads.sum() + 0.5) / (rows.sum() + 1)
     rates = (bads + _PRIOR_ROWS * book_rate) / (rows + _PRIOR_ROWS)
@@ -88,7 +88,7 @@ def _number_cells(
     return Cells(feature, (cut + 0.0 for cut in cuts if lowest <= cut < highest)), median
 
 
-def _plain_trend(rows: Floats, bads: Floats) -> int:
+def plain_trend(rows: Floats, bads: Floats) -> int:
     """1 if the bad rate plainly rises along these cells, -1 if it plainly falls, or else 0."""
     rows, bads = rows[rows > 0], bads[rows > 0]
     if len(rows) < 2 or not 0 < (rate := bads.sum() / rows.sum()) < 1:

@@ -31,9 +31,17 @@ class Prebins:
     """
 
     def __init__(
-        self, feature: Feature, column: Column, sizes: Floats, cuts: Sequence[float] | None
+        self,
+        feature: Feature,
+        column: Column,
+        sizes: Floats,
+        cuts: Sequence[float] | None,
+        pooled: Collection[str] = (),
     ) -> None:
-        """`sizes` says how much each row counts. `cuts` are the lender's thresholds, if fixed."""
+        """`sizes` says how much each row counts. `cuts` are the lender's thresholds, if fixed.
+
+        The `pooled` categories join the prebin of the rarest values.
+        """
         self.feature = feature
         self.is_fixed = cuts is not None
         if cuts is None and feature.profile.marks:
@@ -49,6 +57,7 @@ class Prebins:
         rows = np.bincount(cells.indices(column), sizes, len(cells))
         listed = [cell for cell in seen if cell >= len(cells.ranges) and cell not in in_order]
         listed.sort(key=lambda cell: -round(float(rows[cell]), 6))
+        rows[[cells.listed[name] for name in pooled]] = 0
         common = [cell for cell in listed[:_MOST_LISTED] if rows[cell] >= _FEWEST_ROWS_LISTED]
         self.members = ranges + [[cell] for cell in sorted(common)]
         """The cells of each prebin."""

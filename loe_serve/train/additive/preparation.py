@@ -8,6 +8,7 @@ import numpy as np
 from loe_serve.model.sample import Sample
 from loe_serve.train.additive.prebins import Prebins
 from loe_serve.train.additive.table import BinnedTable
+from loe_serve.train.rare_categories import uninformative_categories
 
 # More rows of a class would not change a model of a few dozen numbers. All rows calibrate it.
 _MOST_ROWS_OF_A_CLASS = 100_000
@@ -32,7 +33,12 @@ def binned(sample: Sample, bad_class: int, cuts: Mapping[str, Sequence[float]]) 
     effective_rows = weights.sum() ** 2 / (weights**2).sum()  # Kish's formula
     weights *= max(effective_rows, _FEWEST_EFFECTIVE_ROWS) / weights.sum()
     sizes = weights if len(sample) < _FEWEST_EFFECTIVE_ROWS else np.ones(len(sample))
-    prebins = [Prebins(f, sample.columns[f.name], sizes, cuts.get(f.name)) for f in sample.features]
+    prebins = [
+        Prebins(
+            f, sample.columns[f.name], sizes, cuts.get(f.name), uninformative_categories(sample, f)
+        )
+        for f in sample.features
+    ]
     codes = np.column_stack([own.of(sample.columns[own.feature.name]) for own in prebins])
     is_bad = (sample.y == bad_class).astype(float)
     return BinnedTable(prebins, codes, is_bad, weights, sizes)

@@ -23,6 +23,7 @@ from loe_serve.train.base import Count, Estimator, Share
 from loe_serve.train.column_order import in_table_order
 from loe_serve.train.dataset import with_directions
 from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
+from loe_serve.train.rare_categories import with_noise_hidden
 from loe_serve.train.rules.estimates import SmoothSample, estimated
 from loe_serve.train.rules.extraction import RuleFilters, SizeLimits, league_drafts, published_rules
 from loe_serve.train.rules.refine.candidates import extra_drafts
@@ -65,6 +66,10 @@ class RuleEstimator(Estimator):
             )
         if self.monotone and not self.refine:
             raise DataError("monotone directions need refine=True")
+        whole = with_directions(sample, self.monotone or {})
+        # A frozen league may already test any column, so its rules need the real values.
+        if not isinstance(self.league, FrozenEstimator):
+            sample = with_noise_hidden(sample)
         league = self._league(sample, seed, training)
         sample = with_directions(sample, self.monotone or {})
         refines = self._refines(sample)
@@ -80,7 +85,7 @@ class RuleEstimator(Estimator):
         model = Model(
             tuple(sample.features), sample.target, ModelKind.RULE_SET, rules, league, training
         )
-        return with_policy(model, self._config, sample)
+        return with_policy(model, self._config, whole)
 
     def _refines(self, sample: Sample) -> bool:
         """Whether the search will run. If not, warn of anything asked for that needs it."""
