@@ -534,7 +534,7 @@ class Target(google.protobuf.message.Message):
 
     @property
     def statuses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LoanStatus]:
-        """Format 2. The values of the outcome column, if they were pooled into two classes. The classes
+        """Version 2. The values of the outcome column, if they were pooled into two classes. The classes
         are then "bad" and "good", in that order, and the first is the bad class.
         """
 
