@@ -1,11 +1,14 @@
 """Drafts a lending policy from a loan file, for the lender to edit."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from loe_serve.errors import DataError
-from loe_serve.lending.policy.starter import likely_codes, starter
+from loe_serve.lending.policy.starter import likely_bad_label, starter
+from loe_serve.lending.policy.status_words import likely_statuses
+from loe_serve.screening.findings import Screening
+from loe_serve.screening.screen import screen
+from loe_serve.screening.wording import column_warnings
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.table import TableFile
 from loe_serve.tables.training import read_training_table
@@ -21,8 +24,8 @@ class PolicyDraft:
     toml: str
     target: str
     """The column that was taken as the outcome."""
-    likely_codes: Mapping[str, tuple[float, ...]]
-    """For each column that seems to hold special codes, such as -7 or 9999, those codes."""
+    screening: Screening
+    """Each column's summary, with its likely special codes and other findings."""
     warnings: tuple[str, ...]
     """The reader's warnings, such as the columns that it left out. `toml` repeats them."""
 
@@ -33,10 +36,21 @@ def draft_policy(data: Path, reading: ReadOptions, target: str | None = None) ->
     table = read_training_table(data, reading, target=target)
     if not 2 <= len(set(table.target.tolist())) <= _MOST_LABELS:
         raise DataError(f"{target!r} does not look like a loan's outcome; name that with --target")
-    codes = {name: tuple(likely_codes(column)) for name, column in table.number_columns.items()}
+    statuses = likely_statuses({str(label) for label in table.target.tolist()})
+    if statuses.bad:
+        # Read it again, so that the draft describes the rows that training will use.
+        table = read_training_table(data, reading, target=target, statuses=statuses)
+    screening = screen(table, bad_labels=[likely_bad_label(table.target)])
+    codes = {column.name: list(column.codes) for column in screening.columns}
     return PolicyDraft(
-        toml=starter(table.columns, table.target, table.warnings),
+        toml=starter(
+            table.columns,
+            table.target,
+            [*table.warnings, *column_warnings(screening)],
+            codes,
+            table.statuses,
+        ),
         target=target,
-        likely_codes={name: found for name, found in codes.items() if found},
+        screening=screening,
         warnings=tuple(table.warnings),
     )

@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 from loe_serve.tables.identifiers import are_issued_numbers
 from loe_serve.tables.raw import RawColumn, is_blank, matches
 from loe_serve.tables.spelling import MISSING_NUMBER
+from loe_serve.tables.units import looks_like_amount
 
 LOOKS_LIKE_AN_ID = "looks like an ID"
 
 _SAMPLE_ROWS = 20_000
-_WHOLE_NUMBER = r"\d{1,18}(?:\.0+)?"
+_WHOLE_NUMBER = r"\d{1,18}(?:\.0)?"
 _FEWEST_ROWS = 20  # In a shorter file, any column may have no repeats by chance.
 _ID_WORDS = {"id", "uuid", "guid", "identifier", "key", "ref", "reference", "ssn", "iban"}
 _SERIAL_WORDS = {"no", "nr", "num", "number"}
@@ -67,8 +68,8 @@ def _is_id(column: RawColumn, words: list[str], texts: pa.Array) -> bool:
     if matches(texts, _WHOLE_NUMBER).all():
         is_named = words[-1] in _SERIAL_WORDS or " ".join(words) in _ROW_NAMES
         return is_named or _is_numeric_id(column, words)
-    # Distinct amounts, such as $5, are not IDs. Keep them, so that the number parser refuses them.
-    amounts = matches(texts, r"(?:[A-Z]{3}\pZ)?[^\pL]*(?:[eE][-+]?\d+)?(?:\pZ[A-Z]{3})?")
+    # Distinct amounts, such as $5, are not IDs. The number parser reads or refuses them.
+    amounts = looks_like_amount(texts) | matches(texts, r"[^\pL]*(?:\pZ[A-Z]{3})?")
     return bool((amounts & ~matches(texts, r"\d+(?:-\d+)+")).mean() < 0.5)
 
 

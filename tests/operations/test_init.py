@@ -22,18 +22,19 @@ def loans(loan_book, tmp_path):
 
 def test_the_draft_is_a_valid_policy_for_the_last_column(loans):
     draft = draft_policy(loans, ReadOptions())
-    assert (draft.target, draft.likely_codes) == ("outcome", {"months_since_delinquency": (-7,)})
-    assert read_config(tomllib.loads(draft.toml)).bad_label == "default"
+    codes = {column.name: list(column.codes) for column in draft.screening.columns if column.codes}
+    assert (draft.target, codes) == ("outcome", {"months_since_delinquency": [-7]})
+    assert read_config(tomllib.loads(draft.toml)).bad_label == ["default"]
 
 
 def test_the_commented_scorecard_keys_are_valid_and_match_the_rates(loans):
     toml = draft_policy(loans, ReadOptions()).toml
     rates = read_config(tomllib.loads(toml))
     toml = re.sub(r"(?m)^(approve_up_to|decline_from) =.*", "", toml)
-    toml = re.sub(r"(?m)^# (\[\[\w+\]\]$|\w+ = )", r"\1", toml)
+    toml = re.sub(r"(?m)^# (\[+\w+\]+$|\w+ = )", r"\1", toml)
     scores = read_config(tomllib.loads(toml))
     assert (len(scores.grades), len(scores.segments), len(scores.knock_outs)) == (4, 1, 1)
-    assert len(scores.referrals) == 1
+    assert len(scores.referrals) == len(scores.formulas) == 1
     assert Scale().pd(scores.approve_from_score) == pytest.approx(rates.approve_up_to, rel=0.07)
     assert Scale().pd(scores.decline_up_to_score) == pytest.approx(rates.decline_from, rel=0.07)
 

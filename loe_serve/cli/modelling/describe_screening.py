@@ -2,7 +2,7 @@
 
 import shlex
 
-from loe_serve.cli.output import console, escaped, table, warn
+from loe_serve.cli.output import console, escaped, note, table, warn
 from loe_serve.screening.findings import Screening
 from loe_serve.screening.wording import codes_text, column_warnings
 
@@ -11,8 +11,8 @@ _MOST_CODE_WARNINGS = 5
 _DIRECTIONS = {1: "rises", -1: "falls", 0: ""}
 
 
-def print_columns(screening: Screening) -> None:
-    """Print a line for each column, with the highest information value first."""
+def print_screening(screening: Screening) -> None:
+    """Print a line for each column, with the highest information value first, and the findings."""
     lines = table("column", "type", "missing", "likely codes", "information value", "risk")
     for column in sorted(screening.columns, key=lambda own: -(own.information_value or 0)):
         lines.add_row(
@@ -24,6 +24,10 @@ def print_columns(screening: Screening) -> None:
             _DIRECTIONS[column.direction],
         )
     console().print(lines)
+    for column in screening.columns:
+        if column.codes:
+            note(f"{column.name}: likely special codes {codes_text(column.codes, ', ')}")
+    warn_of_columns(screening)
 
 
 def warn_of_columns(screening: Screening) -> None:

@@ -21,8 +21,8 @@ def init(
     out: Annotated[Path, typer.Option(help="The policy file to write.")] = Path("loe.toml"),
     context: typer.Context,
 ) -> None:
-    """Write a commented lending policy to start from."""
-    from loe_serve.model.values import number_text
+    """Summarise a loan file's columns, and write a commented lending policy to start from."""
+    from loe_serve.cli.modelling.describe_screening import print_screening
     from loe_serve.operations.init import draft_policy
 
     check_output(out)
@@ -31,8 +31,7 @@ def init(
     draft = draft_policy(data, read_options(context), target)
     for warning in draft.warnings:
         warn(warning)
-    for name, codes in draft.likely_codes.items():
-        note(f"{name}: likely special codes {', '.join(map(number_text, codes))}")
+    print_screening(draft.screening)
     with atomic_write(out) as stream:
         stream.write(draft.toml.encode())
     note(

@@ -3,23 +3,23 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import ROUND_CEILING, Context
 
 import numpy as np
 
 from loe_serve.model.columns import Column
+from loe_serve.model.expressions import Expression, Operator
 from loe_serve.model.scorecard.scale import Scale
+from loe_serve.model.statuses import LoanStatus, StatusRole, by_role
 from loe_serve.model.values import Floats, number_text, text_form
 
 _BAD_WORDS = ("bad", "default", "defaulted", "charged off", "delinquent")
-_NINES = {99, 999, 9999, 99999, 999999, 9999999, 998, 9998, 997, 9997}
 
 _HEAD = """\
 # A lending policy for `loe train --config`. The values below are guesses: check each one.
 
-# The outcome that the bad rate counts. The labels are {labels}.
-bad_label = {bad}
+{outcome}
 
 # An applicant is approved if their probability of default (PD) is at most the first, declined if it
 # is at least the second, and otherwise referred.
@@ -66,6 +66,11 @@ max_reasons = 4
 # reason_code = "R1"
 # reason = "Why a person must look"
 
+# A derived feature is a formula of the columns, such as a ratio. The model computes it, so callers
+# send only the columns. A formula may use + - * /, abs, min, max, coalesce and A if TEST else B.
+# [derived]
+# example_ratio = {ratio}
+
 # Each feature takes:
 #   special_values      codes that are not quantities, each with the wording of its reason.
 #                       In place of the wording, {{ reason = "...", reason_code = "..." }} gives a
@@ -84,23 +89,29 @@ max_reasons = 4
 #   routing             false keeps it from choosing the card"""
 
 
-def starter(columns: Mapping[str, Column], target: Column, notes: Sequence[str]) -> str:
+def starter(
+    columns: Mapping[str, Column],
+    target: Column,
+    notes: Sequence[str],
+    codes: Mapping[str, Sequence[float]],
+    statuses: Sequence[LoanStatus] = (),
+) -> str:
     """Write a policy file's text, with the bad label, cut-offs, codes and ranges guessed.
 
     The bad label is one that sounds bad, or else the rarest. The cut-offs lie on either side of the
     overall bad rate. `notes` become comments, and say such things as which columns were left out.
+    `codes` holds the likely special codes of the columns that have any. `statuses` are the values
+    of the outcome column, if `target` holds their classes.
     """
     counts = Counter(text_form(label) or "" for label in target.tolist())
-    rarest = min(sorted(counts), key=counts.__getitem__)
-    bad = label_that_says_bad(counts) or rarest
+    bad = likely_bad_label(target)
     rate = counts[bad] / len(target)
     numbers = [name for name, column in columns.items() if column.dtype != object]
     approve, decline = rate * 0.75, rate + min(rate, (1 - rate) / 4)
     grades = {"A": approve / 4, "B": approve / 2, "C": approve, "D": decline}
     lines = [
         _HEAD.format(
-            labels=", ".join(map(_quoted, sorted(counts))),
-            bad=_quoted(bad),
+            outcome="\n".join(_status_lines(statuses) if statuses else _label_lines(counts, bad)),
             rate=rate,
             approve=f"{approve:.2g}",
             decline=f"{decline:.2g}",
@@ -108,36 +119,30 @@ def starter(columns: Mapping[str, Column], target: Column, notes: Sequence[str])
             decline_score=_score_at(decline),
             grades=", ".join(f"{name} = {_score_at(pd)}" for name, pd in grades.items()),
             example=_quoted(numbers[0] if numbers else "age"),
+            ratio=_quoted(_example_ratio(numbers)),
         )
     ]
     lines += [f"\n# Note: {_quoted(note)[1:-1]}" for note in notes]
     for name, column in columns.items():
         lines += ["", f"[features.{_quoted(name)}]"]
-        lines += _number_lines(column) if name in numbers else _category_lines(column)
+        lines += (
+            _number_lines(column, codes.get(name, ()))
+            if name in numbers
+            else _category_lines(column)
+        )
         lines += ['reason = ""', "changeable = false", "prohibited = false"]
     return "\n".join(lines) + "\n"
+
+
+def likely_bad_label(target: Column) -> str:
+    """The label that sounds bad, or else the rarest."""
+    counts = {text_form(label) or "": rows for label, rows in Counter(target.tolist()).items()}
+    return label_that_says_bad(counts) or min(sorted(counts), key=counts.__getitem__)
 
 
 def label_that_says_bad(labels: Iterable[str]) -> str | None:
     """The first label that is a usual word for a bad loan, such as "default"."""
     return next((label for label in labels if label.lower() in _BAD_WORDS), None)
-
-
-def likely_codes(column: Floats) -> list[float]:
-    """Guess which values of a column are special codes rather than quantities.
-
-    A code must occur more than once. It is either a number such as 999 that lies far above the
-    other values, or a negative whole number in a column with at most three distinct negatives.
-    """
-    distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    usual = distinct[(distinct >= 0) & ~np.isin(distinct, list(_NINES))]
-    negatives = distinct[distinct < 0]
-    if len(usual) < 2:
-        return []
-    apart = np.isin(distinct, list(_NINES)) & (distinct > 1.5 * usual[-1])
-    if len(negatives) <= 3:
-        apart |= (distinct < 0) & (distinct == distinct.round())
-    return [float(value) for value in distinct[apart & (counts > 1)]]
 
 
 def proposed_range(ordinary: Floats) -> tuple[float, float] | None:
@@ -158,14 +163,41 @@ def _rounded_up(number: float) -> float:
     return float(Context(prec=1, rounding=ROUND_CEILING).create_decimal(repr(number)))
 
 
+def _example_ratio(numbers: Sequence[str]) -> str:
+    """A formula that divides the first column of numbers by the second."""
+    names = numbers[:2] if len(numbers) > 1 else ("amount", "income")
+    operands = tuple(Expression(Operator.INPUT, name=name) for name in names)
+    return Expression(Operator.DIVIDE, operands).text
+
+
 def _score_at(pd: float) -> int:
     """The score that stands for a PD on the default scale."""
     return round(Scale().score(math.log(pd / (1 - pd))))
 
 
-def _number_lines(column: Floats) -> Iterator[str]:
+def _label_lines(labels: Collection[str], bad: str) -> Iterator[str]:
+    """Yield the lines that name the one bad label."""
+    listing = ", ".join(map(_quoted, sorted(labels)))
+    yield f"# The outcome that the bad rate counts. The labels are {listing}."
+    yield f"bad_label = {_quoted(bad)}"
+    if len(labels) > 2:
+        yield "# It may be a list. Rows whose label is listed here have no outcome yet:"
+        yield "# unresolved = []"
+
+
+def _status_lines(statuses: Sequence[LoanStatus]) -> Iterator[str]:
+    """Yield the lines that count each status, and name the bad and the unresolved ones."""
+    yield "# The statuses that are bad, and those with no outcome yet, whose rows are left out."
+    yield "# Every other status is good. As guessed from their names:"
+    for status in statuses:
+        yield f"#   {_quoted(status.name)}: {status.role}, {status.rows:,} rows"
+    names = by_role(statuses)
+    for key, role in (("bad_label", StatusRole.BAD), ("unresolved", StatusRole.UNRESOLVED)):
+        yield f"{key} = [{', '.join(map(_quoted, names.get(role, ())))}]"
+
+
+def _number_lines(column: Floats, codes: Sequence[float]) -> Iterator[str]:
     """Yield the lines that describe a numeric column and suggest its special codes and range."""
-    codes = likely_codes(column)
     ordinary = column[~np.isnan(column) & ~np.isin(column, codes)]
     low, high = number_text(ordinary.min()), number_text(ordinary.max())
     yield f"# Numbers from {low} to {high}; {np.isnan(column).sum():,} missing."
