@@ -29,6 +29,10 @@ def reading_flags(
     header_row: Annotated[
         int | None, typer.Option(help="Row that holds the column names, counted from 1.")
     ] = None,
+    no_header: Annotated[
+        bool,
+        typer.Option("--no-header", help="The first row is data; columns are column_1 and so on."),
+    ] = False,
     skip_row: Annotated[
         list[str] | None, typer.Option(help="Number of a row to leave out, such as units.")
     ] = None,
@@ -51,6 +55,7 @@ def reading_flags(
         delimiter=delimiter,
         decimal=decimal,
         header_row=header_row,
+        no_header=no_header,
         skip_row=tuple(skip_row or ()),
         sheet=sheet,
         text=tuple(text or ()),

@@ -9,11 +9,11 @@ from typing import Self
 import grpc
 
 from loe_serve.client.channel import channel_options
-from loe_serve.client.rows import Application, TakesNumber, fill_features, fill_row
+from loe_serve.client.rows import Application, FindFeature, fill_features, fill_row
 from loe_serve.errors import RECORD_ID_KEY, DataError, ServiceError
 from loe_serve.v1 import decision_pb2 as pb
 from loe_serve.v1.decision_pb2_grpc import DecisionServiceStub
-from loe_serve.v1.model_pb2 import FEATURE_KIND_NUMBER
+from loe_serve.v1.model_pb2 import Feature
 
 _File = str | os.PathLike[str]
 
@@ -112,7 +112,7 @@ class Client:
             If a value is of a type that cannot be sent, such as a list.
         """
         request = pb.DecideRequest(model=self._model)
-        fill_row(request, Application(features, request_id, subject_ref), self._number_lookup())
+        fill_row(request, Application(features, request_id, subject_ref), self._feature_lookup())
         with _service_errors():
             return self._stub.Decide(request, timeout=self._timeout, metadata=self._metadata)
 
@@ -142,9 +142,9 @@ class Client:
             If a value is of a type that cannot be sent.
         """
         request = pb.DecideBatchRequest(model=self._model, omit_traces=omit_traces)
-        takes_number = self._number_lookup()
+        find_feature = self._feature_lookup()
         for row in rows:
-            fill_row(request.rows.add(), row, takes_number)
+            fill_row(request.rows.add(), row, find_feature)
         with _service_errors():
             response = self._stub.DecideBatch(
                 request, timeout=self._timeout, metadata=self._metadata
@@ -185,7 +185,7 @@ class Client:
             If a row cannot be sent. The results of the rows before it are yielded first.
         """
         failures: list[Exception] = []
-        takes_number = self._number_lookup()
+        find_feature = self._feature_lookup()
 
         def messages() -> Iterator[pb.DecideStreamRequest]:
             # Keep an error for later. If it were raised here, gRPC would cancel the call and the
@@ -194,7 +194,7 @@ class Client:
                 for row in rows:
                     message = pb.DecideStreamRequest(omit_trace=omit_traces)
                     message.request.model = self._model
-                    fill_row(message.request, row, takes_number)
+                    fill_row(message.request, row, find_feature)
                     yield message
             except Exception as error:
                 failures.append(error)
@@ -233,7 +233,7 @@ class Client:
             reached.
         """
         request = pb.FindRecourseRequest(model=self._model, max_options=max_options)
-        fill_features(request.features, features, self._number_lookup())
+        fill_features(request.features, features, self._feature_lookup())
         with _service_errors():
             return self._stub.FindRecourse(request, timeout=self._timeout, metadata=self._metadata)
 
@@ -262,18 +262,17 @@ class Client:
         """Close the connection, and cancel any call in progress."""
         self._channel.close()
 
-    def _number_lookup(self) -> TakesNumber:
+    def _feature_lookup(self) -> FindFeature:
         """Make the look-up for one call. It asks the server only if it is used, and only once."""
-        numbers: set[str] | None = None
+        features: dict[str, Feature] | None = None
 
-        def takes_number(name: str) -> bool:
-            nonlocal numbers
-            if numbers is None:
-                features = self.get_model().features
-                numbers = {each.name for each in features if each.kind == FEATURE_KIND_NUMBER}
-            return name in numbers
+        def find_feature(name: str) -> Feature:
+            nonlocal features
+            if features is None:
+                features = {each.name: each for each in self.get_model().features}
+            return features.get(name, Feature())
 
-        return takes_number
+        return find_feature
 
     def __enter__(self) -> Self:
         return self

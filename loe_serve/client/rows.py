@@ -10,11 +10,13 @@ import numpy as np
 from google.protobuf.struct_pb2 import NULL_VALUE, Struct
 
 from loe_serve.errors import DataError
+from loe_serve.model.four_byte import as_decimal
 from loe_serve.model.values import is_missing, require_row
 from loe_serve.v1 import decision_pb2 as pb
+from loe_serve.v1.model_pb2 import FEATURE_KIND_NUMBER, Feature
 
-TakesNumber = Callable[[str], bool]
-"""Says whether the model reads the feature of this name as a number."""
+FindFeature = Callable[[str], Feature]
+"""Gives the served model's feature of this name, or an empty one if the model has none."""
 
 # A request's numbers are doubles, which hold every whole number only up to this one.
 _LARGEST_EXACT = 2.0**53
@@ -42,18 +44,18 @@ class Application:
 def fill_row(
     message: pb.DecideRequest | pb.BatchRow,
     row: Mapping[str, object] | Application,
-    takes_number: TakesNumber,
+    find_feature: FindFeature,
 ) -> None:
     """Write one applicant's features and IDs into a request or a row of a batch."""
     given = row if isinstance(row, Application) else Application(row)
     if not all(isinstance(text, str) for text in (given.request_id, given.subject_ref)):
         raise DataError("request_id and subject_ref must be text")
     message.request_id, message.subject_ref = given.request_id, given.subject_ref
-    fill_features(message.features, given.features, takes_number)
+    fill_features(message.features, given.features, find_feature)
 
 
 def fill_features(
-    struct: Struct, features: Mapping[str, object], takes_number: TakesNumber
+    struct: Struct, features: Mapping[str, object], find_feature: FindFeature
 ) -> None:
     """Write Python and numpy values into a Struct, or raise a DataError that names the value."""
     require_row(features)
@@ -70,8 +72,12 @@ def fill_features(
                 number = float(value)
             except OverflowError:
                 raise DataError(f"feature {name!r} is too large to be sent as a number") from None
+            # A request has only doubles, so the server cannot see that this was a four-byte float.
+            is_widened = type(value) is np.float32 and (decimal := as_decimal(value)) != number
+            if is_widened and find_feature(str(name)).forgiving:
+                number = decimal
             is_rounded = abs(number) >= _LARGEST_EXACT and isinstance(value, int | np.integer)
-            if is_rounded and not takes_number(str(name)):
+            if is_rounded and find_feature(str(name)).kind != FEATURE_KIND_NUMBER:
                 field.string_value = str(value)  # a category must keep all of its digits
             else:
                 field.number_value = number

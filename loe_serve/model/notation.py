@@ -76,6 +76,14 @@ class Notation:
         digits = f"15{self.decimal_mark}75"
         return digits + PERCENT if self.unit == PERCENT else f"{self.unit} {digits}"
 
+    def reading_of(self, column: str) -> str:
+        """A sentence that tells the user how a column in this notation is read."""
+        content = "percentages" if self.unit == PERCENT else f"amounts in {self.unit}"
+        return (
+            f"column {column!r} holds {content}: {self.example} is the number 15.75, "
+            "in files, requests and the policy"
+        )
+
     @cached_property
     def _amount(self) -> re.Pattern[str]:
         return re.compile(amount_pattern(re.escape(self.unit), digits_pattern(self.decimal_mark)))

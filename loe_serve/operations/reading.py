@@ -36,6 +36,7 @@ def feature_chunks(
         categories={f.name: f.categories for f in features if not f.is_number},
         carry=carry,
         optional=optional,
+        features=features,
     )
 
 

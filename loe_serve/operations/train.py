@@ -128,10 +128,19 @@ class Trainer:
         self._features = pd.DataFrame(table.columns, copy=False)
         self._target = pd.Series(table.target, name=data.target_name)
         self._weights = table.weights
+        self._notations = table.notations
 
     def fit(self) -> Model:
         """Learn a model from all of the rows."""
         model: Model = self._estimator.fit(self._features, self._target, self._weights).model_
+        if written := self._notations:
+            features = (
+                replace(f, unit=own.unit, decimal_mark=own.decimal_mark)
+                if (own := written.get(f.name))
+                else f
+                for f in model.features
+            )
+            model = replace(model, features=tuple(features))
         if self._statuses:
             model = replace(model, target=replace(model.target, statuses=self._statuses))
         return model
@@ -188,7 +197,9 @@ def _check_for_scorecard(data: TrainingData, settings: TrainSettings) -> None:
     needs = "a scorecard needs a target of two classes"
     if len(labels) != 2:
         found = "only one value" if len(labels) == 1 else f"{len(labels):,} different values"
-        raise DataError(f"{needs}, but {name!r} has {found}")
+        can_pool = 2 < len(labels) <= MAX_STATUSES
+        remedy = "; name each bad one with --bad-label" if can_pool else ""
+        raise DataError(f"{needs}, but {name!r} has {found}{remedy}")
     if data.task is not PredictionTask.CLASSIFICATION:
         has_fractions = data.table.target.dtype.kind == "f"
         remedy = f"pass --text {name}" if has_fractions else "leave out --task"

@@ -1,13 +1,15 @@
 """Reads cells as categories: learns them from a training file, or matches them to a model's."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from loe_serve.errors import DataError
 from loe_serve.limits import MAX_CATEGORIES
-from loe_serve.model.spellings import MISSING_CATEGORY
+from loe_serve.model.spellings import BLANKS, MISSING_CATEGORY, Spellings
+from loe_serve.model.values import number_text
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import RawColumn
 from loe_serve.tables.spelling import category_text, comparison_key
@@ -23,16 +25,22 @@ def missing_spellings(options: ReadOptions, *, is_text: bool) -> frozenset[str]:
 
 
 def learn_categories(
-    column: RawColumn, options: ReadOptions, warnings: list[str], *, is_text: bool
+    column: RawColumn,
+    options: ReadOptions,
+    warnings: list[str],
+    *,
+    is_text: bool,
+    is_feature: bool = False,
 ) -> np.ndarray:
     """Return each row's category, or None where it is missing, and add any doubts to `warnings`.
 
     Spellings that differ only by case or spaces become the most frequent of them, unless `--text`
-    names the column (`is_text`).
+    names the column (`is_text`). A feature's cells are merged only as its model will match them.
     """
-    distinct, codes = column.distinct()
+    cells, codes = _distinct_cells(column, is_feature=is_feature)
     missing = missing_spellings(options, is_text=is_text)
-    texts = [category_text(cell) for cell in distinct.to_pylist()]
+    texts = [category_text(cell) for cell in cells]
+    key: Callable[[str], str] = Spellings(texts).key if is_feature else comparison_key
     counts = np.bincount(codes)
     commonest_spelling: dict[str, str] = {}
     labels: list[str | None] = [None] * len(texts)
@@ -41,9 +49,7 @@ def learn_categories(
         text = texts[index]
         if text in missing:
             continue
-        labels[index] = label = commonest_spelling.setdefault(
-            text if is_text else comparison_key(text), text
-        )
+        labels[index] = label = commonest_spelling.setdefault(text if is_text else key(text), text)
         if label != text:
             merged[text] = label
         if len(commonest_spelling) > MAX_CATEGORIES:
@@ -51,6 +57,10 @@ def learn_categories(
                 f"column {column.name!r} has more than {MAX_CATEGORIES:,} categories, the limit; "
                 "group them, or leave the column out with --ignore"
             )
+    if is_feature:
+        declared = missing_spellings(options, is_text=True)
+        labels = _as_matched(cells, {label for label in labels if label}, declared)
+        merged = {old: new for old, new in zip(texts, labels, strict=True) if new and new != old}
     remedy = f"--text {column.name!r}"
     if merged:
         examples = ", ".join(f"{old!r} as {new!r}" for old, new in list(merged.items())[:3])
@@ -64,8 +74,49 @@ def learn_categories(
     return values
 
 
+def match_spellings(column: RawColumn, spellings: Spellings, options: ReadOptions) -> np.ndarray:
+    """Return each row's category as a forgiving feature reads it, or None where it is missing."""
+    cells, codes = _distinct_cells(column)
+    declared = missing_spellings(options, is_text=True)
+    labels: np.ndarray = np.array([_match(c, spellings, declared) for c in cells], dtype=object)
+    return labels.take(codes)
+
+
+def _match(cell: str, spellings: Spellings, declared: Collection[str]) -> str | None:
+    """`Spellings.match`, except that what `--missing` has `declared` is missing."""
+    is_declared = category_text(cell) in declared and cell.strip(BLANKS) not in spellings.exact
+    return None if is_declared else spellings.match(cell)
+
+
+def _as_matched(cells: list[str], found: set[str], declared: Collection[str]) -> list[str | None]:
+    """Each cell's category, as a model with the categories `found` will read it.
+
+    A cell that would match none of them, such as `1.000` beside `1`, becomes a category as it is.
+    """
+    while True:
+        spellings = Spellings(sorted(found))
+        labels = [_match(cell, spellings, declared) for cell in cells]
+        used = {label for label in labels if label}
+        if used == found:
+            return labels
+        # Categories are dropped only when none is new, so that this loop always ends.
+        found = used if used <= found else used | found
+
+
+def _distinct_cells(column: RawColumn, *, is_feature: bool = True) -> tuple[list[str], np.ndarray]:
+    """`RawColumn.distinct` as a list. A feature's stored numbers are written as it writes them."""
+    distinct, codes = column.distinct()
+    cells = distinct.to_pylist()
+    if is_feature and pa.types.is_floating(column.cells.type):
+        cells = [cell and number_text(float(cell)) for cell in cells]
+    return cells, codes
+
+
 class CategoryMatcher:
-    """Turns the cells of one column into the categories that a model knows, despite spelling."""
+    """Matches cells to a target's labels, or to the categories of a feature that is not forgiving.
+
+    It allows for spelling in ways of its own, because such a model matches only exact text.
+    """
 
     def __init__(self, known: Sequence[str], missing: Collection[str]) -> None:
         self._known = frozenset(known)

@@ -19,7 +19,13 @@ import pyarrow as pa
 import pyarrow.csv
 
 from loe_serve.errors import DataError
-from loe_serve.tables.header import filled_width, find_header_row, sample_size
+from loe_serve.tables.header import (
+    filled_width,
+    find_header_row,
+    header_is_data,
+    numbered_names,
+    sample_size,
+)
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import Block, RawFile
 
@@ -38,6 +44,10 @@ def open_delimited(path: Path, options: ReadOptions, *, gzipped: bool) -> RawFil
     )
     sample = _split(head, delimiter, options)
     header_row = find_header_row(sample, options)
+    if options.no_header:
+        width = mode(len(row) for row in reversed(sample) if filled_width(row))
+        blocks = _read_blocks(path, options, gzipped, delimiter, header_row, width)
+        return RawFile(numbered_names(width), lambda _: blocks, header_row, delimiter)
     header = sample[header_row - 1]
     # A trailing separator may be on the header alone, or on every row but the header.
     body = [row for row in sample[header_row:] if filled_width(row)]
@@ -45,7 +55,8 @@ def open_delimited(path: Path, options: ReadOptions, *, gzipped: bool) -> RawFil
     if width > len(header) and all(filled_width(row) > len(header) for row in body):
         width = len(header)
     blocks = _read_blocks(path, options, gzipped, delimiter, header_row, width)
-    return RawFile(header[:width], lambda _: blocks, header_row, delimiter)
+    is_data = header_is_data(sample, header_row, options)
+    return RawFile(header[:width], lambda _: blocks, header_row, delimiter, is_data)
 
 
 def _read_head(path: Path, encoding: str, gzipped: bool) -> str:

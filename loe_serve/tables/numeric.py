@@ -5,38 +5,42 @@ refused unless other cells or `--decimal` settle which.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loe_serve.model.features import Feature
+from loe_serve.model.four_byte import as_decimals
+from loe_serve.model.notation import (
+    MINUS,
+    MISSING_NUMBER,
+    PERCENT,
+    SPACERS,
+    THOUSANDS_MARK,
+    Notation,
+    digits_pattern,
+)
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import RawColumn, matches, to_flags
-from loe_serve.tables.spelling import MISSING_NUMBER
+from loe_serve.tables.unit_checks import check_known_unit, learn_unit, scaled
+from loe_serve.tables.units import looks_like_amount, split_units
 
-_OTHER_MARK = {".": ",", ",": "."}
-# The spaces and apostrophes that can separate thousands.
-_SPACERS = "[ '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{THIN SPACE}\u202f]"
 _EVIDENCE_ROWS = 1_000
-# This also matches amounts that the parser refuses, such as $5, 12% or (300), so that a column of
-# them gives an error and does not become categories.
-_NUMBER_LIKE = (
-    rf"[-+(]?(?:\p{{Sc}}|[A-Z]{{3}}\pZ)?\pZ?[-+]?[.,]?\d(?:[\d.,]|{_SPACERS})*(?:[eE][-+]?\d+)?"
-    r"(?:\p{Sc}|%|\pZ[A-Z]{3})?[-)]?|[-+]?(?i:inf|infinity)"
-)
+# A column with at most this many different numbers loses little by being read as categories.
+_FEW_NUMBERS = 20
+_INFINITY = "(?i:inf|infinity)"
 
 
 def _number_pattern(mark: str) -> str:
     """A regular expression for a number with this decimal mark, and perhaps thousands marks."""
-    group = f"(?:[{_OTHER_MARK[mark]}]|{_SPACERS})"
-    grouped = rf"[1-9]\d{{0,2}}(?:{group}\d\d)*(?:{group}\d{{3}})+"  # Also 1,00,000.
-    digits = rf"(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+"
-    return rf"[-+]?(?:(?:{digits})(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
+    return f"[-+]?(?:{digits_pattern(mark)}|{_INFINITY})"
 
 
 def _normalised(texts: pa.Array) -> pa.Array:
     """The texts without surrounding spaces, and with a hyphen for the typographic minus sign."""
-    return pc.replace_substring(pc.utf8_trim_whitespace(texts), "\N{MINUS SIGN}", "-")
+    return pc.replace_substring(pc.utf8_trim_whitespace(texts), MINUS, "-")
 
 
 def _is_stored_as_number(cells: pa.Array) -> bool:
@@ -48,6 +52,7 @@ def _is_stored_as_number(cells: pa.Array) -> bool:
 
 def _proven_marks(texts: pa.Array) -> set[str]:
     """The decimal marks that some cell proves. `0,35`, for example, proves a decimal comma."""
+    texts, _ = split_units(texts)
     point, comma = matches(texts, _number_pattern(".")), matches(texts, _number_pattern(","))
     return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
 
@@ -61,7 +66,8 @@ def _is_missing(texts: pa.Array, extra_spellings: Sequence[str]) -> np.ndarray:
 def _holds_numbers(texts: pa.Array, codes: np.ndarray, extra_missing: Sequence[str]) -> bool:
     """Whether numbers outnumber words among the distinct texts, or fill at least as many rows."""
     present = ~_is_missing(texts, extra_missing)
-    numbers = matches(_normalised(texts), _NUMBER_LIKE) & present
+    texts = _normalised(texts)
+    numbers = (looks_like_amount(texts) | matches(texts, f"[-+]?{_INFINITY}")) & present
     words = present & ~numbers
     return bool(numbers.any()) and bool(
         numbers.sum() > words.sum() or numbers[codes].sum() >= words[codes].sum()
@@ -94,6 +100,9 @@ class NumberParser:
         self._extra_missing = options.missing
         self._column_marks: dict[str, str] = {}
         self._grouped_columns: set[str] = set()
+        self._units: dict[str, str] = {}
+        self.notations: dict[str, Notation] = {}
+        """How each column that `learn` found a unit in is written."""
         heads = [
             _normalised(RawColumn(column.name, column.cells[:_EVIDENCE_ROWS], column.rows).text())
             for column in sample
@@ -105,25 +114,48 @@ class NumberParser:
         self._file_mark = options.decimal or (shown.pop() if len(shown) == 1 else None)
 
     def parse_if_numbers(self, column: RawColumn) -> np.ndarray | None:
-        """Parse a column of numbers, or return None for a column of words.
+        """Parse a target's column of numbers, or return None for a column of words.
 
         A few words among numbers raise a DataError: they do not turn the column into categories.
         """
-        values = self._parse_plain(column)
+        if (parsed := self._parse_unknown(column)) is None:
+            return None
+        check_known_unit(column, *parsed, None, self._units)
+        return parsed[0]
+
+    def learn(self, column: RawColumn) -> np.ndarray | None:
+        """Like `parse_if_numbers`, for a new feature. Any unit is added to `notations`."""
+        if (parsed := self._parse_unknown(column)) is None:
+            return None
+        values = _as_decimals(column, parsed[0])
+        if unit := learn_unit(column, values, parsed[1]):
+            mark = self._column_marks.get(column.name, self._file_mark)
+            self.notations[column.name] = Notation(unit, self._given_mark or mark or ".")
+        return scaled(column, values)
+
+    def parse(self, column: RawColumn, feature: Feature | None = None) -> np.ndarray:
+        """Parse a column that must hold numbers, as a model's `feature` if it is one.
+
+        A missing cell becomes NaN.
+        """
+        if feature and feature.is_flag:
+            column = _booleans_as_digits(column)
+        values, units = self._parse_plain(column), None
+        if values is None:
+            values, units = self._parse_formatted(column, feature, may_be_text=False)
+        check_known_unit(column, _require_finite(column, values), units, feature, self._units)
+        if feature and feature.forgiving:
+            values = _as_decimals(column, values)
+        return scaled(column, values) if feature and feature.unit == PERCENT else values
+
+    def _parse_unknown(self, column: RawColumn) -> tuple[np.ndarray, np.ndarray | None] | None:
+        """Each row's number and the unit in its text, if any has one. None for a column of words."""
+        values, units = self._parse_plain(column), None
         if values is None:
             if not _holds_numbers(*column.distinct(), self._extra_missing):
                 return None
-            values = self._parse_formatted(
-                column, f", or read categories with --text {column.name!r}"
-            )
-        return _require_finite(column, values)
-
-    def parse(self, column: RawColumn) -> np.ndarray:
-        """Parse a column that must hold numbers. A missing cell becomes NaN."""
-        values = self._parse_plain(column)
-        return _require_finite(
-            column, self._parse_formatted(column, "") if values is None else values
-        )
+            values, units = self._parse_formatted(column, None, may_be_text=True)
+        return _require_finite(column, values), units
 
     def _parse_plain(self, column: RawColumn) -> np.ndarray | None:
         """Parse stored numbers, or text that Arrow can cast directly. Return None for others."""
@@ -145,59 +177,91 @@ class NumberParser:
         except pa.ArrowInvalid:
             return None
 
-    def _parse_formatted(self, column: RawColumn, other_remedy: str) -> np.ndarray:
-        """Parse text that may have thousands marks, a decimal comma or words for missing.
+    def _parse_formatted(
+        self, column: RawColumn, feature: Feature | None, *, may_be_text: bool
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Parse text that may have units, thousands marks, a decimal comma or words for missing.
 
-        `other_remedy` is added to the advice in the error for a cell that is not a number.
+        It returns each row's number, and each row's unit if any row has one. `may_be_text` says
+        whether `--text` could turn the column into categories.
         """
         texts, codes = column.distinct()
         texts = _normalised(texts)
         missing = _is_missing(texts, self._extra_missing)
-        fits = {mark: matches(texts, _number_pattern(mark)) & ~missing for mark in _OTHER_MARK}
+        texts, units = split_units(texts)
+        units[missing] = ""
+        has_unit = units.astype(bool)
+        fits = {mark: matches(texts, _number_pattern(mark)) & ~missing for mark in THOUSANDS_MARK}
 
         def refuse(faulty: np.ndarray, problem: str) -> None:
             if faulty.any():
                 index = int(faulty[codes].argmax())
                 raise column.error(index, problem.replace("<row>", str(column.rows[index])))
 
-        refuse(
-            ~(fits["."] | fits[","] | missing),
-            "is not a plain number; mend it, declare it with --missing, "
-            f"leave the row out with --skip-row <row>{other_remedy}",
-        )
-        mark = self._choose_mark(column.name, fits, codes)
+        is_number = fits["."] | fits[","]
+        advice = "mend it, declare it with --missing if it means that there is no value, "
+        advice += "or leave the row out with --skip-row <row>"
+        if may_be_text and is_number.sum() <= _FEW_NUMBERS and not has_unit.any():
+            advice += f"; if the column holds categories, pass --text {column.name!r}"
+        refuse(~(is_number | missing), f"is not a plain number; {advice}")
+        # Text with the model's unit is taken to have the model's marks, unless it shows others.
+        trained = feature.decimal_mark if feature and feature.unit and has_unit.any() else None
+        mark = self._choose_mark(column.name, fits, codes, trained)
         ambiguous = fits["."] & fits[","] & matches(texts, ".*[.,].*")
+        is_money = has_unit & (units != PERCENT)
         if mark:
             refuse(
                 ~(fits[mark] | missing),
                 f"is not a number when the decimal mark is {mark!r}; mend it, or set --decimal",
             )
-            grouped = to_flags(pc.match_substring(texts, _OTHER_MARK[mark])) & ~missing
-            if self._given_mark or (grouped & ~ambiguous).any():
+            grouped = to_flags(pc.match_substring(texts, THOUSANDS_MARK[mark])) & ~missing
+            # Money seldom has three decimals. So $1,200 shows a thousands mark, and $1.200 is in
+            # doubt unless the column itself shows its decimal mark.
+            is_settled = self._given_mark or mark == trained
+            if is_settled or (grouped & (is_money | ~ambiguous)).any():
                 self._grouped_columns.add(column.name)
-            ambiguous &= grouped & (column.name not in self._grouped_columns)
+            has_own_mark = bool(is_settled) or column.name in self._column_marks
+            is_doubtful = grouped & (column.name not in self._grouped_columns)
+            ambiguous &= is_doubtful | (is_money & ~grouped & (not has_own_mark))
         refuse(
             ambiguous,
             "may have a decimal or a thousands mark; "
             "name the decimal mark with --decimal . or --decimal ,",
         )
-        texts = pc.replace_substring_regex(texts, f"[{_OTHER_MARK[mark or '.']}]|{_SPACERS}", "")
+        texts = pc.replace_substring_regex(texts, f"[{THOUSANDS_MARK[mark or '.']}{SPACERS}]", "")
         texts = pc.if_else(missing, None, pc.replace_substring(texts, ",", "."))
-        values: np.ndarray = _floats(texts)[codes]
-        return values
+        return _floats(texts)[codes], units[codes] if has_unit.any() else None
 
-    def _choose_mark(self, name: str, fits: dict[str, np.ndarray], codes: np.ndarray) -> str | None:
+    def _choose_mark(
+        self, name: str, fits: dict[str, np.ndarray], codes: np.ndarray, trained: str | None
+    ) -> str | None:
         """The decimal mark of a column, or None if nothing settles it.
 
-        `--decimal` comes first, then the mark that fits more of the column's rows, and then the
-        file's mark. `fits` says, for each mark, which distinct texts are numbers under it.
+        `--decimal` comes first, then the mark that fits more of the column's rows, then the mark
+        that the model was `trained` with, and then the file's mark. `fits` says, for each mark,
+        which distinct texts are numbers under it.
         """
         if self._given_mark:
             return self._given_mark
         points, commas = fits["."][codes].sum(), fits[","][codes].sum()
         if (fits["."] != fits[","]).any():
             self._column_marks.setdefault(name, "." if points >= commas else ",")
-        return self._column_marks.get(name, self._file_mark)
+        return self._column_marks.get(name, trained or self._file_mark)
+
+
+def _as_decimals(column: RawColumn, values: np.ndarray) -> np.ndarray:
+    """The values, as their shortest decimals if the column stores four-byte floats."""
+    is_four_byte = pa.types.is_float32(column.cells.type)
+    return as_decimals(values.astype(np.float32)) if is_four_byte else values
+
+
+def _booleans_as_digits(column: RawColumn) -> RawColumn:
+    """The column with 1 for true and 0 for false, whether they are stored or written."""
+    if _is_stored_as_number(column.cells):
+        return column
+    texts = column.text()
+    found = pc.index_in(pc.utf8_lower(_normalised(texts)), pa.array(["false", "true"], texts.type))
+    return replace(column, cells=pc.coalesce(found.cast(texts.type), texts))
 
 
 def _floats(cells: pa.Array) -> np.ndarray:

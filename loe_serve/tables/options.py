@@ -30,6 +30,8 @@ class ReadOptions:
     """Further spellings of a missing value."""
     rename: tuple[str, ...] = ()
     """New names for columns, each written as POSITION=NAME."""
+    no_header: bool = False
+    """Whether the first row is data. The columns are then named column_1, column_2 and so on."""
 
     def __post_init__(self) -> None:
         try:
@@ -47,6 +49,8 @@ class ReadOptions:
             raise DataError(f"--decimal takes '.' or ',', not {self.decimal!r}")
         if self.header_row is not None and self.header_row < 1:
             raise DataError(f"--header-row counts from 1, so it cannot be {self.header_row}")
+        if self.no_header and self.header_row is not None:
+            raise DataError("--no-header and --header-row contradict each other; give only one")
         for row in self.skip_row:
             if not _is_position(row):
                 raise DataError(f"--skip-row takes a row number counted from 1, not {row!r}")

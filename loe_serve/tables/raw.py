@@ -1,7 +1,7 @@
 """A file's cells before they are read as numbers or categories. Every format yields these types."""
 
 from collections.abc import Callable, Collection, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -18,20 +18,23 @@ class Block:
 
     columns: list[pa.Array]
     rows: np.ndarray
+    formats: dict[int, np.ndarray] = field(default_factory=dict)
+    """`RawColumn.formats` by position, for the columns that have any."""
 
     def where(self, wanted: np.ndarray) -> "Block":
         """The block with only the rows whose flag in `wanted` is set."""
         if wanted.all():
             return self
-        return Block([cells.filter(wanted) for cells in self.columns], self.rows[wanted])
+        formats = {position: units[wanted] for position, units in self.formats.items()}
+        return Block([cells.filter(wanted) for cells in self.columns], self.rows[wanted], formats)
 
 
 @dataclass(frozen=True)
 class RawFile:
     """An open file: its column names, and a function that yields its rows in blocks.
 
-    `header_row` is None for Parquet, which keeps its names apart from the rows. Only CSV and TSV
-    have a `delimiter`.
+    `header_row` is None for Parquet, which keeps its names apart from the rows, and 0 with
+    `--no-header`. Only CSV and TSV have a `delimiter`.
     """
 
     header: list[str]
@@ -39,6 +42,8 @@ class RawFile:
     """Takes the positions of the columns that are needed. The others may be yielded as nulls."""
     header_row: int | None = None
     delimiter: str | None = None
+    header_is_data: bool = False
+    """Whether the row that was taken as the header looks like the rows below it."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class RawColumn:
     name: str
     cells: pa.Array
     rows: np.ndarray
+    formats: np.ndarray | None = None
+    """In a workbook, the `unit_of_format` of each cell that stores a number."""
 
     def text(self) -> pa.Array:
         """The cells as strings, with the empty string for a null."""

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from loe_serve.errors import DataError
-from loe_serve.tables.categories import CategoryMatcher, missing_spellings
+from loe_serve.model.features import Feature
+from loe_serve.tables.categories import CategoryMatcher, match_spellings, missing_spellings
 from loe_serve.tables.numeric import NumberParser
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.table import TableFile
@@ -22,16 +23,19 @@ def read_chunks(
     categories: Mapping[str, Sequence[str]],
     carry: Collection[str] = (),
     optional: Collection[str] = (),
+    features: Sequence[Feature] = (),
 ) -> Iterator[dict[str, np.ndarray]]:
     """Read the named columns of a file, a chunk of rows at a time.
 
     The columns in `numbers` are float64 with NaN for missing. Those in `categories`, which gives
     the known categories of each, hold str or None. Those in `carry` are plain text, unless they are
     also in `numbers` or `categories`. A column in `optional` may be absent from the file.
+    A column that one of the model's `features` names is read with that feature's unit or spellings.
 
     This call raises any fault in the header. A fault in a row is raised when its chunk is reached.
     """
     table = TableFile(path, options)
+    by_name = {feature.name: feature for feature in features}
     positions = {
         name: table.position(
             name, "the model" if name in numbers or name in categories else "--carry"
@@ -65,7 +69,9 @@ def read_chunks(
             chunk = {}
             for name, column in columns.items():
                 if name in numbers:
-                    chunk[name] = parser.parse(column)
+                    chunk[name] = parser.parse(column, by_name.get(name))
+                elif name in by_name and by_name[name].forgiving:
+                    chunk[name] = match_spellings(column, by_name[name].spellings, options)
                 elif name in matchers:
                     chunk[name] = matchers[name].match(column)
                 else:

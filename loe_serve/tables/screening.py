@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loe_serve.model.notation import MISSING_NUMBER
 from loe_serve.tables.identifiers import are_issued_numbers
 from loe_serve.tables.raw import RawColumn, is_blank, matches
-from loe_serve.tables.spelling import MISSING_NUMBER
 from loe_serve.tables.units import looks_like_amount
 
 LOOKS_LIKE_AN_ID = "looks like an ID"

@@ -3,14 +3,6 @@
 import re
 import unicodedata
 
-from loe_serve.model.spellings import MISSING_CATEGORY
-
-# What means missing in a column of numbers. Cells are put in lower case before they are compared.
-MISSING_NUMBER = frozenset(
-    {"", "none", "nil", "missing", "n.a.", "?", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
-    | {spelling.lower() for spelling in MISSING_CATEGORY}
-)
-
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 
 

@@ -3,11 +3,12 @@
 import difflib
 import unicodedata
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from loe_serve.errors import DataError
 from loe_serve.limits import MAX_COLUMNS
@@ -33,6 +34,8 @@ class TableFile:
             raise DataError(
                 f"the file has {len(self.names):,} columns, and the limit is {MAX_COLUMNS:,}"
             )
+        if options.rename:  # New names would hide that the first row is lost.
+            self.require_header()
         for position, name in options.new_names.items():
             if position > len(self.names):
                 raise DataError(f"--rename {position}: the file has {len(self.names)} columns")
@@ -53,6 +56,17 @@ class TableFile:
         variants = {known for known in self.names if known.casefold() == name.casefold()}
         return variants.pop() if len(variants) == 1 else ""
 
+    def require_header(self) -> None:
+        """Raise a DataError if the file seems to begin with data, and not with column names."""
+        if self._file.header_is_data:
+            row = self._file.header_row
+            cells = ", ".join(repr(cell[:20]) for cell in self._file.header[:3])
+            raise DataError(
+                f"the file seems to have no header: row {row} ({cells}) looks like the rows below "
+                "it; pass --no-header, which names the columns column_1, column_2 and so on, "
+                f"or --header-row {row} if that row does hold the names"
+            )
+
     def require(self, name: str, wanted_by: str) -> str:
         """Return the file's spelling of a column's name, or raise a DataError with a hint.
 
@@ -60,8 +74,14 @@ class TableFile:
         """
         if spelling := self._spelling_in_file(name):
             return spelling
+        self.require_header()
         folded = {known.casefold(): known for known in self.names if known}
-        if close := difflib.get_close_matches(name.casefold(), folded, n=1):
+        if self._options.no_header:
+            hint = (
+                f"with --no-header the columns are column_1 to column_{len(self.names)}, "
+                "unless --rename POSITION=NAME names them"
+            )
+        elif close := difflib.get_close_matches(name.casefold(), folded, n=1):
             hint = f"did you mean {folded[close[0]]!r}?"
         else:
             hint = "the columns are " + ", ".join(repr(known[:40]) for known in self.names[:8])
@@ -94,7 +114,7 @@ class TableFile:
                 size += block.rows.nbytes + sum(cells.nbytes for cells in block.columns)
                 check_unpacked_size(self._path, size)
                 wanted = ~np.isin(block.rows, skipped)
-                if self._file.header_row:  # In Parquet, a row of nulls is a record.
+                if self._file.header_row is not None:  # In Parquet, a row of nulls is a record.
                     wanted &= ~_blank_rows(block)
                 if wanted.any():
                     is_empty = False
@@ -104,7 +124,19 @@ class TableFile:
 
     def column(self, block: Block, position: int) -> RawColumn:
         """The cells of one column of a block."""
-        return RawColumn(self.names[position], block.columns[position], block.rows)
+        formats = block.formats.get(position)
+        return RawColumn(self.names[position], block.columns[position], block.rows, formats)
+
+    def whole_column(self, blocks: Sequence[Block], position: int) -> RawColumn:
+        """The cells of one column of all the blocks."""
+        cells = pa.concat_arrays([block.columns[position] for block in blocks])
+        rows = np.concatenate([block.rows for block in blocks])
+        formats = None
+        if any(position in block.formats for block in blocks):
+            formats = np.concatenate(
+                [block.formats.get(position, np.full(len(block.rows), "")) for block in blocks]
+            )
+        return RawColumn(self.names[position], cells, rows, formats)
 
     def is_text(self, position: int) -> bool:
         """Whether `--text` names the column at this index."""
@@ -141,7 +173,8 @@ def _open_file(path: Path, options: ReadOptions) -> RawFile:
     if magic == b"PAR1":
         from loe_serve.tables.parquet import open_parquet
 
-        _warn_unused(options, "on a Parquet file", "encoding", "delimiter", "header_row", "sheet")
+        unused = ("encoding", "delimiter", "header_row", "no_header", "sheet")
+        _warn_unused(options, "on a Parquet file", *unused)
         return open_parquet(path)
     if magic == b"PK\x03\x04":
         from loe_serve.tables.workbook import open_workbook

@@ -9,8 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from loe_serve.errors import DataError
+from loe_serve.model.notation import Notation
+from loe_serve.model.spellings import Spellings
 from loe_serve.model.statuses import DeclaredStatuses, LoanStatus, status_classes
-from loe_serve.tables.categories import CategoryMatcher, learn_categories, missing_spellings
+from loe_serve.tables.categories import learn_categories, match_spellings, missing_spellings
 from loe_serve.tables.mistakes import doubtful_label, refuse_totals
 from loe_serve.tables.numeric import NumberParser, missing_among_numbers
 from loe_serve.tables.options import ReadOptions
@@ -40,6 +42,8 @@ class TrainingTable:
     """The target's values in the file, if `target` holds their classes, "bad" and "good"."""
     identifiers: tuple[str, ...] = field(default=(), kw_only=True)
     """The columns that were left out because they look like IDs."""
+    notations: dict[str, Notation] = field(default_factory=dict, kw_only=True)
+    """How the file writes each feature that is a percentage or an amount of money."""
 
     @property
     def number_columns(self) -> dict[str, np.ndarray]:
@@ -66,6 +70,7 @@ def read_training_table(
     `statuses` may pool the target's values into bad and good, and leave out unresolved rows.
     """
     table = TableFile(path, options)
+    table.require_header()
     target_at = table.position(target, "--target")
     weight_at = None if weight is None else table.position(weight, "--weight")
     if weight_at == target_at:
@@ -104,6 +109,7 @@ def read_training_table(
         reader.warnings,
         left_out,
         statuses=found,
+        notations=reader.notations,
         identifiers=tuple(reader.identifiers),
     )
 
@@ -133,6 +139,7 @@ class _ColumnReader:
             if not table.is_text(position) and _is_string(self._blocks[0].columns[position])
         ]
         self._numbers = NumberParser(options, table.delimiter, sample)
+        self.notations = self._numbers.notations
         for position, name in enumerate(table.names):
             if not name and not is_blank(self._column(position).text()).all():
                 self.warnings.append(
@@ -151,12 +158,11 @@ class _ColumnReader:
                 f"column {column.name!r} {reason} and is left out; --keep {column.name!r} keeps it"
             )
             return None
-        return self._typed(column, position)
+        return self._typed(column, position, is_feature=True)
 
     def matched(self, position: int, categories: Sequence[str]) -> np.ndarray:
         """A feature's values as categories, spelt as in `categories` wherever they match one."""
-        missing = missing_spellings(self._options, is_text=self._table.is_text(position))
-        return CategoryMatcher(categories, missing).match(self._column(position))
+        return match_spellings(self._column(position), Spellings(categories), self._options)
 
     def outcomes(
         self, position: int, declared: DeclaredStatuses
@@ -199,15 +205,17 @@ class _ColumnReader:
 
     def _column(self, position: int) -> RawColumn:
         """One column's cells from all of the blocks."""
-        cells = pa.concat_arrays([block.columns[position] for block in self._blocks])
-        return RawColumn(self._table.names[position], cells, self.rows)
+        return self._table.whole_column(self._blocks, position)
 
-    def _typed(self, column: RawColumn, position: int) -> np.ndarray:
+    def _typed(self, column: RawColumn, position: int, *, is_feature: bool = False) -> np.ndarray:
         """Read a column as numbers if it holds them, and otherwise as categories."""
         is_text = self._table.is_text(position)
-        values = None if is_text else self._numbers.parse_if_numbers(column)
+        parse = self._numbers.learn if is_feature else self._numbers.parse_if_numbers
+        values = None if is_text else parse(column)
         if values is None:
-            return learn_categories(column, self._options, self.warnings, is_text=is_text)
+            return learn_categories(
+                column, self._options, self.warnings, is_text=is_text, is_feature=is_feature
+            )
         if _is_string(column.cells):
             zeros = column.cells.filter(pc.starts_with(column.cells, "0")).slice(0, 10_000)
             if (padded := matches(zeros, r"0\d+")).any():

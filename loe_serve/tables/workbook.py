@@ -1,4 +1,7 @@
-"""Reads one sheet of an xlsx workbook, as the text that a CSV file of it would hold."""
+"""Reads one sheet of an xlsx workbook, as the text that a CSV file of it would hold.
+
+A number is given as it is stored. The "%" or currency of its format is given beside it.
+"""
 
 import warnings
 import zipfile
@@ -14,9 +17,16 @@ import pyarrow as pa
 
 from loe_serve.errors import DataError
 from loe_serve.limits import MAX_COLUMNS
-from loe_serve.tables.header import filled_width, find_header_row, sample_size
+from loe_serve.tables.header import (
+    filled_width,
+    find_header_row,
+    header_is_data,
+    numbered_names,
+    sample_size,
+)
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import BLOCK_ROWS, Block, RawFile
+from loe_serve.tables.units import unit_of_format
 from loe_serve.tables.unpacking import check_unpacked_size
 
 _MAX_ROWS = 1_048_576  # As in Excel.
@@ -26,7 +36,7 @@ def open_workbook(path: Path, options: ReadOptions) -> RawFile:
     """Find a sheet's header row and number of columns, and prepare to read its rows."""
     size = sample_size(options)
     with closing(_read_rows(path, options)) as rows, _translate_errors():
-        top = dict(takewhile(lambda numbered: numbered[0] <= size, rows))
+        top = {n: texts for n, texts, _ in takewhile(lambda row: row[0] <= size, rows)}
     width = max(map(filled_width, top.values()), default=0)
     blank = [""] * width
     sample = [
@@ -34,7 +44,9 @@ def open_workbook(path: Path, options: ReadOptions) -> RawFile:
     ]
     header_row = find_header_row(sample, options)
     blocks = _read_blocks(path, options, header_row, width)
-    return RawFile(sample[header_row - 1], lambda _: blocks, header_row)
+    names = numbered_names(width) if options.no_header else sample[header_row - 1]
+    is_data = header_is_data(sample, header_row, options)
+    return RawFile(names, lambda _: blocks, header_row, header_is_data=is_data)
 
 
 def _read_blocks(
@@ -45,17 +57,25 @@ def _read_blocks(
         body = (numbered for numbered in rows if numbered[0] > header_row)
         while True:
             with _translate_errors():
-                batch = dict(islice(body, BLOCK_ROWS))
+                batch = list(islice(body, BLOCK_ROWS))
             if not batch:
                 return
-            columns = zip(*batch.values(), strict=True)
-            yield Block([pa.array(own, pa.large_string()) for own in columns], np.array([*batch]))
+            numbers, texts, units = zip(*batch, strict=True)
+            columns = [pa.array(own, pa.large_string()) for own in zip(*texts, strict=True)]
+            formats = {
+                position: np.array([row.get(position, "") for row in units], dtype=object)
+                for position in set().union(*units)
+            }
+            yield Block(columns, np.array(numbers), formats)
 
 
 def _read_rows(
     path: Path, options: ReadOptions, width: int | None = None
-) -> Generator[tuple[int, list[str]], None, None]:
-    """Yield the number and text of each row that has cells. A formula gives its saved value."""
+) -> Generator[tuple[int, list[str], dict[int, str]], None, None]:
+    """Yield each filled row's number, its texts, and the units that its formats show, by position.
+
+    A formula gives its saved value.
+    """
     # Given a stream, openpyxl does not judge the file by its suffix.
     with path.open("rb") as stream:
         with zipfile.ZipFile(stream) as archive:
@@ -66,17 +86,29 @@ def _read_rows(
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # Some programs save a wrong size for the sheet.
         for number, row in _filled_rows(_choose_sheet(book.worksheets, options.sheet), width):
-            yield number, [_cell_text(cell, options.decimal or ".") for cell in row]
+            units = {
+                position: unit
+                for position, cell in enumerate(row)
+                if type(cell.value) in (int, float) and (unit := _unit(cell))
+            }
+            yield number, [_cell_text(cell.value, options.decimal or ".") for cell in row], units
 
 
-def _filled_rows(sheet: Any, width: int | None) -> Iterator[tuple[int, Sequence[object]]]:
-    """Yield the number and values of each row that has any, padded or cut to `width` if given."""
+def _unit(cell: Any) -> str:
+    try:
+        return unit_of_format(cell.number_format or "")
+    except IndexError:  # Some programs refer to a style that they did not save.
+        return ""
+
+
+def _filled_rows(sheet: Any, width: int | None) -> Iterator[tuple[int, Sequence[Any]]]:
+    """Yield the number and cells of each row that has a value, padded or cut to `width` if given."""
     blank = None
-    for number, row in enumerate(sheet.iter_rows(max_col=width, values_only=True), 1):
+    for number, row in enumerate(sheet.iter_rows(max_col=width), 1):
         if number > _MAX_ROWS:
             raise DataError(f"sheet {sheet.title!r} goes past the limit of {_MAX_ROWS:,} rows")
         # openpyxl yields one and the same object for every row that the file leaves out.
-        if row is blank or row.count(None) == len(row):
+        if row is blank or all(cell.value is None for cell in row):
             blank = row
         else:
             yield number, row
@@ -89,7 +121,7 @@ def _choose_sheet(sheets: list[Any], name: str | None) -> Any:
             sheet
             for sheet in sheets
             if sheet.sheet_state == "visible"
-            and any(any(row) for _, row in _filled_rows(sheet, MAX_COLUMNS))
+            and any(cell.value for _, row in _filled_rows(sheet, MAX_COLUMNS) for cell in row)
         ] or sheets[:1]
     else:
         chosen = [sheet for sheet in sheets if sheet.title == name]

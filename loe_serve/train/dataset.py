@@ -25,6 +25,7 @@ from loe_serve.model.sample import Sample, check_weight_range, profile, tally
 from loe_serve.model.target import LabelType, Target
 from loe_serve.model.values import Floats, is_missing, text_form
 from loe_serve.train.column_order import learning_order
+from loe_serve.train.written_numbers import find_notation
 
 SpecialValues = Sequence[float] | Mapping[str, Sequence[float]] | None
 ClassWeight = Mapping[Any, float] | str | None
@@ -130,6 +131,8 @@ def _infer(name: str, column: Column, codes: Sequence[float], is_category: bool)
     if not is_category:
         if not words:
             return number
+        if notation := find_notation(name, words):
+            return replace(number, unit=notation.unit, decimal_mark=notation.decimal_mark)
         _refuse_stray_words(name, present, words)
     category = Feature(name, Kind.CATEGORY)
     present = [as_decimal(value) if type(value) is np.float32 else value for value in present]

@@ -61,8 +61,6 @@ REFUSED = {
     "ambiguous comma": (",", ["980", "5,100"], "'x', row 3: '5,100'.*--decimal"),
     "ambiguous point": (";", ["980", "5.100"], "'x', row 3: '5.100'.*--decimal"),
     "both marks": (",", ["1.5", "2.5", "258,79"], "row 4: '258,79'.*--decimal"),
-    "currency": (",", [f"${n}" for n in range(30)], r"row 2: '\$0'"),
-    "percent": (",", ["5%", "7.5%"], "row 2: '5%'"),
     "infinity": (",", ["1", "-inf"], "row 3: '-inf' is infinite"),
     "overflow": (",", ["1", "1e999"], "row 3: '1e999' is infinite"),
     "many categories": (",", [f"c{n}" for n in range(1_001)] * 2, "more than 1,000 categories"),

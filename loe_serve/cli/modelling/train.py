@@ -164,6 +164,8 @@ def train(
             f"{target} has {distinct:,} different numbers, so this is a {training_data.task}; "
             "--task overrides"
         )
+    for column, notation in training_data.table.notations.items():
+        note(notation.reading_of(column))
     trainer = Trainer(training_data, settings)
     warn_of_columns(trainer.screening)
     warn_of_codes(trainer.screening)
