@@ -149,7 +149,7 @@ class NumberParser:
         return scaled(column, values) if feature and feature.unit == PERCENT else values
 
     def _parse_unknown(self, column: RawColumn) -> tuple[np.ndarray, np.ndarray | None] | None:
-        """Each row's number and the unit in its text, if any has one. None for a column of words."""
+        """Each row's number and any unit in its text, or None for a column of words."""
         values, units = self._parse_plain(column), None
         if values is None:
             if not _holds_numbers(*column.distinct(), self._extra_missing):

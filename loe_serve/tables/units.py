@@ -25,7 +25,7 @@ XCD XCG XOF XPF YER ZAR ZMW ZWG ZWL
 """
 # Short forms such as R and RM are left out, because R1 and RM2 are more often codes than amounts.
 _WORDS = r"Rs\.?|Rp\.?|kr\.?|Fr\.|zł|Kč|Ft|lei|KSh|Ksh|RMB|円|元"
-_SIGN = "[$¢£¥֏৳฿៛\u20a0-\u20c0＄￡￥￦]"
+_SIGN = "[$¢£¥֏৳฿៛\u20a0-\u20c0\N{FULLWIDTH DOLLAR SIGN}￡￥￦]"
 _CURRENCY = "|".join([r"[A-Z]{1,3}\$", _SIGN, *_CODES.split(), _WORDS])
 _UNIT = f"{PERCENT}|{_CURRENCY}"
 _AMOUNT = amount_pattern(_UNIT, f"[.,]?[0-9](?:[0-9.,{SPACERS}]*[0-9])?[.,]?(?:[eE][-+]?[0-9]+)?")

@@ -102,7 +102,7 @@ def _unit(cell: Any) -> str:
 
 
 def _filled_rows(sheet: Any, width: int | None) -> Iterator[tuple[int, Sequence[Any]]]:
-    """Yield the number and cells of each row that has a value, padded or cut to `width` if given."""
+    """Yield the number and cells of each filled row, padded or cut to `width` if given."""
     blank = None
     for number, row in enumerate(sheet.iter_rows(max_col=width), 1):
         if number > _MAX_ROWS:

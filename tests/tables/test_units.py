@@ -163,7 +163,7 @@ def test_other_formats_give_a_unit_and_no_scale(tmp_path, number_format, unit):
 
 def test_mixed_currency_formats(tmp_path):
     path = as_xlsx(tmp_path, [1, 2], '"$"0', '"£"0')
-    with pytest.raises(DataError, match="row 3.*is in £"):
+    with pytest.raises(DataError, match=r"row 3.*is in £"):
         learn(path)
     assert score(path, RELEASED) == [1, 2]
 
@@ -187,7 +187,7 @@ def test_no_header(tmp_path, row):
     lines = [row.format(n=n + 5, m=n % 2, word=["car", "tv"][n % 2]) for n in range(12)]
     (path := tmp_path / "data.csv").write_text("\n".join(lines))
     for options in (ReadOptions(), ReadOptions(rename=("1=x",))):
-        with pytest.raises(DataError, match="seems to have no header.*--no-header"):
+        with pytest.raises(DataError, match=r"seems to have no header.*--no-header"):
             list(feature_chunks([RELEASED], path, options))
     feature = Feature("column_1", Kind.CATEGORY)
     (chunk,) = feature_chunks([feature], path, ReadOptions(no_header=True))
