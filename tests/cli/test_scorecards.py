@@ -88,7 +88,7 @@ def test_a_flags_cut_off_replaces_the_files_in_the_other_form(loans, tmp_path):
     ("flags", "message"),
     [
         ("--target outcome --kind scorecard", "--bad-label 'default' or 'repaid'"),
-        ("--target purpose --kind scorecard --bad-label car", "'purpose' has 4 different values"),
+        ("--target purpose --kind scorecard", "'purpose' has 4 different values"),
         ("--target debt_ratio --kind scorecard", "a target of two classes"),
         (f"{SCORECARD} --max-rules 12", "--max-rules does not apply"),
         (f"{SCORECARD} --no-refine", "--no-refine does not apply"),

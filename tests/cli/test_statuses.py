@@ -97,7 +97,8 @@ def test_monitoring_reads_raw_statuses(models, tmp_path):
     a, b, c, d = record(log, model, [({"amount": 1000.0, "income": 80000.0}, 4)])
     rows = [(a, "LATE"), (a, "Default"), (b, "Fully Paid"), (c, "Current"), (d, "good")]
     report = monitored(log, "--outcomes", outcomes_file(tmp_path, rows, "decision_id,status"))
-    assert report["outcomes"] == dict(used=3, repeated=1, blank=0, unmatched=0, unresolved=1)
+    expected = {"used": 3, "repeated": 1, "blank": 0, "unmatched": 0, "unresolved": 1}
+    assert report["outcomes"] == expected
     segments = report["models"][0]["performance"]["rules"]
     assert [own["observed"] for own in segments if own["outcomes"]] == [pytest.approx(1 / 3)]
     path = outcomes_file(tmp_path, [(a, "Sold")], "decision_id,status")
@@ -182,6 +183,12 @@ def test_flags_name_derived_features(with_ratio, tmp_path):
     assert "'ratio' is derived" in with_ratio("--special-values=ratio=-7", expect=1).err
 
 
-def test_a_formula_whose_input_is_left_out(with_ratio):
+def test_a_formula_whose_input_is_left_out(book, with_ratio, tmp_path):
     refusal = with_ratio("--ignore", "income", expect=1).err
     assert "the formula of 'ratio' reads 'income', which --ignore leaves out" in refusal
+    book.assign(loan_id=book.index + 100_000).to_csv(tmp_path / "d.csv", index=False)
+    (tmp_path / "id.toml").write_text('[derived]\nhalf = "loan_id / 2"\n')
+    result = train(
+        tmp_path / "d.csv", tmp_path / "m.loe", "--config", tmp_path / "id.toml", expect=1
+    )
+    assert "reads 'loan_id', which training left out; --keep 'loan_id'" in result.err
