@@ -15,7 +15,8 @@ def check(
     allow: Annotated[
         list[str] | None,
         typer.Option(
-            help="Do not fail on: gap, unreachable, cut-off, direction, wording or cut-short."
+            help="Do not fail on: gap, unreachable, cut-off, direction, wording, cut-short or "
+            "unproven."
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,

@@ -43,6 +43,8 @@ def recourse(
             "options": [_without_none(vars(option)) for option in found.options],
             "cut_short": found.cut_short,
         }
+        if loaded.inputs.derived:
+            form["approximate"] = found.approximate
         form |= _without_none({"score": decision.score, "pd": decision.pd, "grade": decision.grade})
         print_json(form)
         return
@@ -65,8 +67,11 @@ def recourse(
     if found.options and found.cut_short:
         print("The search reached its bound, so there may be more options.")
     if reasons and not found.options:
-        why = "the search reached its bound" if found.cut_short else "none would be approved"
+        why = "none was found" if found.approximate else "none would be approved"
+        why = "the search reached its bound" if found.cut_short else why
         print(f"No recourse by the features that the policy marks changeable: {why}")
+    if found.approximate:
+        print("Inputs of derived features were tried at round values, so other options may exist.")
 
 
 def _without_none(form: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,8 @@ from collections.abc import Collection
 from typing import Protocol, assert_never
 
 from loe_serve.errors import DataError
+from loe_serve.lending.reasons.derived.search import ExactSearch, LinkedRecourse
+from loe_serve.lending.reasons.derived.trials import linked_inputs
 from loe_serve.lending.reasons.results import Reason, ReasonBasis, Reasons, Recourse, RecourseOption
 from loe_serve.lending.reasons.rule_set.search import RuleSetSearch
 from loe_serve.lending.reasons.scorecard.search import ScorecardSearch
@@ -29,7 +31,7 @@ DEFAULT_OPTIONS = 3
 _NO_REASONS = Reasons((), None)
 
 
-class ReasonSearch(Protocol):
+class ReasonSearch(ExactSearch, Protocol):
     """What each kind of model must work out about a decision that is not an approval."""
 
     def reason_features(self, decision: Decision) -> tuple[tuple[str, ...], ReasonBasis]:
@@ -75,6 +77,9 @@ class Advisor:
         self._changeable = {
             own.name for own in model.policy_engine.policy.features if own.changeable
         }
+        linked = [name for name in linked_inputs(model) if name in self._changeable]
+        free = self._changeable.difference(linked)
+        self._linked = LinkedRecourse(model, self._search, linked, free) if linked else None
 
     def reasons(self, decision: Decision) -> Reasons:
         """Give the reasons why an applicant was declined or referred.
@@ -115,6 +120,9 @@ class Advisor:
         training saw. No change goes against a feature's declared direction or, if it has none, one
         that the training data plainly shows. Each option is run through the policy first.
 
+        An input that feeds a derived feature moves to round values within the range that training
+        saw, and the derived features are computed again.
+
         Parameters
         ----------
         decision : Decision
@@ -128,10 +136,13 @@ class Advisor:
             `options` holds the alternatives, with the fewest changes first and then the shortest
             move. Each has the new values in `changes`, and the `rule_id` that would fire, with a
             scorecard's new `score` and `pd`. There may be none.
-            `cut_short` says whether the search stopped at one of its limits.
+            `cut_short` says whether the search stopped at one of its limits, and `approximate`
+            whether it tried only round values of some inputs.
         """
         if decision.action is Action.APPROVE:
             return Recourse()
+        if self._linked:
+            return self._linked.recourse(decision, max_options)
         return self._search.recourse(decision, self._changeable, max_options)
 
 

@@ -117,7 +117,8 @@ class Axis:
 class ApplicantSpace:
     """Every possible applicant of one model, with an axis for each used feature.
 
-    `with_optional` adds an axis for each feature that is read only to check its valid range.
+    `with_optional` adds an axis for each feature that no condition tests, but that is read or
+    computed. A derived feature has an axis like any other, as if it could take any value.
 
     Attributes
     ----------
@@ -135,7 +136,7 @@ class ApplicantSpace:
 
     def __init__(self, model: Model, *, with_optional: bool = False) -> None:
         rules, policy = model.predictor.conditions, model.policy
-        optional = model.inputs.optional if with_optional else ()
+        optional = model.inputs.unscored if with_optional else ()
         features = (*model.used, *optional)
         ranges = model.policy_engine.validity if policy else {}
         validity = [ranges[feature.name] for feature in features if feature.name in ranges]

@@ -25,7 +25,7 @@ BoxSet: TypeAlias = int
 
 # A move from a category, or from a missing, special or invalid value, crosses no percentiles that
 # could be counted. It is given the longest distance that there is.
-_LONGEST_DISTANCE = 100.0
+LONGEST_DISTANCE = 100.0
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -141,10 +141,10 @@ class FeatureMoves(dict[Value, Moves]):
     def _to_most_typical(self, allowed: list[AxisCell]) -> tuple[float, Value] | None:
         """The move to the allowed number nearest the median, or to the commonest category."""
         if marks := [mark for cell in allowed for mark in cell.marks]:
-            return _LONGEST_DISTANCE, min(marks, key=lambda mark: abs(self._percentile(mark) - 50))
+            return LONGEST_DISTANCE, min(marks, key=lambda mark: abs(self._percentile(mark) - 50))
         rows = self._training_rows
         seen = [c.value for c in allowed if isinstance(c.value, str) and rows.get(c.value)]
-        return (_LONGEST_DISTANCE, max(seen, key=rows.__getitem__)) if seen else None
+        return (LONGEST_DISTANCE, max(seen, key=rows.__getitem__)) if seen else None
 
     def _percentile(self, value: float) -> float:
         return self._percentiles[bisect_right(self._marks, value)]

@@ -72,7 +72,7 @@ class RecourseOption:
     Attributes
     ----------
     changes : dict
-        The new value of each feature that must change.
+        The new value of each input that must change. A derived feature is never among them.
     rule_id : str
         The rule that would then fire, or the card that would score the applicant.
     score : int or None
@@ -99,7 +99,12 @@ class Recourse:
     cut_short : bool
         Whether the search reached one of its limits. Options may then be missing: a rule set gives
         none, and a scorecard gives the best ones, as far as it got.
+    approximate : bool
+        Whether a changeable input feeds a derived feature, so that the search tried round values
+        and not all values. Every option is still approved, but others may exist. The search was
+        complete if neither this nor `cut_short` is set.
     """
 
     options: tuple[RecourseOption, ...] = ()
     cut_short: bool = False
+    approximate: bool = False

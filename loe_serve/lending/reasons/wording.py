@@ -8,7 +8,7 @@ from loe_serve.model.decisions import Decision
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action, KnockOut, Referral
-from loe_serve.model.values import Value, number_text
+from loe_serve.model.values import Row, Value, number_text
 
 _LOW_SCORE = Reason("score", "The score is below the cut-off", ())
 _OUTSIDE_POLICY = Reason("policy", "The application as a whole is outside the lending policy", ())
@@ -29,6 +29,11 @@ class ReasonWording:
         # Every served decline needs these, so they are made once.
         self._usual = {feature.name: self._usual_reason(feature.name) for feature in features}
         self._by_value = {feature.name: self._reasons_by_value(feature) for feature in features}
+        self._inputs_of = {
+            feature.name: feature.inputs
+            for feature in model.inputs.derived
+            if not self._policy.of(feature.name).reason_if_missing
+        }
 
     def reasons(self, decision: Decision, names: Sequence[str], basis: ReasonBasis) -> Reasons:
         """Word the named features in their order, with the knock-outs and referrals that hold."""
@@ -42,6 +47,8 @@ class ReasonWording:
         if decision.invalid or decision.unseen:
             usual = usual | self._invalid_or_unseen_reasons(decision)
         reasons = [by_value[name].get(row[name]) or usual[name] for name in names]
+        if self._inputs_of:
+            reasons = [own for reason in reasons for own in self._traced_to_inputs(reason, row)]
         if policy.referrals:
             reasons = self._with_referrals(decision, reasons)
         if knock_outs:
@@ -49,6 +56,22 @@ class ReasonWording:
         if len({reason.text for reason in reasons}) < len(reasons):
             reasons = self._merged(reasons)
         return Reasons(tuple(reasons) or (self._last_resort(decision),), basis)
+
+    def _traced_to_inputs(self, reason: Reason, row: Row) -> list[Reason]:
+        """Replace a missing derived feature's reason by those of its missing or special inputs.
+
+        An applicant can act on "income is missing", but was never asked for a ratio.
+        """
+        name = reason.features[0]
+        if name not in self._inputs_of or row[name] is not None:
+            return [reason]
+        favourable = favourable_features(self._policy, row)
+        causes = {
+            own: cause._replace(features=(name, own))
+            for own in self._inputs_of[name]
+            if (cause := self._by_value[own].get(row.get(own)))
+        }
+        return [causes[own] for own in causes if own not in favourable] if causes else [reason]
 
     def _with_referrals(self, decision: Decision, reasons: list[Reason]) -> list[Reason]:
         """Add the referrals that hold, in place of the features that they explain.
@@ -91,8 +114,9 @@ class ReasonWording:
         """A feature's reason for a missing value and for each of its special codes."""
         own, name = self._policy.of(feature.name), _readable(feature.name)
         usual = self._usual[feature.name]
+        fault = "cannot be computed" if feature.expression else "is missing"
         reasons: dict[Value, Reason] = {
-            None: usual._replace(text=own.reason_if_missing or f"{name} is missing")
+            None: usual._replace(text=own.reason_if_missing or f"{name} {fault}")
         }
         for code in feature.special_values:
             reasons[code] = usual._replace(text=f"{name} has the code {number_text(code)}")

@@ -1,5 +1,6 @@
 """Looks for flaws in a model that a test on data could miss."""
 
+from dataclasses import replace
 from typing import assert_never
 
 from loe_serve.errors import DataError
@@ -17,7 +18,20 @@ def check(model: Model) -> list[Finding]:
 
     The check needs no data. It covers every applicant whose values are valid and of a kind that
     training saw. A league cannot be checked, and raises a DataError.
+
+    With derived features, a finding may be unconfirmed, and what could not be settled is reported
+    as unproven.
     """
+    return [_with_inputs_only(finding, model) for finding in _findings(model)]
+
+
+def _with_inputs_only(finding: Finding, model: Model) -> Finding:
+    inputs = model.inputs.by_name
+    rows = ({name: row[name] for name in row if name in inputs} for row in finding.examples)
+    return replace(finding, examples=tuple(rows))
+
+
+def _findings(model: Model) -> list[Finding]:
     match model.predictor:
         case RuleSetPredictor() as predictor:
             return RuleSetChecker(model, predictor).findings()

@@ -1,6 +1,6 @@
 """Answers the `Advisor`'s two questions for a rule set, from its minimal fixes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from loe_serve.errors import ModelError
@@ -12,7 +12,7 @@ from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
-from loe_serve.model.values import Value
+from loe_serve.model.values import Row
 
 
 class RuleSetSearch:
@@ -43,13 +43,18 @@ class RuleSetSearch:
     ) -> Recourse:
         """The minimal fixes among the changeable features, by size, distance and then name."""
         try:
-            fixes = self._finder.find(decision.row, changeable)
+            fixes = list(self.fixes(decision.row, changeable))
         except CutShortError:
             return Recourse(cut_short=True)
-        fixes.sort(key=lambda fix: (fix.size, fix.distance, sorted(fix.changes)))
-        return Recourse(tuple(self._verified(decision, fix.changes) for fix in fixes[:max_options]))
+        return Recourse(tuple(self.verified(decision, fix) for fix in fixes[:max_options]))
 
-    def _verified(self, decision: Decision, changes: dict[str, Value]) -> RecourseOption:
+    def fixes(self, row: Row, changeable: Collection[str]) -> Iterator[Row]:
+        """The new values of each minimal fix, the best first. May raise CutShortError."""
+        fixes = self._finder.find(row, changeable)
+        fixes.sort(key=lambda fix: (fix.size, fix.distance, sorted(fix.changes)))
+        return (fix.changes for fix in fixes)
+
+    def verified(self, decision: Decision, changes: Row) -> RecourseOption:
         """Decide the changed applicant, so that no option is offered on the search's word alone."""
         after = self._model.decide_row(decision.row | changes)
         if after.action is not Action.APPROVE:

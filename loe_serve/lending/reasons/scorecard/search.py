@@ -1,6 +1,6 @@
 """Answers the `Advisor`'s two questions for a scorecard."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from operator import attrgetter, itemgetter
 
 from loe_serve.errors import ModelError
@@ -15,7 +15,7 @@ from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
-from loe_serve.model.values import Value
+from loe_serve.model.values import Row
 
 _NAME = itemgetter(1)
 
@@ -62,15 +62,19 @@ class ScorecardSearch:
         self, decision: Decision, changeable: Collection[str], max_options: int
     ) -> Recourse:
         """The minimal fixes among the changeable features, by size, distance and then name."""
-        options, fixes = [], self._finder.find(decision.row, changeable)
+        options, fixes = [], self.fixes(decision.row, changeable)
         try:
             for _, changes in zip(range(max_options), fixes, strict=False):
-                options.append(self._verified(decision, changes))
+                options.append(self.verified(decision, changes))
         except CutShortError:
             return Recourse(tuple(options), cut_short=True)
         return Recourse(tuple(options))
 
-    def _verified(self, decision: Decision, changes: dict[str, Value]) -> RecourseOption:
+    def fixes(self, row: Row, changeable: Collection[str]) -> Iterator[Row]:
+        """The new values of each minimal fix, the best first. May raise CutShortError."""
+        return self._finder.find(row, changeable)
+
+    def verified(self, decision: Decision, changes: Row) -> RecourseOption:
         """Decide the changed applicant, so that no option is offered on the search's word alone."""
         after = self._model.decide_row(decision.row | changes)
         if after.action is not Action.APPROVE:

@@ -17,7 +17,7 @@ class Gap(Finding):
     training_rows: int
 
     @property
-    def text(self) -> str:
+    def claim(self) -> str:
         return (
             "some applicants match no rule in full, "
             f"as did {self.unmatched_rows:,} of {self.training_rows:,} training rows"
@@ -34,7 +34,7 @@ class UnreachableRule(Finding):
     """The ID of the earlier rule that fires for the example."""
 
     @property
-    def text(self) -> str:
+    def claim(self) -> str:
         return (
             f"rule {self.rule_id} never fires in full: "
             f"earlier rules, such as {self.hidden_by}, hide it"
@@ -58,7 +58,7 @@ class DirectionBreach(Finding):
     rule_ids: tuple[str, str]
 
     @property
-    def text(self) -> str:
+    def claim(self) -> str:
         low, high = map(number_text, self.values)
         return (
             f"risk should {'rise' if self.direction > 0 else 'fall'} with {self.feature}, but from "
@@ -84,7 +84,7 @@ class ActionBreach(Finding):
     rule_ids: tuple[str, str]
 
     @property
-    def text(self) -> str:
+    def claim(self) -> str:
         low, high = map(number_text, self.values)
         return (
             f"risk should {'rise' if self.direction > 0 else 'fall'} with {self.feature}, but from "
@@ -100,5 +100,5 @@ class InexactReasons(Finding):
     kind = FindingKind.CUT_SHORT
 
     @property
-    def text(self) -> str:
+    def claim(self) -> str:
         return "the rules are too intricate for exact reasons; answers will name the fired rule's"

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise, product
 from operator import itemgetter
+from typing import NamedTuple
 
 from loe_serve.lending.reasons.boxes import (
     Axis,
@@ -20,7 +21,15 @@ from loe_serve.lending.reasons.boxes import (
 )
 from loe_serve.lending.reasons.scorecard.fixes import ScoreFixFinder
 from loe_serve.lending.reasons.scorecard.space import CardSpace
-from loe_serve.lending.review.findings import Finding, FindingKind, MissingWording, SearchCutShort
+from loe_serve.lending.review.examples import MAX_TRIES, Examples, values_of
+from loe_serve.lending.review.findings import (
+    Finding,
+    FindingKind,
+    MissingWording,
+    SearchCutShort,
+    UnprovenReach,
+)
+from loe_serve.lending.review.linked_directions import linked_direction_findings
 from loe_serve.lending.review.scorecard.findings import (
     NoRecourse,
     ScoreBreach,
@@ -33,12 +42,26 @@ from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import Row
 
 
+class _Step(NamedTuple):
+    """A rise of one feature, between two `values`, that goes against its direction."""
+
+    size: int
+    worst: Box
+    """The applicants for whom it is `size` points, which is the most."""
+    shared: Box
+    """All who make this step."""
+    values: tuple[float, float]
+
+
 class ScorecardChecker:
     """Runs every check on one scorecard."""
 
     def __init__(self, model: Model, predictor: ScorecardPredictor) -> None:
         self._model, self._predictor, self._cards = model, predictor, predictor.cards
-        self._space = space = CardSpace(model, predictor)
+        self._space = space = CardSpace(model, predictor, with_optional=bool(model.inputs.derived))
+        self._examples = Examples(model, space)
+        self._sound: set[str] = set()
+        """The features that keep to their direction when they alone change."""
         self._expected: Box = space.seen & space.valid
         """The applicants whose values are valid, and of a kind that training saw."""
 
@@ -57,6 +80,7 @@ class ScorecardChecker:
             except CutShortError:
                 subject = "unreachable cards" if kind is FindingKind.UNREACHABLE else ""
                 findings.append(SearchCutShort(kind, subject))
+        findings += linked_direction_findings(self._model, self._space, self._examples, self._sound)
         if self._model.policy and not ScoreFixFinder(self._model, self._predictor).is_complete:
             findings.append(NoRecourse())
         return findings
@@ -77,9 +101,11 @@ class ScorecardChecker:
         for card, route in enumerate(space.routes):
             if card not in reached:
                 boxes = (intersect(within, route) for within in (self._expected, space.everything))
-                examples = [space.example(box) for box in boxes if not space.is_empty(box)]
+                examples = self._examples.among(box for box in boxes if not space.is_empty(box))
                 text = self._predictor.scorecard.route_text(card, self._model.by_name)
-                yield UnreachableCard(card, text, examples=tuple(examples[:1]))
+                yield UnreachableCard(card, text, examples=examples)
+            elif not self._examples.among(box for own, box in self._boxes if own == card):
+                yield UnprovenReach(f"card {card + 1}")
 
     def _unreachable_cut_offs(self) -> Iterator[Finding]:
         """Compare the highest score with the approval cut-off, and the lowest with the other."""
@@ -94,23 +120,52 @@ class ScorecardChecker:
             total, box = max(extremes, key=itemgetter(0))
             pd = self._predictor.scale.pd(score := sign * total)
             if policy.action_at(pd) is not action:
-                example = self._space.example(box)
-                yield UnreachableCutOff(action, cut_off, score, pd, examples=(example,))
+                found = self._examples.within(box)
+                yield UnreachableCutOff(action, cut_off, score, pd, not found, examples=found)
+            elif self._examples.linked and not self._is_reached(action, sign):
+                yield UnprovenReach(f"the cut-off for {action}")
+
+    def _is_reached(self, action: Action, sign: int) -> bool:
+        """Whether real inputs give an action's score. The unlinked ones take their best cells."""
+        examples, policy = self._examples, self._model.policy_engine.policy
+        linked = sum(self._space.axes[name].bits for name in examples.linked)
+        for card, box in self._boxes[:MAX_TRIES]:
+            _, best = self._extreme(box, {card: sign})
+            table = examples.draw(best | (box & linked), examples.linked)
+            risks = self._model.decide_table(table).risks[examples.inside(table, self._expected)]
+            if action in map(policy.action_at, set(risks.tolist())):
+                return True
+        return False
 
     def _direction_breaches(self) -> Iterator[Finding]:
         """Find the largest breach of each direction on each card, and at each border of two."""
         for name, axis in self._space.axes.items():
-            if direction := axis.feature.direction:
-                largest: dict[tuple[int, int], tuple[int, Box, AxisCell, AxisCell]] = {}
+            if axis.feature.direction:
+                steps: dict[tuple[int, int], list[_Step]] = {}
                 for cards, shared, below, above in self._crossings(axis):
                     size, box = self._largest_step(axis, cards, shared, below, above)
-                    if size > (largest[cards][0] if cards in largest else 0):
-                        largest[cards] = size, box, below, above
-                for cards, (_, box, below, above) in sorted(largest.items()):
-                    values = _value_near_end(below, -1), _value_near_end(above, 0)
-                    low, high = (self._space.example(box) | {name: value} for value in values)
-                    scores = self._score(low), self._score(high)
-                    yield ScoreBreach(name, direction, values, scores, cards, examples=(low, high))
+                    if size > 0:
+                        values = _value_near_end(below, -1), _value_near_end(above, 0)
+                        steps.setdefault(cards, []).append(_Step(size, box, shared, values))
+                if not steps:
+                    self._sound.add(name)
+                elif not self._examples.acts_through_formula(name):
+                    yield from (self._breach(axis, own, steps[own]) for own in sorted(steps))
+
+    def _breach(self, axis: Axis, cards: tuple[int, int], steps: list[_Step]) -> ScoreBreach:
+        """The largest step that real applicants show, or else the largest, as unconfirmed."""
+        name, direction = axis.feature.name, axis.feature.direction
+        steps = sorted(steps, key=lambda step: -step.size)[:MAX_TRIES]
+        for step in steps:
+            for box in (step.worst, step.shared):
+                if pair := self._examples.pair(box, axis, step.values):
+                    scores = self._score(pair[0]), self._score(pair[1])
+                    if (scores[1] - scores[0]) * direction > 0:
+                        values = values_of(pair, name)
+                        return ScoreBreach(name, direction, values, scores, cards, examples=pair)
+        row, values = self._space.example(steps[0].worst), steps[0].values
+        low, high = (self._score(row | {name: value}) for value in values)
+        return ScoreBreach(name, direction, values, (low, high), cards, confirmed=False)
 
     def _crossings(self, axis: Axis) -> Iterator[tuple[tuple[int, int], Box, AxisCell, AxisCell]]:
         """Yield each way in which one feature can rise from a range to the next.
@@ -178,7 +233,7 @@ class ScorecardChecker:
                     or any(part.feature == name for part in card.characteristics)
                 }
                 box = next((box for card, box in self._boxes if card in using), space.everything)
-                yield MissingWording(name, examples=(space.example(box),))
+                yield MissingWording(name, examples=self._examples.within(box))
 
 
 def _value_near_end(cell: AxisCell, end: int) -> float:

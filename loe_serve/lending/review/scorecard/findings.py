@@ -17,7 +17,7 @@ class UnreachableCard(Finding):
     """Whom the card is for, in words."""
 
     @property
-    def text(self) -> str:
+    def claim(self) -> str:
         return (
             f"card {self.card + 1} ({self.route}) scores nobody: its applicants go to earlier "
             "cards, or have values that are invalid or that training never saw"
@@ -41,7 +41,7 @@ class ScoreBreach(Finding):
     """They differ if the breach is a jump at the border between two cards."""
 
     @property
-    def text(self) -> str:
+    def claim(self) -> str:
         low, high = map(number_text, self.values)
         first, second = (card + 1 for card in self.cards)
         where = f"on card {first}"
@@ -64,14 +64,17 @@ class UnreachableCutOff(Finding):
     nearest_score: int
     """The highest possible score if the action is APPROVE, and otherwise the lowest."""
     nearest_pd: float
+    is_bound: bool = False
+    """Whether no inputs were found that give that score, so that it is only a bound."""
 
     @property
-    def text(self) -> str:
+    def claim(self) -> str:
         outcome, end, rule = "declined", "lowest", "declines from"
         if self.action is Action.APPROVE:
             outcome, end, rule = "approved", "highest", "approves up to"
+        bound = ("at most " if self.action is Action.APPROVE else "at least ") * self.is_bound
         return (
-            f"no score is {outcome}: the {end} is {self.nearest_score}, with a PD of "
+            f"no score is {outcome}: the {end} is {bound}{self.nearest_score}, with a PD of "
             f"{self.nearest_pd:.3g}, and the policy {rule} a PD of {self.cut_off_pd:.3g}"
         )
 
@@ -83,5 +86,5 @@ class NoRecourse(Finding):
     kind = FindingKind.CUT_SHORT
 
     @property
-    def text(self) -> str:
+    def claim(self) -> str:
         return "the routes and knock-outs are too intricate for recourse, so none will be offered"
