@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loe_exporters.probes import Table
+from loe_exporters.input_probes import Table
 from loe_serve.errors import ExportError
 
 Answers = dict[str, NDArray[Any]]

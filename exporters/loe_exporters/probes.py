@@ -1,14 +1,16 @@
 """Makes the boundary rows, or probes, on which an export is most likely to go wrong."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, assert_never
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import permutations
+from typing import assert_never
 
 import numpy as np
-from numpy.typing import NDArray
 
 from loe_exporters.card_probes import Choices, card_rows, meeting, random_row
+from loe_exporters.input_probes import Table, as_inputs
 from loe_serve.model.clauses import Clause, merge
+from loe_serve.model.expressions import COMPARISONS, Operator
 from loe_serve.model.features import Feature
 from loe_serve.model.league.league import League
 from loe_serve.model.league.predictor import LeaguePredictor
@@ -17,9 +19,6 @@ from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import Value
-
-Table = dict[str, NDArray[Any]]
-"""Columns by input name: float64 with NaN for missing, or objects with None for missing."""
 
 _RANDOM_ROWS = 2000
 _BASE_ROWS_PER_CONDITION = 4
@@ -35,22 +34,43 @@ def probe_rows(model: Model, inputs: Sequence[Feature]) -> Table:
     new category and missing. For a league, some rows also lie on the borders between experts. For
     a scorecard, some rows bring each value to each card, and some earn each score. With a policy,
     some rows have only valid and known values, so that the cut-offs and referrals decide them.
+    `as_inputs` then finds inputs for the derived values, and adds other spellings.
     """
     rng = np.random.default_rng(0)
     overrides = model.policy_engine.overrides if model.policy else []
     conditions = [*model.predictor.conditions, *(own.clauses for own in overrides if own.clauses)]
     clauses = [clause for condition in conditions for clause in condition]
-    values = {feature.name: _edge_values(feature, clauses) for feature in inputs}
+    features = [*inputs, *model.inputs.derived]
+    values = {feature.name: _edge_values(feature, clauses) for feature in features}
+    for name, operands in _operand_values(model).items():
+        values[name] += operands
     rows = _threshold_rows(conditions, values, model.by_name, rng)
+
+    def table_with(more: Iterable[Mapping[str, Value]]) -> Table:
+        return as_inputs(model, _as_table([*rows, *more], features), rng)
+
     match model.predictor:
         case RuleSetPredictor() as predictor:
-            return _as_table([*rows, *_policy_rows(model, predictor, values, rng)], inputs)
+            return table_with(_policy_rows(model, predictor, values, rng))
         case LeaguePredictor(league=league):
-            return _with_border_rows(model, league, _as_table(rows, inputs), rng)
+            return _with_border_rows(model, league, table_with([]), rng)
         case ScorecardPredictor() as predictor:
-            return _as_table([*rows, *card_rows(predictor, overrides, values, rng)], inputs)
+            return table_with(card_rows(predictor, overrides, values, rng))
         case _:
             assert_never(model.predictor)
+
+
+def _operand_values(model: Model) -> dict[str, list[float]]:
+    """For each number that a formula reads, zero and the constants that it is compared with."""
+    formulas = [own.expression for own in model.inputs.derived if own.expression]
+    nodes = [node for formula in formulas for node in formula.nodes()]
+    values = {node.name: [0.0] for node in nodes if node.operator is Operator.INPUT}
+    for node in nodes:
+        if node.operator in COMPARISONS:
+            for one, other in permutations(node.operands):
+                if one.operator is Operator.INPUT and other.operator is Operator.NUMBER:
+                    values[one.name].append(other.number)
+    return values
 
 
 def _as_table(rows: Sequence[Mapping[str, Value]], inputs: Sequence[Feature]) -> Table:

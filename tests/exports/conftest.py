@@ -1,5 +1,6 @@
-"""The `run` fixture, which runs a model's SQL export in each engine."""
+"""The fixtures that run SQL in each engine."""
 
+import duckdb
 import numpy as np
 import psycopg
 import pytest
@@ -93,3 +94,14 @@ def run(request):
         return lambda model, table: run_spark(session, model, table)
     url = request.getfixturevalue("postgres").url()
     return lambda model, table: run_postgres(url, model, table)
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def database(request):
+    """A connection to an empty database, in one of the engines."""
+    if request.param == "duckdb":
+        connection = duckdb.connect()
+    else:
+        connection = psycopg.connect(request.getfixturevalue("postgres").url(), autocommit=True)
+    with connection:
+        yield connection

@@ -6,8 +6,10 @@ from collections.abc import Collection, Sequence
 import onnx
 from onnx import TensorProto, helper
 
-from loe_exporters.onnx.features import FeatureTensors, category_codes
+from loe_exporters.onnx.categories import category_codes
+from loe_exporters.onnx.features import FeatureTensors
 from loe_exporters.onnx.graph import Graph
+from loe_exporters.onnx.inputs import feature_tensors
 from loe_exporters.onnx.outputs import output_types
 from loe_exporters.onnx.policy import add_action
 from loe_exporters.onnx.predictor import PredictorGraph
@@ -54,7 +56,7 @@ def assemble(model: Model, predictor: PredictorGraph, name: str, digest: str) ->
         flat = graph.flatten(input_name)
         tensors[feature.name] = flat if feature.is_number else category_codes(graph, feature, flat)
 
-    outputs = add_outputs(model, predictor, FeatureTensors(graph, model.by_name, tensors))
+    outputs = add_outputs(model, predictor, feature_tensors(graph, model, tensors))
     types = output_types(model.target)
     declared_outputs = [
         (tensor, helper.make_tensor_value_info(output, *types[output]))
@@ -68,6 +70,8 @@ def assemble(model: Model, predictor: PredictorGraph, name: str, digest: str) ->
     }
     if model.inputs.optional:
         facts["range_checked"] = [feature.name for feature in model.inputs.optional]
+    if model.inputs.derived:
+        facts["derived"] = [feature_json(feature) for feature in model.inputs.derived]
     metadata = {f"loe_serve.{key}": json.dumps(value) for key, value in facts.items()}
     metadata |= {"loe_serve.digest": digest, INPUTS_KEY: json.dumps(names)}
     return graph.finish(name, declared_inputs, declared_outputs, metadata)
@@ -76,7 +80,7 @@ def assemble(model: Model, predictor: PredictorGraph, name: str, digest: str) ->
 def output_names(model: Model, predictor: PredictorGraph) -> list[str]:
     """Find out which outputs the graph will have, by building its nodes in a scratch graph."""
     placeholders = {feature.name: feature.name for feature in graph_inputs(model)}
-    return list(add_outputs(model, predictor, FeatureTensors(Graph(), model.by_name, placeholders)))
+    return list(add_outputs(model, predictor, feature_tensors(Graph(), model, placeholders)))
 
 
 def _input_names(inputs: Sequence[Feature], outputs: Collection[str]) -> dict[str, str]:

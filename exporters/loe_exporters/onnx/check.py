@@ -9,10 +9,11 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
+from loe_exporters.input_probes import Table
 from loe_exporters.onnx.assembly import INPUTS_KEY, graph_inputs
 from loe_exporters.onnx.outputs import output_labels
 from loe_exporters.parity import FLOAT64_TOLERANCE, Answers, require_same
-from loe_exporters.probes import Table, probe_rows
+from loe_exporters.probes import probe_rows
 from loe_serve.model.model import Model
 from loe_serve.model.results import ResultColumns
 

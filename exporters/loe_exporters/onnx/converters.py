@@ -17,8 +17,9 @@ from skl2onnx.common.data_types import (
 )
 
 from loe_exporters.onnx.assembly import add_outputs, graph_inputs, output_names
-from loe_exporters.onnx.features import FeatureTensors, category_codes
+from loe_exporters.onnx.categories import PATTERNS_OPSET, category_codes, exact_codes
 from loe_exporters.onnx.graph import OPSETS, Graph
+from loe_exporters.onnx.inputs import feature_tensors
 from loe_exporters.onnx.kinds import predictor_graph
 from loe_exporters.onnx.outputs import output_types
 from loe_serve.errors import ExportError
@@ -96,8 +97,13 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if model.kind is ModelKind.SCORECARD and container.target_opset < _SCORECARD_OPSET:
         raise ExportError(f"a scorecard needs a target_opset of {_SCORECARD_OPSET} or more")
     columns = _input_columns(operator)
-    tensors = {f.name: _feature_tensor(graph, f, *columns[f.name]) for f in graph_inputs(model)}
-    features = FeatureTensors(graph, model.by_name, tensors)
+    tensors = {
+        feature.name: _feature_tensor(
+            graph, feature, *columns[feature.name], container.target_opset
+        )
+        for feature in graph_inputs(model)
+    }
+    features = feature_tensors(graph, model, tensors)
     outputs = add_outputs(model, predictor_graph(model), features)
     wanted = [outputs[name] for name in _output_names(estimator)]
     _copy_nodes(graph, wanted, container)
@@ -117,13 +123,13 @@ def _input_columns(operator: Any) -> dict[str, tuple[Any, int]]:
     return dict(zip(getattr(estimator, "feature_names_in_", default_names), columns, strict=True))
 
 
-def _feature_tensor(graph: Graph, feature: Feature, variable: Any, index: int) -> str:
+def _feature_tensor(graph: Graph, feature: Feature, variable: Any, index: int, opset: int) -> str:
     """Read one column of a variable, as doubles for a number or as codes for a category."""
     column = graph.pick(variable.full_name, index, axis=1)
     if isinstance(variable.type, StringTensorType):
         if feature.is_number:
             raise ExportError(f"{feature.name!r} is a number, and is given as text")
-        return category_codes(graph, feature, column)
+        return (category_codes if opset >= PATTERNS_OPSET else exact_codes)(graph, feature, column)
     numbers = graph.cast(column, np.float64)
     return numbers if feature.is_number else _codes_from_numbers(graph, feature, numbers)
 

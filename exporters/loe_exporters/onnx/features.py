@@ -73,20 +73,3 @@ class FeatureTensors:
             if span.low < code <= span.high and code not in clause.codes
         ]
         return graph.chain("And", tests)
-
-
-def category_codes(graph: Graph, feature: Feature, text: str) -> str:
-    """Turn a tensor of text into category codes.
-
-    With K known categories, the codes below K are their positions, K is missing (empty text), and
-    K + 1 is any other category.
-    """
-    keys = [*feature.categories, ""]
-    return graph.op(
-        "LabelEncoder",
-        text,
-        domain="ai.onnx.ml",
-        keys_strings=keys,
-        values_int64s=list(range(len(keys))),
-        default_int64=len(keys),
-    )

@@ -59,6 +59,14 @@ class Graph:
         """
         return reduce(lambda total, part: self.op(operator, total, part), parts)
 
+    def for_each_row(self, number: str, rows: str) -> str:
+        """Repeat a constant to the shape of `rows`, so that arithmetic with it is kept.
+
+        onnxruntime drops the addition of a constant that rounds to 0 in four bytes, and the
+        multiplication by one that rounds to 1, such as 1.00000001.
+        """
+        return self.op("Expand", number, self.op("Shape", rows))
+
     def cast(self, tensor: str, dtype: Any) -> str:
         """Convert a tensor to a numpy type."""
         return self.op("Cast", tensor, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
@@ -66,6 +74,10 @@ class Graph:
     def flatten(self, tensor: str) -> str:
         """Reshape a single row or column to [N]."""
         return self.op("Reshape", tensor, self.integers([-1]))
+
+    def rows_where(self, test: str) -> str:
+        """The positions at which a bool tensor of shape [N] is true."""
+        return self.flatten(self.op("NonZero", test))
 
     def as_column(self, tensor: str) -> str:
         """Reshape [N] to [N, 1]."""

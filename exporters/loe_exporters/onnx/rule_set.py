@@ -60,7 +60,7 @@ def _fired_rule(resolver: Resolver, features: FeatureTensors) -> tuple[str, str]
     first_full = graph.chain("Add", [graph.cast(failed, np.int32) for failed in all_fail_up_to])
     partial = all_fail_up_to[-1]
     # Few rows match no rule in full, so the closest rule is worked out for those rows alone.
-    partial_rows = graph.flatten(graph.op("NonZero", partial))
+    partial_rows = graph.rows_where(partial)
     contenders = rules[: resolver.contenders]
     closest = graph.cast(_closest_rule(contenders, features.take_rows(partial_rows)), np.int32)
     return graph.op("ScatterElements", first_full, partial_rows, closest), partial

@@ -4,8 +4,9 @@ import duckdb
 import numpy as np
 import pyarrow
 
+from loe_exporters.input_probes import Table
 from loe_exporters.parity import Answers, require_same
-from loe_exporters.probes import Table, probe_rows
+from loe_exporters.probes import probe_rows
 from loe_exporters.source import export_inputs
 from loe_exporters.sql.query import build_query
 from loe_serve.model.model import Model

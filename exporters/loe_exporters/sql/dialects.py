@@ -10,10 +10,13 @@ from typing import Any
 
 from sqlglot import exp
 
+from loe_exporters.sql.expressions import call
 from loe_serve.errors import ExportError
 
 DIALECTS = ("duckdb", "postgres", "spark")
 _POSTGRES_NAME_BYTES = 63
+_FOUR_BYTE_TYPES = {"duckdb": ["FLOAT"], "postgres": ["real"], "spark": ["float"]}
+_TEXT_TYPES = {"duckdb": ["VARCHAR"], "postgres": ["text", "varchar", "char"], "spark": ["string"]}
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,33 @@ class Dialect:
         if len(literals) == 1:
             return literals[0]
         return exp.Anonymous(this="CONCAT", expressions=literals)
+
+    def characters(self, text: str) -> Any:
+        """Like `text`, but control characters are written by number.
+
+        An editor or a checkout may change the line endings in a file.
+        """
+        pieces = filter(None, re.split(r"([\x01-\x1f])", text))
+        parts = (call("CHR", exp.convert(ord(p))) if p < " " else self.text(p) for p in pieces)
+        return call("CONCAT", *parts)
+
+    def is_four_byte(self, column: Any) -> Any:
+        """A test of whether a column's type is a four-byte float."""
+        return self._has_type(column, _FOUR_BYTE_TYPES[self.name])
+
+    def is_text(self, column: Any) -> Any:
+        """A test of whether a column's type is text."""
+        return self._has_type(column, _TEXT_TYPES[self.name])
+
+    def failure(self, message: Any) -> Any:
+        """An expression of type double that stops the query with an error quoting the message."""
+        # Spark can be set to give NULL for a cast that fails.
+        return exp.cast(call("RAISE_ERROR", message) if self.name == "spark" else message, "double")
+
+    def _has_type(self, column: Any, types: Sequence[str]) -> Any:
+        if self.name == "postgres":
+            return call("PG_TYPEOF", column).isin(*(call("REGTYPE", self.text(t)) for t in types))
+        return call("TYPEOF", column).isin(*map(self.text, types))
 
     def check_names(self, names: Sequence[str], what: str) -> None:
         """Refuse names that the engine would alter or confuse. `what` describes them in errors."""

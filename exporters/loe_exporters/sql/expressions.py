@@ -1,6 +1,5 @@
 """Small SQL expressions that are the same in every dialect."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,13 @@ def double(value: float) -> Any:
 
     It is cast from text. A bare 0.1 would be a decimal, which may round to a different double.
     """
-    return exp.cast(exp.Literal.string("NaN" if math.isnan(value) else repr(value)), "double")
+    text = repr(value).replace("nan", "NaN").replace("inf", "Infinity")
+    return exp.cast(exp.Literal.string(text), "double")
+
+
+def call(function: str, *arguments: Any) -> Any:
+    """A call that is written as it stands. SQLGlot would rewrite some of the functions it knows."""
+    return exp.Anonymous(this=function, expressions=[argument.copy() for argument in arguments])
 
 
 def look_up(values: Sequence[Any], position: Any) -> Any:

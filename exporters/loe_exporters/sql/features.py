@@ -1,6 +1,5 @@
 """A model's features as columns of a query, and the expressions that test clauses on them."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,30 +7,53 @@ from sqlglot import exp
 
 from loe_exporters.source import export_inputs
 from loe_exporters.sql.dialects import Dialect
-from loe_exporters.sql.expressions import double
+from loe_exporters.sql.expressions import call, double
+from loe_exporters.sql.formulas import FormulaWriter
+from loe_exporters.sql.inputs import matched_category, read_input, read_written, with_decimals
+from loe_exporters.sql.notation import written_number
+from loe_exporters.sql.steps import Steps
 from loe_serve.model.clauses import Clause
-from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 
 
 class FeatureColumns:
     """The columns that hold the features' values.
 
-    They are renamed x1, x2 and so on, so that no name in the user's table can collide with a name
-    that the query adds.
+    The inputs are renamed x1, x2 and so on, so that no name in the user's table can collide with a
+    name that the query adds.
     """
 
     def __init__(self, model: Model, dialect: Dialect) -> None:
         self.dialect = dialect
         self._model = model
-        self._inputs = export_inputs(model)
-        self._aliases = {feature.name: f"x{n}" for n, feature in enumerate(self._inputs, start=1)}
+        self._steps = steps = Steps(dialect)
+        self._read: list[Any] = []
+        self.columns: dict[str, Any] = {}
+        """The column of each feature, by its name."""
+        operands = {name for feature in model.inputs.derived for name in feature.inputs}
+        for number, feature in enumerate(export_inputs(model), start=1):
+            name, column = feature.name, exp.column(f"x{number}")
+            self._read.append(read_input(feature, dialect, name in operands).as_(column.name))
+            if feature.notation:
+                text = exp.column(f"written{number}")
+                self._read.append(read_written(feature, dialect).as_(text.name))
+                written = written_number(text, feature.notation, steps)
+                column = steps.named(call("COALESCE", column, written))
+            if name in model.inputs.snaps:
+                column = steps.named(with_decimals(column, model.inputs.snaps[name]))
+            elif feature.forgiving and not feature.is_number:
+                column = steps.named(matched_category(column, feature.spellings, steps))
+            self.columns[name] = column
+        formulas = FormulaWriter(model.by_name, self.columns, steps)
+        for feature in model.inputs.derived:
+            assert feature.expression
+            self.columns[feature.name] = formulas.column(feature.expression)
 
-    def from_inputs(self) -> list[Any]:
-        """The SELECT list that reads the inputs from the user's table."""
-        read = [_read(own).as_(self._aliases[own.name]) for own in self._inputs]
+    def select(self, table: exp.Table, carried: Sequence[Any]) -> Any:
+        """A SELECT of the `carried` expressions and of all the features, from the user's table."""
         # A card with base points alone reads nothing, but a SELECT list must not be empty.
-        return read or [exp.convert(0).as_("unused")]
+        read = self._read or [exp.convert(0).as_("unused")]
+        return self._steps.added_to(exp.select(*carried, *read).from_(table))
 
     def all_hold(self, clauses: Sequence[Clause]) -> Any:
         """A test of whether every clause holds. Like `holds`, it must not be negated."""
@@ -43,7 +65,7 @@ class FeatureColumns:
         CASE treats false and NULL alike, but NOT does not. So never negate the test: swap the
         branches of the CASE instead.
         """
-        column = exp.column(self._aliases[clause.feature])
+        column = self.columns[clause.feature]
         alternatives: list[Any] = []
         if span := clause.range:
             tests: list[Any] = [column > double(span.above)] if span.above is not None else []
@@ -57,14 +79,3 @@ class FeatureColumns:
         if clause.missing:
             alternatives.append(column.is_(exp.null()))
         return exp.or_(*alternatives)
-
-
-def _read(feature: Feature) -> Any:
-    """Read an input as a double or as text, with NULL for every form of missing.
-
-    NaN must become NULL, because these engines compare it as the largest number.
-    """
-    column = exp.column(feature.name, quoted=True)
-    if feature.is_number:
-        return exp.Nullif(this=exp.cast(column, "double"), expression=double(math.nan))
-    return exp.Nullif(this=exp.cast(column, "text"), expression=exp.Literal.string(""))

@@ -11,6 +11,7 @@ from loe_exporters.sql.features import FeatureColumns
 from loe_exporters.sql.kinds import predictor_writer
 from loe_exporters.sql.policy import action_sql
 from loe_exporters.sql.predictor import PredictorSql
+from loe_exporters.sql.steps import with_columns
 from loe_serve.errors import ExportError
 from loe_serve.model.model import Model
 
@@ -18,8 +19,8 @@ from loe_serve.model.model import Model
 def build_query(model: Model, dialect_name: str, table: str, carry: Sequence[str]) -> str:
     """Write the query that `to_sql` returns. This does not run the parity check.
 
-    The query has three levels. The innermost reads the inputs from `table`, the next adds the
-    predictor's working columns, and the outermost gives the `carry` columns and the results.
+    The innermost subqueries read the inputs from `table` and compute the features. The next adds
+    the predictor's working columns, and the outermost gives the `carry` columns and the results.
     """
     write_predictor = predictor_writer(model)
     dialect = Dialect(dialect_name)
@@ -32,28 +33,15 @@ def build_query(model: Model, dialect_name: str, table: str, carry: Sequence[str
     dialect.check_names([table], "tables")
 
     carried = {name: f"carried{number}" for number, name in enumerate(carry, start=1)}
-    inputs = exp.select(
-        *(exp.column(name, quoted=True).as_(alias) for name, alias in carried.items()),
-        *features.from_inputs(),
-    ).from_(_table(table))
-    resolved = _with_working_columns(inputs.subquery("inputs"), predictor, dialect)
+    copied = [exp.column(name, quoted=True).as_(alias) for name, alias in carried.items()]
+    inputs = features.select(_table(table), copied).subquery("inputs", copy=False)
+    resolved = with_columns(inputs, predictor.working_columns, dialect, predictor.is_costly)
     query = exp.select(
         *(exp.column(alias).as_(name, quoted=True) for name, alias in carried.items()),
         *(value.as_(name, quoted=True) for name, value in results.items()),
-    ).from_(resolved.subquery("resolved"))
+    ).from_(resolved.subquery("resolved", copy=False), copy=False)
     # Not pretty=True: it would also indent after a line break inside a name or a value.
     return f"-- loe-serve model {model.digest}\n{query.sql(dialect.name)}\n"
-
-
-def _with_working_columns(inputs: Any, predictor: PredictorSql, dialect: Dialect) -> Any:
-    """A SELECT of every column of `inputs`, and of the predictor's working columns."""
-    working = [value.as_(name) for name, value in predictor.working_columns.items()]
-    if not (predictor.is_costly and dialect.name == "postgres"):
-        return exp.select(exp.Star(), *working).from_(inputs)
-    # PostgreSQL copies a subquery's expression to each place that uses it, unless the subquery has
-    # an OFFSET. That is put on a lateral subquery, so that a filter can still reach the table.
-    once = exp.Lateral(this=exp.select(*working).offset(0).subquery("working"))
-    return exp.select(exp.Star()).from_(inputs).join(once, join_type="cross")
 
 
 def _result_columns(

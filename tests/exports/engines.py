@@ -1,0 +1,73 @@
+"""Reads the features that an export computes, which its outputs do not show."""
+
+from dataclasses import replace
+
+import duckdb
+import numpy as np
+import pyarrow
+from onnx import TensorProto, helper
+from sqlglot import exp
+
+from loe_exporters.onnx.assembly import assemble
+from loe_exporters.onnx.check import run_graph
+from loe_exporters.onnx.kinds import predictor_graph
+from loe_exporters.sql.dialects import Dialect
+from loe_exporters.sql.features import FeatureColumns
+from tests.service.support import clause, rule, rule_set
+
+UNSEEN = "(unseen)"
+
+
+def reading(*features):
+    """A rule set that has these features, and uses them all."""
+    forms = [{"name": own.name, "kind": "number"} for own in features]
+    rules = [rule(f"r{n}", "bad", 90, clause(f.name, missing=True)) for n, f in enumerate(features)]
+    return replace(rule_set(forms, *rules), features=features)
+
+
+def onnx_features(model, table):
+    """Each feature's column in onnxruntime, from the model's own graph with outputs added."""
+    predictor, tensors = predictor_graph(model), {}
+    add_nodes = predictor.add_nodes
+
+    def recording(features):
+        tensors.update(features.tensors)
+        return add_nodes(features)
+
+    predictor.add_nodes = recording
+    graph = assemble(model, predictor, "test", "")
+    for name, tensor in tensors.items():
+        element = TensorProto.DOUBLE if model.by_name[name].is_number else TensorProto.INT64
+        graph.graph.output.append(helper.make_tensor_value_info(tensor, element, ["N"]))
+    outputs, found = run_graph(graph, table), {}
+    for name, tensor in tensors.items():
+        feature, column = model.by_name[name], outputs[tensor].tolist()
+        meanings = [*feature.categories, None, UNSEEN]
+        found[name] = plain(column) if feature.is_number else [meanings[code] for code in column]
+    return found
+
+
+def sql_features(connection, model, types, rows):
+    """Each feature's column in DuckDB or PostgreSQL, for a table with these types and rows."""
+    is_duckdb = isinstance(connection, duckdb.DuckDBPyConnection)
+    features = FeatureColumns(model, Dialect("duckdb" if is_duckdb else "postgres"))
+    source = features.select(exp.table_("t"), [exp.column("n")]).subquery("s")
+    query = exp.select(*features.columns.values()).from_(source).order_by("n")
+    declared = ", ".join(f'"{name}" {sql_type}' for name, sql_type in types.items())
+    connection.execute("DROP TABLE IF EXISTS t")
+    connection.execute(f"CREATE TEMP TABLE t (n int, {declared})")
+    numbered = [(n, *row) for n, row in enumerate(rows)]
+    if is_duckdb:
+        columns = [list(column) for column in zip(*numbered, strict=True)]
+        connection.from_arrow(pyarrow.table(columns, ["n", *types])).insert_into("t")
+    else:
+        with connection.cursor().copy("COPY t FROM STDIN") as copy:
+            for row in numbered:
+                copy.write_row(row)
+    results = connection.execute(query.sql(features.dialect.name)).fetchall()
+    return dict(zip(features.columns, map(list, zip(*results, strict=True)), strict=True))
+
+
+def plain(numbers):
+    """The numbers as Python's, with None for NaN."""
+    return [None if np.isnan(number) else float(number) for number in numbers]
