@@ -298,6 +298,7 @@ class FindRecourseResponse(google.protobuf.message.Message):
     OPTIONS_FIELD_NUMBER: builtins.int
     CUT_SHORT_FIELD_NUMBER: builtins.int
     PD_FIELD_NUMBER: builtins.int
+    APPROXIMATE_FIELD_NUMBER: builtins.int
     model: builtins.str
     model_digest: builtins.str
     action: loe_serve.v1.model_pb2.Action.ValueType
@@ -306,6 +307,10 @@ class FindRecourseResponse(google.protobuf.message.Message):
     """The search stopped at its limit, so options may exist even if the list is empty."""
     pd: builtins.float
     """The PD for the features as they are, as in DecideResponse."""
+    approximate: builtins.bool
+    """A changeable input feeds a derived feature, so the search tried round values and not all values.
+    Every option is still approved, but others may exist.
+    """
     @property
     def options(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RecourseOption]:
         """Options with fewer changes come first, and then those with smaller changes. Each was run
@@ -321,9 +326,10 @@ class FindRecourseResponse(google.protobuf.message.Message):
         options: collections.abc.Iterable[global___RecourseOption] | None = ...,
         cut_short: builtins.bool = ...,
         pd: builtins.float | None = ...,
+        approximate: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_pd", b"_pd", "pd", b"pd"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_pd", b"_pd", "action", b"action", "cut_short", b"cut_short", "model", b"model", "model_digest", b"model_digest", "options", b"options", "pd", b"pd"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_pd", b"_pd", "action", b"action", "approximate", b"approximate", "cut_short", b"cut_short", "model", b"model", "model_digest", b"model_digest", "options", b"options", "pd", b"pd"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_pd", b"_pd"]) -> typing.Literal["pd"] | None: ...
 
 global___FindRecourseResponse = FindRecourseResponse
@@ -370,6 +376,7 @@ class Change(google.protobuf.message.Message):
     OBSERVED_FIELD_NUMBER: builtins.int
     NEEDED_FIELD_NUMBER: builtins.int
     feature: builtins.str
+    """An input. A derived feature is never changed directly."""
     @property
     def observed(self) -> google.protobuf.struct_pb2.Value: ...
     @property

@@ -30,6 +30,7 @@ from loe_serve.model.scorecard.counting import counted
 from loe_serve.model.scorecard.scale import Scale
 from loe_serve.train import dataset
 from tests.formulas import BY_NAME, parsed, random_formula
+from tests.service.support import running
 
 VALUES = {"amount": [1.0, 2, 3, 5, 8], "income": [1.0, 2, 4, 6], "debt": [0.0, 1, 2, 3]}
 GRID = pd.DataFrame(itertools.product(*VALUES.values()), columns=list(VALUES))
@@ -183,6 +184,15 @@ def test_recourse_names_a_round_amount_and_the_reason_names_the_ratio(book, tmp_
     assert "Approved with amount from 30000 to 21600\n" in text
     assert "other options may exist" in text
     assert json.loads(CliRunner().invoke(app, [*command, "--json"]).output)["approximate"]
+
+
+def test_the_service_gives_recourse_in_inputs_and_says_that_it_is_approximate(book, tmp_path):
+    model = built(RATIO_RULES, book, features={"amount": {"changeable": True}})
+    with running(model, tmp_path / "a.db") as service:
+        found = service.client.find_recourse(APPLICANT)
+    ((change,),) = (option.changes for option in found.options)
+    assert (change.feature, change.needed.number_value) == ("amount", 21_600)
+    assert (found.approximate, found.cut_short) == (True, False)
 
 
 def test_a_missing_ratio_is_blamed_on_its_input(book):

@@ -58,7 +58,10 @@ class PolicyAnswers:
         wanted = min(max_options, MAX_RECOURSE_OPTIONS) or DEFAULT_OPTIONS
         found = self.advisor().recourse(decision, wanted)
         response = pb.FindRecourseResponse(
-            action=ACTIONS[decision.action], pd=decision.pd, cut_short=found.cut_short
+            action=ACTIONS[decision.action],
+            pd=decision.pd,
+            cut_short=found.cut_short,
+            approximate=found.approximate,
         )
         for option in found.options:
             changes = [
