@@ -11,6 +11,7 @@ from loe_serve.model.features import Feature
 from loe_serve.model.league.encoding import Term, encode
 from loe_serve.model.sample import Sample
 from loe_serve.model.values import Floats, Indices
+from loe_serve.train.rare_categories import Pools
 from loe_serve.train.thresholds import shortest_threshold
 
 
@@ -19,13 +20,16 @@ class Design:
 
     A *term* is one column of the encoding: a number's value, or an indicator of one category, one
     special code or missing. `encoded` is what distances and linear experts read, in training as in
-    service. `rank_codes` is for fitting trees.
+    service. `rank_codes` is for fitting trees. The indicators of the categories in `pools` are 0 in
+    both, so that nothing is learned from them.
     """
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, pools: Pools | None = None) -> None:
         self.sample = sample
         self.terms = tuple(term for f in sample.features for term in _terms(f, sample))
         self.encoded = np.ascontiguousarray(encode(self.terms, sample.columns))
+        if pools:
+            self.encoded[:, [pools.hold(term.indicator) for term in self.terms]] = 0
         position = {feature.name: index for index, feature in enumerate(sample.features)}
         self.term_features = np.array([position[term.feature] for term in self.terms], dtype=int)
         self._distinct: dict[str, Floats] = {}

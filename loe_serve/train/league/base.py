@@ -30,6 +30,7 @@ from loe_serve.train.league.revision import Revision
 from loe_serve.train.league.rounds import ExpertSlot, LeagueSettings
 from loe_serve.train.league.surrogates import SurrogateQuality, measure_surrogates
 from loe_serve.train.league.training import TrainedLeague, train_league
+from loe_serve.train.rare_categories import Pools
 
 # A territory has few rows, so its logistic regression gets a stronger penalty than the default.
 _LOGISTIC_C = 0.1
@@ -228,7 +229,7 @@ class LeagueEstimator(Estimator):
         restarts: int,
     ) -> TrainedLeague:
         return train_league(
-            Design(sample),
+            Design(sample, Pools.of(sample)),
             slots,
             settings,
             seed,

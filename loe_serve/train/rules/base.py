@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -23,7 +23,7 @@ from loe_serve.train.base import Count, Estimator, Share
 from loe_serve.train.column_order import in_table_order
 from loe_serve.train.dataset import with_directions
 from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
-from loe_serve.train.rare_categories import with_noise_hidden
+from loe_serve.train.rare_categories import Pools
 from loe_serve.train.rules.estimates import SmoothSample, estimated
 from loe_serve.train.rules.extraction import RuleFilters, SizeLimits, league_drafts, published_rules
 from loe_serve.train.rules.refine.candidates import extra_drafts
@@ -66,10 +66,6 @@ class RuleEstimator(Estimator):
             )
         if self.monotone and not self.refine:
             raise DataError("monotone directions need refine=True")
-        whole = with_directions(sample, self.monotone or {})
-        # A frozen league may already test any column, so its rules need the real values.
-        if not isinstance(self.league, FrozenEstimator):
-            sample = with_noise_hidden(sample)
         league = self._league(sample, seed, training)
         sample = with_directions(sample, self.monotone or {})
         refines = self._refines(sample)
@@ -85,7 +81,7 @@ class RuleEstimator(Estimator):
         model = Model(
             tuple(sample.features), sample.target, ModelKind.RULE_SET, rules, league, training
         )
-        return with_policy(model, self._config, whole)
+        return with_policy(model, self._config, sample)
 
     def _refines(self, sample: Sample) -> bool:
         """Whether the search will run. If not, warn of anything asked for that needs it."""
@@ -112,11 +108,16 @@ class RuleEstimator(Estimator):
         """Run the rule search, with the league's rules among its candidates."""
         min_rows = self.min_rows or min(20, max(1, len(sample) // 40))
         limits = SizeLimits(self.max_rules, self.max_clauses, min_rows)
-        drafts = self._drafts(league, sample, rng)
-        rules, trials = refine(drafts, sample, smooth, limits, rng, self.n_jobs)
+        pools = Pools.of(sample)
+        merged = pools.merged(sample)
+        if smooth:
+            rows = merged if smooth.rows is sample else pools.merged(smooth.rows)
+            smooth = replace(smooth, rows=rows)
+        drafts = self._drafts(league, merged, rng)
+        rules, trials = refine(drafts, merged, smooth, limits, rng, self.n_jobs)
         if smooth and sample.target.bad_class is not None:
             warn_if_unstable(rules, trials, smooth)
-        return rules
+        return tuple(pools.spelled_out(rule, sample.target) for rule in rules)
 
     def _drafts(self, league: League, sample: Sample, rng: np.random.Generator) -> list[RuleDraft]:
         """The search's candidates: the league's own rules, and those of a few smaller leagues."""

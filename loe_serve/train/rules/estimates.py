@@ -16,7 +16,7 @@ from loe_serve.model.rule_set.rules import Basis, Rule
 from loe_serve.model.sample import Sample
 from loe_serve.model.target import Target
 from loe_serve.model.values import Floats, Indices
-from loe_serve.train.rare_categories import with_noise_hidden
+from loe_serve.train.rare_categories import Pools
 from loe_serve.train.rules.risk import smooth_risks
 
 SMOOTHED_ROWS = 40_000
@@ -43,7 +43,7 @@ class SmoothSample:
             return None
         # The seed is fixed, so that an edit on the same rows leaves untouched rules their PD.
         rows = sample.at_most(SMOOTHED_ROWS, np.random.default_rng(0))
-        return cls(rows, bad_class, smooth_risks(with_noise_hidden(rows), bad_class))
+        return cls(rows, bad_class, smooth_risks(Pools.of(rows).merged(rows), bad_class))
 
     def decided_by(self, rules: Sequence[Rule]) -> Indices:
         """The position of the rule that decides each row, or `len(rules)` if none matches it."""
