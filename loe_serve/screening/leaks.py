@@ -42,15 +42,15 @@ def leak_sign(counts: BinCounts, *, is_quantity: bool) -> LeakSign | None:
         return LeakSign.ALL_VALUES
     if is_quantity:
         return None
-    tails = [counts.ranges.cumsum(axis=0), counts.ranges[::-1].cumsum(axis=0)]
-    groups = np.vstack([*tails, counts.listed, counts.listed.sum(axis=0) - counts.listed])
     # A filled-in amount is often written as "not 0", so all but one dominant bin counts likewise.
     dominant = counts.all[counts.all.sum(axis=1) > totals.sum() / 2]
-    if _gives_away(groups, totals, _SHARE_BY_VALUES) or _gives_away(
-        totals - dominant, totals, _SHARE_BY_PRESENCE
-    ):
+    if _gives_away(totals - dominant, totals, _SHARE_BY_PRESENCE):
         return LeakSign.SOME_VALUES
-    return None
+    if len(totals) > 2:  # among many classes, one often stands apart in an honest column
+        return None
+    tails = [counts.ranges.cumsum(axis=0), counts.ranges[::-1].cumsum(axis=0)]
+    groups = np.vstack([*tails, counts.listed, counts.listed.sum(axis=0) - counts.listed])
+    return LeakSign.SOME_VALUES if _gives_away(groups, totals, _SHARE_BY_VALUES) else None
 
 
 def _gives_away(groups: Floats, totals: Floats, least_share: float) -> bool:
