@@ -9,6 +9,7 @@ found by replacement alone, which is how SQL finds it:
 1. Write `MINUS` as a hyphen. Text that is in `MISSING_NUMBER`, once it is trimmed and in lower
    case, is missing.
 2. Remove the unit, then the `SPACERS` and the thousands mark. Write the decimal mark as a point.
+   One of `NO_CENTS` straight after the decimal mark, as in `1.200,-`, is dropped: it is no sign.
 3. A hyphen alone is 0, as in the accounting format `$ -`. Brackets around the digits, or a hyphen
    after them, make the number negative.
 """
@@ -33,6 +34,10 @@ MISSING_NUMBER = frozenset(
 """What means missing among numbers. Text is put in lower case before it is compared."""
 SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 """The sign of a number, by all of the signs and brackets that stand around its digits."""
+NO_CENTS = ("--", "-", "\N{EN DASH}", "\N{EM DASH}")
+"""What stands after the decimal mark of a whole amount, as in `1.200,-`. The longest is first."""
+NO_CENTS_PATTERN = f"([0-9][.,])(?:{'|'.join(NO_CENTS)})"
+"""Finds one of `NO_CENTS`. Its group is the digit and the mark before it."""
 
 _SPACE = f"[{SPACES}]*"
 
@@ -74,7 +79,9 @@ class Notation:
     def example(self) -> str:
         """A number in this notation, for messages."""
         digits = f"15{self.decimal_mark}75"
-        return digits + PERCENT if self.unit == PERCENT else f"{self.unit} {digits}"
+        if self.unit == PERCENT:
+            return digits + PERCENT
+        return self.unit + digits if len(self.unit) == 1 else f"{self.unit} {digits}"
 
     def reading_of(self, column: str) -> str:
         """A sentence that tells the user how a column in this notation is read."""
@@ -93,7 +100,7 @@ class Notation:
 
         The unit may be left out, and does not scale the number: `15.75%` and `15.75` are 15.75.
         """
-        text = text.strip(SPACES).replace(MINUS, "-")
+        text = re.sub(NO_CENTS_PATTERN, r"\1 ", text.replace(MINUS, "-")).strip(SPACES)
         if text.lower() in MISSING_NUMBER:
             return None
         found = self._amount.fullmatch(text)

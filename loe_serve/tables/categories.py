@@ -1,5 +1,6 @@
 """Reads cells as categories: learns them from a training file, or matches them to a model's."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
@@ -13,6 +14,10 @@ from loe_serve.model.values import number_text
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import RawColumn
 from loe_serve.tables.spelling import category_text, comparison_key
+
+_NUMBER = re.compile(r"[0-9]+(?:[.,\s][0-9]+)*")
+# With more different numbers than this, reading them as categories loses much of their meaning.
+_MANY_NUMBERS = 30
 
 
 def missing_spellings(options: ReadOptions, *, is_text: bool) -> frozenset[str]:
@@ -42,6 +47,7 @@ def learn_categories(
     texts = [category_text(cell) for cell in cells]
     key: Callable[[str], str] = Spellings(texts).key if is_feature else comparison_key
     counts = np.bincount(codes)
+    doubt = _numbers_inside_text(column.name, texts) if is_feature and not is_text else None
     commonest_spelling: dict[str, str] = {}
     labels: list[str | None] = [None] * len(texts)
     merged: dict[str, str] = {}
@@ -53,15 +59,20 @@ def learn_categories(
         if label != text:
             merged[text] = label
         if len(commonest_spelling) > MAX_CATEGORIES:
-            raise DataError(
+            too_many = (
                 f"column {column.name!r} has more than {MAX_CATEGORIES:,} categories, the limit; "
-                "group them, or leave the column out with --ignore"
+                "group them"
             )
+            raise DataError(f"{doubt or too_many}, or leave the column out with --ignore")
     if is_feature:
         declared = missing_spellings(options, is_text=True)
         labels = _as_matched(cells, {label for label in labels if label}, declared)
         merged = {old: new for old, new in zip(texts, labels, strict=True) if new and new != old}
     remedy = f"--text {column.name!r}"
+    if doubt:
+        warnings.append(
+            f"{doubt}, or pass {remedy} to keep them as categories without this warning"
+        )
     if merged:
         examples = ", ".join(f"{old!r} as {new!r}" for old, new in list(merged.items())[:3])
         warnings.append(
@@ -72,6 +83,19 @@ def learn_categories(
         warnings.append(f"column {column.name!r}: 'NA' is read as missing; {remedy} keeps it")
     values: np.ndarray = np.array(labels, dtype=object)[codes]
     return values
+
+
+def _numbers_inside_text(name: str, texts: Sequence[str]) -> str | None:
+    """Advice for a column of quantities in an unknown unit, such as `$1.2M`. None for others."""
+    # A letter straight before the digits makes a code, such as A13.
+    found = [text for text in texts if re.fullmatch(rf"(?:\D*\W)?{_NUMBER.pattern}\D*", text)]
+    wrappings = {_NUMBER.sub("", text) for text in found}
+    if len(found) <= max(_MANY_NUMBERS, 0.9 * len(texts)) or len(wrappings) > 4:
+        return None
+    return (
+        f"column {name!r} seems to hold quantities in a unit that is not known, such as "
+        f"{found[0]!r}; write them as plain numbers to learn from their size"
+    )
 
 
 def match_spellings(column: RawColumn, spellings: Spellings, options: ReadOptions) -> np.ndarray:

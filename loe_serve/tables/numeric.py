@@ -16,6 +16,7 @@ from loe_serve.model.four_byte import as_decimals
 from loe_serve.model.notation import (
     MINUS,
     MISSING_NUMBER,
+    NO_CENTS_PATTERN,
     PERCENT,
     SPACERS,
     THOUSANDS_MARK,
@@ -25,7 +26,7 @@ from loe_serve.model.notation import (
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.raw import RawColumn, matches, to_flags
 from loe_serve.tables.unit_checks import check_known_unit, learn_unit, scaled
-from loe_serve.tables.units import looks_like_amount, split_units
+from loe_serve.tables.units import looks_like_amount, shows_unit, split_units
 
 _EVIDENCE_ROWS = 1_000
 # A column with at most this many different numbers loses little by being read as categories.
@@ -39,8 +40,9 @@ def _number_pattern(mark: str) -> str:
 
 
 def _normalised(texts: pa.Array) -> pa.Array:
-    """The texts without surrounding spaces, and with a hyphen for the typographic minus sign."""
-    return pc.replace_substring(pc.utf8_trim_whitespace(texts), MINUS, "-")
+    """The texts trimmed, with a hyphen for the typographic minus, and `5,` for `5,-`."""
+    texts = pc.replace_substring(texts, MINUS, "-")
+    return pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, NO_CENTS_PATTERN, r"\1 "))
 
 
 def _is_stored_as_number(cells: pa.Array) -> bool:
@@ -188,7 +190,8 @@ class NumberParser:
         texts, codes = column.distinct()
         texts = _normalised(texts)
         missing = _is_missing(texts, self._extra_missing)
-        texts, units = split_units(texts)
+        is_amounts = shows_unit(texts).any()
+        texts, units = split_units(texts, feature.unit if feature else "")
         units[missing] = ""
         has_unit = units.astype(bool)
         fits = {mark: matches(texts, _number_pattern(mark)) & ~missing for mark in THOUSANDS_MARK}
@@ -201,7 +204,9 @@ class NumberParser:
         is_number = fits["."] | fits[","]
         advice = "mend it, declare it with --missing if it means that there is no value, "
         advice += "or leave the row out with --skip-row <row>"
-        if may_be_text and is_number.sum() <= _FEW_NUMBERS and not has_unit.any():
+        if is_amounts and not is_number.any():
+            advice = "write each amount with one unit and at most one sign"
+        elif may_be_text and is_number.sum() <= _FEW_NUMBERS and not is_amounts:
             advice += f"; if the column holds categories, pass --text {column.name!r}"
         refuse(~(is_number | missing), f"is not a plain number; {advice}")
         # Text with the model's unit is taken to have the model's marks, unless it shows others.

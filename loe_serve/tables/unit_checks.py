@@ -51,8 +51,9 @@ def check_known_unit(
     if written is None:
         return
     if (is_percent := written == PERCENT).any():
-        is_input = feature and feature.profile.marks
-        cause = "the model was trained without" if is_input else "a target or a weight cannot have"
+        cause = 'a target, a weight or a written feature without "unit": "%" cannot have'
+        if feature and feature.profile.marks:
+            cause = "the model was trained without"
         raise column.error(
             int(is_percent.argmax()),
             f"has a % sign, which {cause}; 15% could mean 15 or 0.15, so write plain numbers",

@@ -23,23 +23,42 @@ NOK NPR NZD OMR PAB PEN PGK PHP PKR PLN PYG QAR RON RSD RUB RWF SAR SBD SCR SDG 
 SRD SSP STN SVC SYP SZL THB TJS TMT TND TOP TRY TTD TWD TZS UAH UGX USD UYU UZS VES VND VUV WST XAF
 XCD XCG XOF XPF YER ZAR ZMW ZWG ZWL
 """
-# Short forms such as R and RM are left out, because R1 and RM2 are more often codes than amounts.
-_WORDS = r"Rs\.?|Rp\.?|kr\.?|Fr\.|zł|Kč|Ft|lei|KSh|Ksh|RMB|円|元"
+_WORDS = r"Rs\.?|Rp\.?|[Kk]r\.?|Fr\.|S/\.?|zł|Kč|Ft|lei|KSh|Ksh|RMB|usd|eur|gbp|грн\.?|лв\.?|円|元"
+_ROUBLE = "\u0440\u0443\u0431\\.?"  # Escaped, because its letters look like Latin ones.
+# R1 and RM2 are more often codes than amounts, so these are units only beside cents or thousands.
+_SHORT_FORMS = ("RM", "R", "TL", "Dh", "Tk", "Bs")
+_WITH_MARKS = f"[0-9]+(?:[.,{SPACERS}][0-9]{{3}})*(?:[.,][0-9]{{2}}|[.,{SPACERS}][0-9]{{3}})"
 _SIGN = "[$¢£¥֏৳฿៛\u20a0-\u20c0\N{FULLWIDTH DOLLAR SIGN}￡￥￦]"
-_CURRENCY = "|".join([r"[A-Z]{1,3}\$", _SIGN, *_CODES.split(), _WORDS])
-_UNIT = f"{PERCENT}|{_CURRENCY}"
-_AMOUNT = amount_pattern(_UNIT, f"[.,]?[0-9](?:[0-9.,{SPACERS}]*[0-9])?[.,]?(?:[eE][-+]?[0-9]+)?")
+_CURRENCY = "|".join([r"[A-Z]{1,3}\$", _SIGN, *_CODES.split(), _WORDS, _ROUBLE])
+_DIGITS = f"[.,]?[0-9](?:[0-9.,{SPACERS}]*[0-9])?[.,]?(?:[eE][-+]?[0-9]+)?"
+_ANY_UNIT = "|".join([PERCENT, _CURRENCY, *_SHORT_FORMS])
 
 # In a number format: a currency in brackets, other brackets, quoted or escaped text, and padding.
 _FORMAT_PART = re.compile(r'\[\$([^-\]]*)[^\]]*\]|\[[^\]]*\]|"([^"]*)"|\\(.)|[_*].')
 
 
+def _currencies(texts: pa.Array, known_unit: str = "") -> str:
+    """A pattern for the currencies that these texts may have, given any that a model knows."""
+    short = "|".join(_SHORT_FORMS)
+    is_proven = matches(texts, f"(?:{short})\\pZ?{_WITH_MARKS}|{_WITH_MARKS}\\pZ?(?:{short})").any()
+    known = [re.escape(known_unit)] if known_unit not in ("", PERCENT) else []
+    return "|".join([*known, _CURRENCY, *(_SHORT_FORMS if is_proven else ())])
+
+
 def looks_like_amount(texts: pa.Array) -> np.ndarray:
     """Which trimmed texts are digits with at most units and signs around them, valid or not."""
-    return matches(texts, f"{_AMOUNT}|{zero_pattern(_CURRENCY)}")
+    currency = _currencies(texts)
+    amount = amount_pattern(f"{PERCENT}|{currency}", _DIGITS)
+    return matches(texts, f"{amount}|{zero_pattern(currency)}")
 
 
-def split_units(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
+def shows_unit(texts: pa.Array) -> np.ndarray:
+    """Which trimmed texts look like amounts and have a "%" or a currency, valid or not."""
+    has_letters = ~matches(texts, f"[-+().,eE0-9{SPACERS}]*")
+    return looks_like_amount(texts) & has_letters if has_letters.any() else has_letters
+
+
+def split_units(texts: pa.Array, known_unit: str = "") -> tuple[pa.Array, np.ndarray]:
     """Take trimmed texts apart, so that `($1,200)` gives `-1,200` and `$`.
 
     Text that is not an amount stays as it is. Its unit is empty, like that of a plain number.
@@ -50,9 +69,10 @@ def split_units(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
     if is_plain.all():
         return texts, units
     others = texts.filter(~is_plain)
-    is_zero = matches(others, zero_pattern(_CURRENCY))
+    currency = _currencies(others, known_unit)
+    is_zero = matches(others, zero_pattern(currency))
     others = pc.if_else(is_zero, pc.replace_substring(others, "-", "0"), others)
-    found = pc.extract_regex(others, f"^{_AMOUNT}$")
+    found = pc.extract_regex(others, "^" + amount_pattern(f"{PERCENT}|{currency}", _DIGITS) + "$")
 
     def joined(*groups: str) -> pa.Array:
         return pc.binary_join_element_wise(*(pc.struct_field(found, g) for g in groups), "")
@@ -73,7 +93,7 @@ def unit_of_format(number_format: str) -> str:
     if PERCENT in _FORMAT_PART.sub("", number_format):
         return FRACTION
     shown = _FORMAT_PART.sub(lambda part: "".join(part.groups("")), number_format)
-    found = re.search(rf"(?<![^\W\d])(?:{_UNIT})(?![^\W\d])|{PERCENT}", shown)
+    found = re.search(rf"(?<![^\W\d])(?:{_ANY_UNIT})(?![^\W\d])|{PERCENT}", shown)
     return found[0] if found else ""
 
 

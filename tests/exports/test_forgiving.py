@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-import duckdb
 import numpy as np
-import psycopg
 import pytest
 
 from loe_exporters import to_onnx, to_sql
@@ -109,6 +107,7 @@ def test_the_check_finds_an_export_that_forgives_less_than_the_model(export, mon
     [
         ("%", ".", ["15.75%", " -0.5 % ", "15.75", "1e-2%", "n/a", ""], ["15,75%", "$5"]),
         ("$", ".", ["$62,500.00 ", "($1,200.50)", "-$5", "$5-", "$ -", "-", "$1,00,000"], ["($5"]),
+        ("Fr.", ".", ["Fr. 1'200.-", "Fr.-5", "-7.--", "(3.\N{EN DASH})"], ["1.-5"]),
         ("€", ",", ["1.234,50 €", "\N{MINUS SIGN}1\u202f234,5\xa0€", "1'000", ",5"], ["5.125"]),
     ],
 )
@@ -118,5 +117,5 @@ def test_sql_reads_a_number_as_the_file_wrote_it(database, unit, mark, texts, re
     assert found["a"] == [*map(Notation(unit, mark).read, texts), None]
     assert sql_features(database, model, {"a": "float8"}, [[5.125], [None]])["a"] == [5.125, None]
     for text in refused:
-        with pytest.raises((duckdb.Error, psycopg.Error), match="not a number such as"):
+        with pytest.raises(Exception, match="not a number such as"):
             sql_features(database, model, {"a": "text"}, [[text]])

@@ -65,6 +65,10 @@ def score(path, feature, **options):
         (["CHF 1'200.50", "CHF5"], [1200.5, 5], "CHF", "."),
         (["R$ 1.200,00", "R$ 3,00"], [1200, 3], "R$", ","),
         (["Rs.1,00,000", "Rs. 500"], [100000, 500], "Rs.", "."),
+        (["1.200,- €", "5,--€", "-7,\u2013 €"], [1200, 5, -7], "€", ","),
+        (["Fr. 1'200.-", "Fr.-5"], [1200, -5], "Fr.", "."),
+        (["R 1 200.50", "R300"], [1200.5, 300], "R", "."),
+        (["1.200,50 TL", "3 TL"], [1200.5, 3], "TL", ","),
         (["1 200 zł", "5 zł"], [1200, 5], "zł", "."),
     ],
 )
@@ -81,6 +85,7 @@ def test_usual_notations(tmp_path, cells, values, unit, mark):
         (["$5", "€6"], r"row 3: '€6' is in €, but the column also has \$"),
         (["5%", "0.07"], "row 3.*may be a fraction"),
         (["62.500 €", "900 €"], "--decimal"),
+        (["$5 USD", "$6 USD"], "one unit"),
         (["$5", "$6", "($7"], "row 4.*not a plain number"),
         ([*map(str, range(30)), "refused"], "--missing"),
     ],
@@ -94,6 +99,16 @@ def test_refusals_do_not_advise_categories(tmp_path, cells, message):
 @pytest.mark.parametrize("cells", [["36 MTH", "60 MTH"], ["ABC1", "ABC2"], ["R1", "R2"]])
 def test_codes_are_not_money(tmp_path, cells):
     assert learn(as_csv(tmp_path, cells)).columns["x"].tolist() == cells
+
+
+def test_quantities_in_an_unknown_unit_are_pointed_out(tmp_path):
+    path = as_csv(tmp_path, [f"${n}.5K" for n in range(40)])
+    (warning,) = learn(path).warnings
+    assert "seems to hold quantities" in warning
+    assert not learn(path, text=("x",)).warnings
+    assert not learn(as_csv(tmp_path, [f"A{n}" for n in range(40)])).warnings
+    with pytest.raises(DataError, match="write them as plain numbers"):
+        learn(as_csv(tmp_path, [f"{n} bps" for n in range(1_100)]))
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -124,6 +139,7 @@ def test_a_feature_refuses_other_text(text):
 
 def test_scoring_follows_the_models_notation(tmp_path):
     assert score(as_csv(tmp_path, ["1.200 €"]), EUROS) == [1200]
+    assert score(as_csv(tmp_path, ["R5"]), replace(RATE, unit="R")) == [5]
     assert score(as_csv(tmp_path, ["5.125"]), EUROS) == [5.125]
     assert score(as_csv(tmp_path, ["$1,200.00"]), PLAIN) == [1200]
     with pytest.raises(DataError, match=r"is in \$, but the model was trained on €"):

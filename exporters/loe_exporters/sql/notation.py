@@ -9,6 +9,7 @@ from loe_exporters.sql.steps import Steps
 from loe_serve.model.notation import (
     MINUS,
     MISSING_NUMBER,
+    NO_CENTS,
     SPACERS,
     SPACES,
     THOUSANDS_MARK,
@@ -24,7 +25,10 @@ def written_number(column: Any, notation: Notation, steps: Steps) -> Any:
         "TRANSLATE", column, steps.dialect.characters(MINUS + SPACES), text("-" + " " * len(SPACES))
     )
     trimmed = steps.named(call("TRIM", plain))
-    bare = steps.named(call("TRIM", call("REPLACE", trimmed, text(notation.unit), text(" "))))
+    bare = call("REPLACE", trimmed, text(notation.unit), text(" "))
+    for dash in NO_CENTS:
+        bare = call("REPLACE", bare, text(mark + dash), text(mark + " "))
+    bare = steps.named(call("TRIM", bare))
 
     def matches(value: Any, pattern: str) -> Any:
         return exp.RegexpLike(this=value.copy(), expression=text(f"^(?:{pattern})$"))
