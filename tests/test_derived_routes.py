@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 from loe_serve import LoEClassifier, LoERegressor, load
 from loe_serve.interpret import EnsembleSelector
 from loe_serve.lending.review.comparison import compare_models
+from loe_serve.monitoring.bins import FeatureBins
 from tests.commands import loe
 from tests.monitoring.support import by_name, monitored, record
 from tests.service.support import refusal, running
@@ -139,6 +141,14 @@ def test_monitoring_finds_inputs_that_drift_under_a_stable_ratio(kind, models, t
     assert statuses == ["ok", "ok", "breach", "breach"]
 
 
+def test_the_bins_of_a_ratio_have_short_and_distinct_names(models):
+    ratio = load(models["rules"]).by_name["ratio"]
+    assert re.fullmatch(r"<= 0\.\d{1,4}", FeatureBins(ratio).names[1])
+    marks = tuple(1 + mark / 1e6 for mark in ratio.profile.marks)
+    names = FeatureBins(replace(ratio, profile=replace(ratio.profile, marks=marks))).names
+    assert len(set(names)) == len(names) == 11
+
+
 @every_kind
 def test_commands_need_only_the_inputs(kind, models, data, tmp_path):
     path, stale = models[kind], tmp_path / "stale.csv"
@@ -250,6 +260,19 @@ def test_written_rules_keep_formulas_matching_and_units(data, tmp_path):
     (tmp_path / "shown.json").write_text(loe("show", path, "--json").out)
     _, path = edited(tmp_path / "shown.json", data, tmp_path)
     assert load(path).features == first.features
+
+
+def test_a_diff_counts_the_inputs_of_a_ratio_as_in_use(data, tmp_path):
+    rules = written_rules(tmp_path)
+    with_ratio = load(edited(rules, data, tmp_path)[1])
+    form = json.loads(rules.read_text())
+    form["rules"][0] = {"when": [{"feature": "amount", "at_most": 10_000}], "label": "good"}
+    rules.write_text(json.dumps(form))
+    without = load(edited(rules, data, tmp_path)[1])
+    assert [one.text for one in compare_models(without, with_ratio).general] == [
+        "+ added feature ratio (number)",
+        "+ added feature income (number)",
+    ]
 
 
 def test_prohibiting_an_input_prohibits_what_is_derived_from_it(data, tmp_path):

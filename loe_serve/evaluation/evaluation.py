@@ -41,6 +41,8 @@ class DataSummary:
     """Whether the model's stored counts came from these very rows, in training or its last edit."""
     unseen: Mapping[str, int]
     """For each used feature that has any, the number of rows with a value unseen in training."""
+    unresolved_rows: int = 0
+    """The rows that were left out because their status is unresolved. `rows` excludes them."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ def evaluate(
     The table holds all of the model's inputs, the target columns and, if `group` names one, the
     column to group the rows by. Rows whose status is unresolved are left out, with a warning.
     """
+    all_rows = len(weights)
     table, weights = resolved_rows(model.target, table, weights)
     given = Sample(
         _all_features(model, table), outcomes(model.target, table), weights, model.target
@@ -93,7 +96,7 @@ def evaluate(
     scored = ScoredSample(model, sample)
     # Group first, so that a column with too many values is refused before the slow work.
     grouping = group_by(scored, group, table[group]) if group else None
-    data = _summarise_data(model, sample, fingerprint(given))
+    data = _summarise_data(model, sample, fingerprint(given), all_rows)
     details, baseline_leaves = _evaluate_kind(scored)
     return Evaluation(
         model=model,
@@ -128,7 +131,9 @@ def _evaluate_kind(scored: ScoredSample) -> tuple[KindEvaluation, int]:
             assert_never(predictor)
 
 
-def _summarise_data(model: Model, sample: Sample, data_fingerprint: str) -> DataSummary:
+def _summarise_data(
+    model: Model, sample: Sample, data_fingerprint: str, all_rows: int
+) -> DataSummary:
     counted_on = (model.edits[-1] if model.edits else model.training).data_fingerprint
     unseen = sample.columns.count_unseen()
     return DataSummary(
@@ -136,6 +141,7 @@ def _summarise_data(model: Model, sample: Sample, data_fingerprint: str) -> Data
         is_weighted=bool((sample.weights != 1).any()),
         is_training_data=data_fingerprint == counted_on,
         unseen={f.name: unseen[f.name] for f in model.used if unseen[f.name]},
+        unresolved_rows=all_rows - len(sample),
     )
 
 

@@ -24,7 +24,9 @@ class FeatureBins:
         self.training_rows = [cells.training_rows[cell] for cell in order]
         if feature.is_number:
             codes = [f"code {number_text(code)}" for code in feature.special_values]
-            self.names = ["missing", *codes, *_range_names(cells.thresholds)]
+            exact = [number_text(threshold) for threshold in cells.thresholds]
+            edges = _rounded_texts(cells.thresholds) if feature.expression else exact
+            self.names = ["missing", *codes, *_range_names(edges)]
         else:
             # Categories are quoted, so that one called "missing" differs from the missing bin.
             self.names = ["missing", *map(repr, feature.categories), "new category"]
@@ -51,9 +53,20 @@ def _decile_marks(profile: Profile) -> set[float]:
     return {profile.marks[nearest(step / _MOST_RANGES)] for step in range(1, _MOST_RANGES)}
 
 
-def _range_names(thresholds: list[float]) -> list[str]:
-    if not thresholds:
+def _rounded_texts(thresholds: list[float]) -> list[str]:
+    """The thresholds to four significant digits, or to as many as it takes to tell them apart.
+
+    A ratio's values have 16 digits, which would make the names of its bins hard to read.
+    """
+    for digits in range(4, 18):
+        rounded = [float(f"{threshold:.{digits}g}") for threshold in thresholds]
+        if len(set(rounded)) == len(rounded):
+            break
+    return [number_text(threshold) for threshold in rounded]
+
+
+def _range_names(texts: list[str]) -> list[str]:
+    if not texts:
         return ["any number"]
-    texts = [number_text(threshold) for threshold in thresholds]
     between = [f"({low}, {high}]" for low, high in pairwise(texts)]
     return [f"<= {texts[0]}", *between, f"> {texts[-1]}"]

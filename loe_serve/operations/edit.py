@@ -94,7 +94,7 @@ def edit_file(
     target = _renamed(parent.target, target_column)
     table, weights = read_labelled(editor.inputs, target, data, reading, weight_column)
     if written:
-        target = with_classes(target, table)
+        target = with_classes(target, table, editor.statuses)
     return editor.apply(
         changes, table, weights, target, parent_digest=parent_digest, author=author, note=note
     )

@@ -82,6 +82,7 @@ def _model(evaluation: Evaluation) -> _Json:
         "settings": training_settings(model),
         "policy": policy_facts(model),
         "edits": [asdict(edit) for edit in model.edits],
+        "unresolved_rows": data.unresolved_rows,
     }
 
 
@@ -152,7 +153,7 @@ def _cut_off(model: Model, cut_off: CutOff) -> _Json:
 
 
 def _findings(findings: Iterable[Finding]) -> list[_Json]:
-    return [{"kind": each.kind, "text": each.text, "examples": each.examples} for each in findings]
+    return [finding.to_json() for finding in findings]
 
 
 def _rule_counts(model: Model, counts: RuleCounts) -> _Json:

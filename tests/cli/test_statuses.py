@@ -80,11 +80,38 @@ def test_later_commands_read_the_raw_file(book, data, models, tmp_path, kind):
     assert "are unresolved ('Current')" in edit.err
     assert load(edited).target == load(model).target
     assert "unresolved" in loe("report", model, data, "--out", tmp_path / "r.html").err
-    assert json.loads((tmp_path / "r.json").read_text())["model"]["rows"] == resolved
+    reported = json.loads((tmp_path / "r.json").read_text())["model"]
+    assert (reported["rows"], reported["unresolved_rows"]) == (resolved, len(book) - resolved)
+    assert f"is unresolved: {len(book) - resolved}." in (tmp_path / "r.html").read_text()
     sets = diff_files(model, edited, data, ReadOptions()).swaps.sets
     assert sum(own.rows for own in sets) == len(book)
     assert sum(own.rows_with_outcome for own in sets) == resolved
     assert sum(own.bad_rows for own in sets) == book.status.isin(BAD).sum()
+
+
+def test_written_rules_are_counted_on_raw_statuses(book, data, models, tmp_path):
+    rules, config, out = tmp_path / "rules.json", tmp_path / "p.toml", tmp_path / "m.loe"
+    config.write_text(f'bad_label = {json.dumps(BAD)}\nunresolved = ["Current"]')
+
+    def counted(label, expect=0):
+        rule = {"when": [{"feature": "amount", "above": 30_000}], "label": label}
+        features = [{"name": "amount", "kind": "number"}]
+        form = {"features": features, "rules": [rule, {"when": []}], "target": ["status"]}
+        rules.write_text(json.dumps(form))
+        return loe("edit", rules, data, "--config", config, "--out", out, expect=expect)
+
+    assert "has the label 'Current', but" in counted("Current", expect=1).err
+    counted("bad")
+    first = load(out)
+    assert first.target == load(models["rules"]).target
+    large = book[(book.amount > 30_000) & (book.status != "Current")]
+    assert first.rules[0].decided.rows[0] == large.status.isin(BAD).sum()
+    counted("charged off")
+    assert load(out).rules == first.rules
+
+    rules.write_text(loe("show", out, "--json").out)
+    loe("edit", rules, data, "--out", out)
+    assert (load(out).target, load(out).rules) == (first.target, first.rules)
 
 
 def test_interpret_reads_the_raw_file(book, data, models):

@@ -92,6 +92,7 @@ def test_the_json_keeps_its_keys(made):
     assert set(figures["model"]) >= {
         *("digest", "target", "classes", "bad_label", "bad_label_is_declared", "training_rows"),
         *("rows", "training_is_weighted", "is_weighted", "is_training_data", "data_fingerprint"),
+        "unresolved_rows",
         *("settings", "policy", "edits"),
     }
     assert set(figures["performance"]) >= {"accuracy", "auc", "gini", "ks", "brier"}

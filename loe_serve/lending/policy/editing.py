@@ -47,6 +47,8 @@ class PolicyEditor:
         if not parent.scorecard and overrides.keys() & CUT_OFF_KEYS.values():
             raise DataError("only a scorecard has scores, so give the cut-offs as PDs")
         self._config = read_config(keys, overrides)
+        self.statuses = self._config.statuses()
+        """The statuses that the new policy names as bad and as unresolved."""
         self.features = parent.features
         """The features of the edited model, before they are counted on the new rows."""
         if self._replaces_policy:

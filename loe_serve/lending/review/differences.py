@@ -83,12 +83,19 @@ def general_differences(old: Model, new: Model) -> tuple[Difference, ...]:
     found = [Difference(part, before[part], after[part]) for part in before]
     if before[Part.LABELS] != after[Part.LABELS]:  # weights of other classes do not compare
         found = [one for one in found if one.part is not Part.CLASS_WEIGHTS]
-    was, now = ({feature.name: feature for feature in model.used} for model in (old, new))
+    was, now = _features_in_use(old), _features_in_use(new)
     for name in was | now:
         kinds = [str(own[name].kind) if name in own else None for own in (was, now)]
         found.append(Difference(Part.FEATURE, kinds[0], kinds[1], name))
     found += _reading_differences(old, new)
     return tuple(one for one in found if one.old != one.new)
+
+
+def _features_in_use(model: Model) -> dict[str, Feature]:
+    """The features that a model tests, and then the inputs that they are derived from."""
+    tested = {feature.name: feature for feature in model.used}
+    sources = (source for own in model.used if own.expression for source in own.inputs)
+    return tested | {name: model.by_name[name] for name in sources}
 
 
 def _reading_differences(old: Model, new: Model) -> Iterator[Difference]:

@@ -130,7 +130,7 @@ class ModelEditor:
             raise DataError(f"{name} is a league; only a rule set or a scorecard can be edited")
         self._parent, self._name, self._estimator = parent, name, estimator
         self._policy = PolicyEditor(parent, policy, data_columns)
-        self.features = self._policy.features
+        self.features, self.statuses = self._policy.features, self._policy.statuses
         self.inputs = tuple(feature for feature in self.features if not feature.expression)
 
     def apply(

@@ -16,6 +16,7 @@ from loe_serve.model.clauses import merge
 from loe_serve.model.features import Feature, Kind, Profile
 from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.counting import RuleDraft
+from loe_serve.model.statuses import LoanStatus, status_key
 from loe_serve.model.target import Target
 
 ActionName = Annotated[Action, BeforeValidator(lambda name: str(name).upper())]
@@ -40,16 +41,21 @@ class RuleForm(ConditionsForm):
     """It has no effect. It is read to warn a person who edited it instead of the clauses."""
 
     def draft(self, features: Mapping[str, Feature], target: Target) -> RuleDraft:
-        """Convert the conditions and the label. Clauses on one feature are merged into one."""
+        """Convert the conditions and the label. Clauses on one feature are merged into one.
+
+        If the target has statuses, the label may be a status, which stands for its class.
+        """
         clauses = merge(form.checked_clause(features) for form in self.clauses)
         if empty := [clause.feature for clause in clauses if clause.is_empty]:
             raise DataError(f"a rule's clauses on {empty[0]!r} never all hold")
         if not (target.classes and clauses):
             return RuleDraft(clauses, None)
-        if self.label not in target.classes:
+        roles = {status_key(status.name): status.role.value for status in target.statuses}
+        label = roles.get(status_key(self.label or ""), self.label)
+        if label not in target.classes:
             labels = ", ".join(map(repr, target.classes))
             raise DataError(f"a rule has the label {self.label!r}, but the labels are {labels}")
-        return RuleDraft(clauses, target.classes.index(self.label))
+        return RuleDraft(clauses, target.classes.index(label))
 
 
 class FeatureForm(BaseModel):
@@ -107,6 +113,7 @@ class ModelForm(RulesForm):
     features: Annotated[list[FeatureForm], Field(min_length=1)]
     digest: str = ""
     bad_label: Label | None = None
+    statuses: list[LoanStatus] = []
     target: list[str] = []
     class_weights: list[Number] = []
     policy: dict[str, Any] | None = None

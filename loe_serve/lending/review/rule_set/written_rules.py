@@ -13,6 +13,7 @@ from loe_serve.model.columns import Column
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 from loe_serve.model.predictor import ModelKind
+from loe_serve.model.statuses import STATUS_CLASSES, DeclaredStatuses
 from loe_serve.model.target import LabelType, Tally, Target
 
 
@@ -33,9 +34,10 @@ def empty_rule_set(form: ModelForm, target_column: str | None) -> Model:
         if times > 1:
             raise DataError(f"the features and the target name {name!r} {times} times; keep one")
     has_labels = any(rule.label is not None for rule in form.rules)
-    target = Target(
-        names, Tally((), ()), (), LabelType.TEXT if has_labels else LabelType.UNSPECIFIED
-    )
+    if form.statuses and not has_labels:
+        raise DataError("the JSON has statuses, so its rules need labels")
+    label_type = LabelType.TEXT if has_labels else LabelType.UNSPECIFIED
+    target = Target(names, Tally((), ()), (), label_type, statuses=tuple(form.statuses))
     return Model(_features(form), target, ModelKind.RULE_SET)
 
 
@@ -58,11 +60,14 @@ def with_formulas(policy: Mapping[str, Any], form: ModelForm) -> Mapping[str, An
     return {**policy, "derived": {**written, **given}}
 
 
-def with_classes(target: Target, table: Mapping[str, Column]) -> Target:
-    """Give an empty rule set's target the table's labels, typed as training would type them."""
+def with_classes(target: Target, table: Mapping[str, Column], declared: DeclaredStatuses) -> Target:
+    """Give an empty rule set's target the table's labels, pooled and typed as training would."""
     if target.label_type is LabelType.UNSPECIFIED:  # a regression has no labels
         return target
-    classes, label_type = sorted(set(table[target.names[0]])), LabelType.TEXT
+    column = target.names[0]
+    if statuses := target.statuses or declared.found_in(table[column], column):
+        return replace(target, classes=STATUS_CLASSES, class_weights=(1.0, 1.0), statuses=statuses)
+    classes, label_type = sorted(set(table[column])), LabelType.TEXT
     if set(classes) <= {"false", "true"}:
         label_type = LabelType.BOOLEAN
     elif all(re.fullmatch(r"0|-?[1-9]\d*", label) for label in classes):
