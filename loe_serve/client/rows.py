@@ -73,8 +73,8 @@ def fill_features(
             except OverflowError:
                 raise DataError(f"feature {name!r} is too large to be sent as a number") from None
             # A request has only doubles, so the server cannot see that this was a four-byte float.
-            is_widened = type(value) is np.float32 and (decimal := as_decimal(value)) != number
-            if is_widened and find_feature(str(name)).forgiving:
+            decimal = _four_byte_decimal(value)
+            if decimal is not None and decimal != number and find_feature(str(name)).forgiving:
                 number = decimal
             is_rounded = abs(number) >= _LARGEST_EXACT and isinstance(value, int | np.integer)
             if is_rounded and find_feature(str(name)).kind != FEATURE_KIND_NUMBER:
@@ -86,3 +86,8 @@ def fill_features(
         else:
             kind = type(value).__name__
             raise DataError(f"feature {name!r} must be a number, text or None, got a {kind}")
+
+
+def _four_byte_decimal(value: object) -> float | None:
+    """The decimal that a four-byte float stands for, or None for a value of another type."""
+    return as_decimal(value) if isinstance(value, np.float32) else None
