@@ -9,6 +9,8 @@ from psycopg.sql import SQL, Identifier
 from loe_exporters.sql.check import run_query
 from loe_exporters.sql.query import build_query
 
+ENGINES = ["duckdb", "postgres", pytest.param("spark", marks=pytest.mark.spark)]
+
 
 def numbered_rows(table):
     """The table as rows that each start with their number.
@@ -82,9 +84,7 @@ def run_spark(session, model, table):
     return as_columns(result.columns, map(tuple, result.collect()))
 
 
-@pytest.fixture(
-    scope="module", params=["duckdb", "postgres", pytest.param("spark", marks=pytest.mark.spark)]
-)
+@pytest.fixture(scope="module", params=ENGINES)
 def run(request):
     """A function that runs a model's query on a table, in one of the engines."""
     if request.param == "duckdb":
@@ -96,9 +96,12 @@ def run(request):
     return lambda model, table: run_postgres(url, model, table)
 
 
-@pytest.fixture(params=["duckdb", "postgres"])
+@pytest.fixture(params=ENGINES)
 def database(request):
     """A connection to an empty database, in one of the engines."""
+    if request.param == "spark":
+        yield request.getfixturevalue("spark")
+        return
     if request.param == "duckdb":
         connection = duckdb.connect()
     else:

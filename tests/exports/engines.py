@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import duckdb
 import numpy as np
+import psycopg
 import pyarrow
 from onnx import TensorProto, helper
 from sqlglot import exp
@@ -48,24 +49,42 @@ def onnx_features(model, table):
 
 
 def sql_features(connection, model, types, rows):
-    """Each feature's column in DuckDB or PostgreSQL, for a table with these types and rows."""
-    is_duckdb = isinstance(connection, duckdb.DuckDBPyConnection)
-    features = FeatureColumns(model, Dialect("duckdb" if is_duckdb else "postgres"))
+    """Each feature's column in an engine, for a table with these PostgreSQL types and rows."""
+    engines = {duckdb.DuckDBPyConnection: "duckdb", psycopg.Connection: "postgres"}
+    dialect = engines.get(type(connection), "spark")
+    features = FeatureColumns(model, Dialect(dialect))
     source = features.select(exp.table_("t"), [exp.column("n")]).subquery("s")
-    query = exp.select(*features.columns.values()).from_(source).order_by("n")
+    query = exp.select(*features.columns.values()).from_(source).order_by("n").sql(dialect)
+    numbered = [(n, *row) for n, row in enumerate(rows)]
+    run = spark_results if dialect == "spark" else results
+    columns = zip(*run(connection, query, {"n": "int"} | types, numbered), strict=True)
+    return dict(zip(features.columns, map(list, columns), strict=True))
+
+
+def results(connection, query, types, rows):
     declared = ", ".join(f'"{name}" {sql_type}' for name, sql_type in types.items())
     connection.execute("DROP TABLE IF EXISTS t")
-    connection.execute(f"CREATE TEMP TABLE t (n int, {declared})")
-    numbered = [(n, *row) for n, row in enumerate(rows)]
-    if is_duckdb:
-        columns = [list(column) for column in zip(*numbered, strict=True)]
-        connection.from_arrow(pyarrow.table(columns, ["n", *types])).insert_into("t")
+    connection.execute(f"CREATE TEMP TABLE t ({declared})")
+    if isinstance(connection, psycopg.Connection):
+        copy_rows(connection, "t", rows)
     else:
-        with connection.cursor().copy("COPY t FROM STDIN") as copy:
-            for row in numbered:
-                copy.write_row(row)
-    results = connection.execute(query.sql(features.dialect.name)).fetchall()
-    return dict(zip(features.columns, map(list, zip(*results, strict=True)), strict=True))
+        columns = [list(column) for column in zip(*rows, strict=True)]
+        connection.from_arrow(pyarrow.table(columns, list(types))).insert_into("t")
+    return connection.execute(query).fetchall()
+
+
+def spark_results(session, query, types, rows):
+    same = {"float8": "double", "real": "float", "int": "int", "boolean": "boolean"}
+    declared = ", ".join(f"`{name}` {same.get(own, 'string')}" for name, own in types.items())
+    session.createDataFrame(rows, declared).createOrReplaceTempView("t")
+    return session.sql(query).collect()
+
+
+def copy_rows(connection, table, rows):
+    """Fill a table in PostgreSQL."""
+    with connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+        for row in rows:
+            copy.write_row(row)
 
 
 def plain(numbers):
