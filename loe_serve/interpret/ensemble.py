@@ -126,6 +126,7 @@ def interpret(
         x1 and so on.
     y : array of shape (rows,) or (rows, targets), optional
         The true outcomes, with none missing. Only the "permutation" explainer needs them.
+        If the model has loan statuses, they may be statuses, and unresolved rows are left out.
     explainers : list of str, optional
         Any of "lime", "shap", "pdp", "ale", "permutation", "gam", "surrogate", "interaction",
         "league" and "scorecard". By default, all that apply are run.

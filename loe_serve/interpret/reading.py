@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
@@ -19,7 +20,7 @@ from loe_serve.model.model import Model
 from loe_serve.model.risks import outputs_by_pd
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import Floats, Indices, text_form
-from loe_serve.train.base import Estimator
+from loe_serve.train.base import Estimator, pool_statuses
 from loe_serve.train.dataset import SpecialValues, check_names, read_weights
 
 _SCALE_ROWS = 2000
@@ -46,7 +47,11 @@ def read_explained(
     if isinstance(model, Model | Estimator):
         if special_values is not None:
             raise DataError("special_values is for other models; this one knows its own")
-        adapter = _adapt_loe_model(model if isinstance(model, Model) else model.model_, frame)
+        own = model if isinstance(model, Model) else model.model_
+        adapter = _adapt_loe_model(own, frame)
+        if y is not None and own.target.statuses:
+            labels = _checked_outcomes(y, len(frame), 1).ravel()
+            y, sample_weight = pool_statuses(own.target.statuses, labels, sample_weight)
     else:
         adapter = _adapt_sklearn_model(model, frame, special_values)
     varying = [variable for variable in adapter.variables if variable.varies]
@@ -190,14 +195,19 @@ def _variable(name: str, column: "pd.Series[Any]", codes: Sequence[float]) -> Va
     return Variable.of_categories(name, column.to_numpy())
 
 
-def _outcomes(y: Any, classes: Sequence[str | None], rows: int, width: int) -> Floats:
-    """Check y, and return it as (rows, width): one-hot classes, or a regression's values."""
+def _checked_outcomes(y: Any, rows: int, columns: int) -> NDArray[Any]:
+    """The outcomes as an array. They are refused if any is missing, or their number is wrong."""
     given = np.asarray(y)
-    columns = 1 if classes else width
     if given.shape[:1] != (rows,) or given.size != rows * columns:
         raise DataError(f"y has shape {given.shape}, expected {rows} rows of {columns}")
     if pd.isna(given).any():
         raise DataError("y has missing values; leave those rows out")
+    return given
+
+
+def _outcomes(y: Any, classes: Sequence[str | None], rows: int, width: int) -> Floats:
+    """Check y, and return it as (rows, width): one-hot classes, or a regression's values."""
+    given = _checked_outcomes(y, rows, 1 if classes else width)
     if not classes:
         try:
             return given.astype(np.float64).reshape(rows, width)

@@ -253,7 +253,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         """
         check_is_fitted(self)
         if statuses := self.model_.target.statuses:
-            y, sample_weight = _pooled(statuses, column_or_1d(y), sample_weight)
+            y, sample_weight = pool_statuses(statuses, column_or_1d(y), sample_weight)
         return float(super().score(X, y, sample_weight))
 
     def _build_sample(self, table: dict[str, Any], y: Any, sample_weight: Any) -> Sample:
@@ -267,7 +267,7 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                 raise DataError(f"the target {name!r} mixes text with other labels")
         statuses = self._declared_statuses().found_in(y, name)
         if statuses:
-            y, sample_weight = _pooled(statuses, y, sample_weight)
+            y, sample_weight = pool_statuses(statuses, y, sample_weight)
         positions, distinct = pd.factorize(y, sort=True)
         self.classes_ = np.asarray(distinct, dtype=y.dtype)
         # Only floats can be a continuous target. For other types one label is enough to check.
@@ -320,7 +320,7 @@ class Regressor(RegressorMixin, Estimator):  # type: ignore[misc]
         return dataset.numeric_sample(columns, values, weights, _target_names(y, values.shape[1]))
 
 
-def _pooled(
+def pool_statuses(
     statuses: Sequence[LoanStatus], y: NDArray[Any], sample_weight: Any
 ) -> tuple[NDArray[Any], Floats]:
     """The classes of some statuses, and the rows' weights. An unresolved row gets the weight 0."""

@@ -9,6 +9,7 @@ import pytest
 
 from loe_serve import LoEClassifier, ScoreLoEClassifier, load
 from loe_serve.errors import DataError
+from loe_serve.interpret import EnsembleSelector, interpret
 from loe_serve.operations.diff import diff_files
 from loe_serve.tables.options import ReadOptions
 from tests.commands import loe
@@ -117,6 +118,23 @@ def test_written_rules_are_counted_on_raw_statuses(book, data, models, tmp_path)
 def test_interpret_reads_the_raw_file(book, data, models):
     left_out = f"{(book.status == 'Current').sum()} of 900 rows"
     assert left_out in loe("interpret", models["rules"], data).err
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_interpret_takes_statuses_in_python(book, models, kind):
+    model, X = load(models[kind]), book.drop(columns="status")
+    classes, resolved = np.where(book.status.isin(BAD), "bad", "good"), book.status != "Current"
+    raw = interpret(model, X, book.status, explainers=["permutation"])
+    assert raw == interpret(model, X, classes, explainers=["permutation"], sample_weight=resolved)
+    with pytest.raises(DataError, match="y has missing values"):
+        interpret(model, X, book.status.where(resolved))
+
+
+def test_the_selector_takes_statuses(book):
+    league = LoEClassifier(policy={"bad_label": BAD, "unresolved": "Current"}, random_state=0)
+    selector = EnsembleSelector(estimator=league, n_features=2, explainers=["permutation"])
+    selector.fit(book.drop(columns="status").assign(branch=book.index % 3), book.status)
+    assert list(selector.get_feature_names_out()) == ["amount", "income"]
 
 
 def test_monitoring_reads_raw_statuses(models, tmp_path):

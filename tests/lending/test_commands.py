@@ -260,9 +260,9 @@ def test_leagues_can_be_compared_but_not_checked_edited_or_explained(loan_book, 
 def test_recourse_warns_of_unseen_values_and_refuses_unclear_json(tmp_path):
     model, applicant = tmp_path / "m.loe", tmp_path / "a.json"
     lender(features={"debt": {"risk": "falls"}}).save(model)
-    applicant.write_text(json.dumps(GOOD | {"debt": 45, "loan_purpose": "A"}), "utf-8-sig")
+    applicant.write_text(json.dumps(GOOD | {"debt": 45, "loan_purpose": "z"}), "utf-8-sig")
     result = loe("recourse", model, applicant)
-    assert "'A', which training never saw" in result.err
+    assert "'z', which training never saw" in result.err
     assert "No change would be approved" in result.out
     assert "'debt' twice" in loe("recourse", model, '{"debt": 1, "debt": 2}', expect=1).err
     assert "a JSON object" in loe("recourse", model, json.dumps([GOOD]), expect=1).err
