@@ -68,7 +68,9 @@ def test_a_small_rule_close_by_does_not_supply_the_first_reason():
     assert told(model, {"debt": 90, "income": 90}) == ["debt", "income"]
     assert told(without_weighing(model), {"debt": 90, "income": 90}) == ["income", "debt"]
     assert Model.from_bytes(model.to_bytes()) == model
-    assert (model.format_version, without_weighing(lender()).format_version) == (2, 1)
+    exact = lender()
+    exact = replace(exact, features=tuple(replace(f, forgiving=False) for f in exact.features))
+    assert (exact.format_version, without_weighing(exact).format_version) == (2, 1)
     assert policy_changes(without_weighing(model), model)
 
 

@@ -29,13 +29,15 @@ def ladder(cells: Cells) -> Floats:
     values = _round_numbers(marks)
     values = values[(marks[0] <= values) & (values <= marks[-1]) & feature.ordinary(values)]
     is_alone = ~np.isin(cells.indices(marks), cells.indices(values))
-    return np.unique(np.r_[values, marks[is_alone], marks[0], marks[-1]]) + 0.0
+    rungs: Floats = np.unique(np.r_[values, marks[is_alone], marks[0], marks[-1]])
+    return rungs + 0.0  # adding zero turns -0.0 into 0.0
 
 
 def percentiles(feature: Feature, values: Floats) -> Floats:
     """The training percentile of each value, on a straight line between the profile's marks."""
     running = np.array(feature.profile.rows_at_most)
-    return np.interp(values, feature.profile.marks, 100 * running / running[-1])
+    places: Floats = np.interp(values, feature.profile.marks, 100 * running / running[-1])
+    return places
 
 
 def _round_numbers(marks: Floats) -> Floats:
