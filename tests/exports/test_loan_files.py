@@ -14,6 +14,7 @@ import psycopg
 import pytest
 
 from loe_exporters.onnx.check import run_graph
+from loe_exporters.sql.query import build_query
 from loe_serve import load
 from loe_serve.v1.model_pb2 import Action
 from tests.commands import loe
@@ -90,10 +91,8 @@ def test_every_route_gives_the_same_actions(name, kind, postgres, tmp_path):
         copy_table(table, server)
         rows = [dict(zip(table.columns, row, strict=True)) for row in table.fetchall()]
         for dialect, connection in [("duckdb", duck), ("postgres", server)]:
-            query = out.with_suffix(f".{dialect}.sql")
-            flags = ["--dialect", dialect, "--table", "loans", "--carry", "n", "--out", query]
-            loe("export", path, "--format", "sql", *flags)
-            actions = f"SELECT action FROM ({query.read_text()}) AS scored ORDER BY n"
+            query = build_query(model, dialect, "loans", ["n"])
+            actions = f"SELECT action FROM ({query}) AS scored ORDER BY n"
             found[dialect] = [action for (action,) in connection.execute(actions).fetchall()]
 
     rows = [{own.name: row[own.name] for own in model.required} for row in rows]

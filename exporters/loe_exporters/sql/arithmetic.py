@@ -5,19 +5,19 @@ from typing import Any
 
 from sqlglot import exp
 
+from loe_exporters.sql.dialects import Dialect
 from loe_exporters.sql.expressions import call, double, if_else
-from loe_exporters.sql.steps import Steps
 from loe_serve.model.expressions import ARITHMETIC, Operator
 
 
-def arithmetic(operator: Operator, left: Any, right: Any, steps: Steps) -> Any:
-    """An expression for `left operator right`. Each operand is finite or NULL."""
-    if steps.dialect.name == "postgres":
-        return _guarded_beforehand(operator, steps.named(left), steps.named(right))
+def arithmetic(operator: Operator, left: Any, right: Any, dialect: Dialect) -> Any:
+    """An expression for `left operator right`. Each operand is a column or a constant."""
+    if dialect.name == "postgres":
+        return _guarded_beforehand(operator, left, right)
     if operator is Operator.DIVIDE:
         right = call("NULLIF", right, double(0.0))
-    # DuckDB expands NULLIF to a CASE that holds its first argument twice, so the result is named.
-    result = steps.named(ARITHMETIC[operator](left, right))
+    # Naming the result would double the subqueries, and Spark resolves only about fifty.
+    result = ARITHMETIC[operator](left, right)
     return exp.case().when(call("ABS", result) < double(math.inf), result)
 
 

@@ -73,7 +73,7 @@ class FormulaWriter:
             case Operator.IF:
                 return exp.case(values[0]).when("1", values[1]).when("0", values[2])
             case _ if own in ARITHMETIC:
-                return arithmetic(own, values[0], values[1], self._steps)
+                return arithmetic(own, values[0], values[1], self._steps.dialect)
             case _ if own in _COMPARISONS:
                 left, right = (value.copy() for value in values)
                 return exp.cast(_COMPARISONS[own](this=left, expression=right), "int")

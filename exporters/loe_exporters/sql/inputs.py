@@ -22,7 +22,7 @@ def read_input(feature: Feature, dialect: Dialect, feeds_formula: bool) -> Any:
     text = exp.cast(column, "text")
     if not feature.is_number:
         return exp.Nullif(this=text, expression=exp.Literal.string(""))
-    number = exp.cast(column, "double")
+    number: Any = exp.cast(column, "double")
     if feature.is_flag:
         # PostgreSQL has no cast from a boolean to a double, but every type has one to text.
         number = exp.case(text).when("'true'", double(1.0)).when("'false'", double(0.0))
@@ -73,7 +73,8 @@ def matched_category(text: Any, spellings: Spellings, steps: Steps) -> Any:
 
 def _four_bytes_as_decimal(column: Any, dialect: Dialect) -> Any:
     """The column as a double. If its type is a four-byte float, it is read as `as_decimal` does."""
-    widened, shortest = exp.cast(column, "double"), exp.cast(exp.cast(column, "text"), "double")
+    widened = exp.cast(column, "double")
+    shortest: Any = exp.cast(exp.cast(column, "text"), "double")
     if dialect.name == "duckdb":
         # DuckDB's own text is not always the shortest: it writes 405107.12 as 405107.125.
         rounded = [call("PRINTF", dialect.text(f"%.{digits}g"), widened) for digits in (6, 7, 8, 9)]
