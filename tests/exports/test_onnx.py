@@ -73,10 +73,6 @@ def test_the_interface_and_metadata(loan_model, loan_book):
         "rule_id",
         "partial",
     ]
-    assert (graph.ir_version, {o.domain: o.version for o in graph.opset_import}) == (
-        10,
-        {"": 21, "ai.onnx.ml": 3},
-    )
     first = json.loads(metadata(graph)["rules"])[0]
     assert (first["text"], first["precision"]) == (
         loan_model.rule_text(loan_model.rules[0]),

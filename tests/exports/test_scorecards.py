@@ -299,8 +299,8 @@ def test_skl2onnx_converts_a_pipeline(dtype):
     label, score = session.run(["label", "score"], {"X": x})
     assert label.tolist() == pipeline.predict(x).tolist()
     assert score.tolist() == estimator.predict_score(pipeline[0].transform(x)).tolist()
-    with pytest.raises(ExportError, match="target_opset of 14"):
-        skl2onnx.to_onnx(pipeline, x[:1], target_opset=13)
+    with pytest.raises(ExportError, match="target_opset of 12"):
+        skl2onnx.to_onnx(pipeline, x[:1], target_opset=11)
 
 
 def test_skl2onnx_gives_every_output_of_routed_cards_with_a_policy(loan_book):

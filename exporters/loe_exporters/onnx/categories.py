@@ -9,11 +9,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from loe_exporters.onnx.graph import Graph
+from loe_exporters.onnx.versions import ML_DOMAIN
 from loe_serve.model.features import Feature
 from loe_serve.model.spellings import BLANKS, Spellings
 
-PATTERNS_OPSET = 20
-"""The first version of the standard operators that has RegexFullMatch."""
 _GROUP_CHARACTERS = 2_000
 """The keys are matched in groups of about this size, because RE2 refuses a very large pattern."""
 
@@ -36,7 +35,7 @@ def exact_codes(graph: Graph, feature: Feature, text: str) -> str:
     return graph.op(
         "LabelEncoder",
         text,
-        domain="ai.onnx.ml",
+        domain=ML_DOMAIN,
         keys_strings=list(exact),
         values_int64s=[codes[meant] for meant in exact.values()],
         default_int64=len(codes),

@@ -17,11 +17,12 @@ from skl2onnx.common.data_types import (
 )
 
 from loe_exporters.onnx.assembly import add_outputs, graph_inputs, output_names
-from loe_exporters.onnx.categories import PATTERNS_OPSET, category_codes, exact_codes
-from loe_exporters.onnx.graph import OPSETS, Graph
+from loe_exporters.onnx.categories import category_codes, exact_codes
+from loe_exporters.onnx.graph import Graph
 from loe_exporters.onnx.inputs import feature_tensors
 from loe_exporters.onnx.kinds import predictor_graph
 from loe_exporters.onnx.outputs import output_types
+from loe_exporters.onnx.versions import BASE_OPSET, ML_OPSET, PATTERNS_OPSET
 from loe_serve.errors import ExportError
 from loe_serve.model.features import Feature
 from loe_serve.model.predictor import ModelKind
@@ -37,10 +38,6 @@ _TENSOR_TYPES: dict[int, Any] = {
     TensorProto.INT64: Int64TensorType,
     TensorProto.STRING: StringTensorType,
 }
-_ML_OPSET = 2
-"""The version of the ai.onnx.ml operators that the LabelEncoder of `category_codes` needs."""
-_SCORECARD_OPSET = 14
-"""The first version of the standard operators that can add bytes, as a scorecard's nodes do."""
 
 
 def register_estimators() -> None:
@@ -94,8 +91,10 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     """The converter. It builds the predictor's nodes, and copies them into skl2onnx's container."""
     estimator = operator.raw_operator
     model, graph = estimator.model_, Graph(prefix=scope.get_unique_variable_name("loe") + "_")
-    if model.kind is ModelKind.SCORECARD and container.target_opset < _SCORECARD_OPSET:
-        raise ExportError(f"a scorecard needs a target_opset of {_SCORECARD_OPSET} or more")
+    if container.target_opset < BASE_OPSET:
+        raise ExportError(
+            f"{type(estimator).__name__} needs a target_opset of {BASE_OPSET} or more"
+        )
     columns = _input_columns(operator)
     tensors = {
         feature.name: _feature_tensor(
@@ -163,14 +162,14 @@ def _copy_nodes(graph: Graph, wanted: list[str], container: Any) -> None:
         flat = array.ravel()
         content = [text.encode() for text in flat] if array.dtype == object else flat
         container.add_initializer(tensor.name, tensor.data_type, list(array.shape), content)
-    opset = min(OPSETS[""], container.target_opset)
+    opset = min(PATTERNS_OPSET, container.target_opset)
     for node in nodes:
         container.add_node(
             node.op_type,
             list(node.input),
             list(node.output),
             op_domain=node.domain,
-            op_version=_ML_OPSET if node.domain else opset,
+            op_version=ML_OPSET if node.domain else opset,
             name=node.output[0],
             **{entry.name: helper.get_attribute_value(entry) for entry in node.attribute},
         )

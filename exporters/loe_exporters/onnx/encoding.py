@@ -34,7 +34,7 @@ def ordered_dot(graph: Graph, matrix: Floats, terms: Sequence[str]) -> str:
     order, and its rounding could then change the winner of a near tie.
     """
     products = [
-        graph.op("Mul", term, graph.constant(weights[:, None]))
+        graph.with_constant("Mul", term, weights[:, None])
         for term, weights in zip(terms, matrix.T, strict=True)
     ]
     return graph.chain("Add", products)

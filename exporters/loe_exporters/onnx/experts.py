@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from loe_exporters.onnx.encoding import encode_term, ordered_dot
 from loe_exporters.onnx.features import FeatureTensors
-from loe_exporters.onnx.graph import OPSETS
+from loe_exporters.onnx.versions import FOREIGN_OPSETS
 from loe_serve.errors import ExportError
 from loe_serve.model.league.encoding import Term
 from loe_serve.model.league.league import Expert
@@ -66,14 +66,14 @@ def _linear(
     matrix, intercepts = np.zeros((target.width, len(terms))), np.full(target.width, -np.inf)
     matrix[seen], intercepts[seen] = linear.matrix, linear.intercepts
     used = np.flatnonzero(matrix.any(axis=0)).tolist()
-    offsets = graph.constant(intercepts[:, None])
-    scores = features.repeat_for_rows(offsets)
+    offsets = intercepts[:, None]
+    scores = features.repeat_for_rows(graph.constant(offsets))
     if used:
         centred = [
-            graph.op("Sub", encode_term(terms[at], features), graph.constant(linear.centres[at]))
+            graph.with_constant("Sub", encode_term(terms[at], features), linear.centres[at])
             for at in used
         ]
-        scores = graph.op("Add", ordered_dot(graph, matrix[:, used], centred), offsets)
+        scores = graph.with_constant("Add", ordered_dot(graph, matrix[:, used], centred), offsets)
     scores = graph.op("Transpose", scores)
     output = graph.op("Softmax", scores, axis=1) if target.classes else scores
     return ExpertTensors(output, graph.op("ArgMax", scores, axis=1, keepdims=0))
@@ -97,7 +97,7 @@ def _foreign(
             np.zeros((1, len(columns)), dtype=np.float32),
             name="expert",
             options={id(last_step): {"zipmap": False}} if has_probabilities else None,
-            target_opset=OPSETS,
+            target_opset=FOREIGN_OPSETS,
         )
     except (RuntimeError, NotImplementedError, NameError) as error:
         cause = str(error).splitlines()[0]

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from loe_exporters.onnx.graph import Graph
 from loe_serve.model.clauses import Clause, Range
 from loe_serve.model.features import Feature
@@ -34,6 +36,10 @@ class FeatureTensors:
         """Broadcast a tensor of shape [1] to [N], or one of shape [width, 1] to [width, N]."""
         rows = self.graph.op("Shape", next(iter(self.tensors.values())))
         return self.graph.op("Expand", tensor, rows)
+
+    def zeros(self) -> str:
+        """An int32 zero for each row."""
+        return self.repeat_for_rows(self.graph.constant([0], np.int32))
 
     def all_hold(self, clauses: Sequence[Clause]) -> str:
         """Whether every clause holds, for each row."""

@@ -9,8 +9,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-IR_VERSION = 10
-OPSETS = {"": 21, "ai.onnx.ml": 3}
+from loe_exporters.onnx.versions import FOREIGN_OPSETS, lowest_opsets
+
+_NEARLY_NEUTRAL = 1e-6
+"""A constant any further than this from 0 and 1 rounds to neither in four bytes."""
 
 
 class Graph:
@@ -29,6 +31,7 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._known: dict[object, str] = {}
+        self._has_foreign_nodes = False
 
     def constant(self, value: Any, dtype: Any = np.float64) -> str:
         """Add a constant scalar or array."""
@@ -67,6 +70,14 @@ class Graph:
         """
         return self.op("Expand", number, self.op("Shape", rows))
 
+    def with_constant(self, operator: str, tensor: str, numbers: Any) -> str:
+        """Add, subtract or multiply by constant doubles, in a way that onnxruntime never drops."""
+        constant, exact = self.constant(numbers), np.asarray(numbers)
+        neutral = 1 if operator == "Mul" else 0
+        if exact.size == 1 and 0 < abs(exact.item() - neutral) < _NEARLY_NEUTRAL:
+            constant = self.for_each_row(constant, tensor)
+        return self.op(operator, tensor, constant)
+
     def cast(self, tensor: str, dtype: Any) -> str:
         """Convert a tensor to a numpy type."""
         return self.op("Cast", tensor, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
@@ -100,12 +111,16 @@ class Graph:
 
     def side_by_side(self, columns: Sequence[str]) -> str:
         """Join tensors of shape [N] into one of shape [N, columns]."""
-        rows = [self.op("Unsqueeze", column, self.integers([0])) for column in columns]
+        rows = [self.op("Reshape", column, self.integers([1, -1])) for column in columns]
         # Joining along the last axis would copy one number at a time, which is slower.
         return self.op("Transpose", self.op("Concat", *rows, axis=0), perm=[1, 0])
 
     def inline(self, model: onnx.ModelProto, source: str) -> list[str]:
-        """Copy in another model's nodes, feed them from `source`, and return their outputs."""
+        """Copy in another model's nodes, feed them from `source`, and return their outputs.
+
+        The model must have been written for `FOREIGN_OPSETS`.
+        """
+        self._has_foreign_nodes = True
         inner = onnx.compose.add_prefix(model, f"{next(self._new_names)}/").graph
         self._nodes += [helper.make_node("Identity", [source], [inner.input[0].name]), *inner.node]
         self._constants += inner.initializer
@@ -136,9 +151,11 @@ class Graph:
         nodes, constants = self.needed_for([tensor for tensor, _ in outputs])
         nodes += [helper.make_node("Identity", [tensor], [info.name]) for tensor, info in outputs]
         graph = helper.make_graph(nodes, name, inputs, [info for _, info in outputs], constants)
-        opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
+        versions = FOREIGN_OPSETS if self._has_foreign_nodes else lowest_opsets(nodes)
+        opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
+        ir_version = helper.find_min_ir_version_for(opsets)
         model = helper.make_model(
-            graph, ir_version=IR_VERSION, opset_imports=opsets, producer_name="loe-serve"
+            graph, ir_version=ir_version, opset_imports=opsets, producer_name="loe-serve"
         )
         helper.set_model_props(model, dict(metadata))
         onnx.checker.check_model(model, full_check=True)

@@ -77,13 +77,12 @@ def _distances(league: League, features: FeatureTensors) -> str:
         whitened = ordered_dot(graph, league.axes, coordinates)
         coordinates = [graph.pick(whitened, axis, axis=0) for axis in range(len(league.axes))]
     gaps = [
-        graph.op("Sub", of_rows, graph.constant(of_anchors[:, None]))
+        graph.with_constant("Sub", of_rows, of_anchors[:, None])
         for of_rows, of_anchors in zip(coordinates, anchors.T, strict=True)
     ]
     if league.whitening:
         return graph.chain("Add", [graph.op("Mul", gap, gap) for gap in gaps])
     parts = []
     for gap, term in zip(gaps, league.active, strict=True):
-        scale = graph.constant(league.scales[term])
-        parts.append(graph.op("Mul", graph.op("Abs", gap), scale))
+        parts.append(graph.with_constant("Mul", graph.op("Abs", gap), league.scales[term]))
     return graph.chain("Add", parts)

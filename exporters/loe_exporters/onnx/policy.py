@@ -46,4 +46,4 @@ def add_action(engine: PolicyEngine, features: FeatureTensors, risk: RiskTensors
         position_or_zero = graph.op("Mul", applies, graph.constant(len(actions), np.int32))
         position = graph.op("Max", position, position_or_zero)
         actions.append(override.action)
-    return graph.look_up([action.value for action in actions], position, object)
+    return graph.look_up_in_list([action.value for action in actions], position, object)

@@ -29,11 +29,11 @@ class RuleSetGraph(PredictorGraph):
         numbers = graph.look_up([rule.output for rule in rules], fired)
         if target.classes:
             labels = output_labels(target)[np.array([rule.label for rule in rules])]
-            label = graph.look_up(labels, fired, labels.dtype)
+            label = graph.look_up_in_list(labels, fired, labels.dtype)
             outputs = {"label": label, "probabilities": numbers}
         else:
             outputs = {"value": numbers}
-        outputs["rule_id"] = graph.look_up([rule.id for rule in rules], fired, object)
+        outputs["rule_id"] = graph.look_up_in_list([rule.id for rule in rules], fired, object)
         outputs["partial"] = partial
         risks = self._predictor.risks
         fixed = {position: rule.action for position, rule in enumerate(rules) if rule.action}
