@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from loe_serve.audit.locations import open_store
 from tests.conftest import ROOT
 from tests.service.support import running_from
 
@@ -136,7 +137,9 @@ def test_the_commands_of_a_page_run(page, folder, tmp_path):
     loans = pd.read_csv(folder / "loans.csv", nrows=200)
     loans.to_csv(tmp_path / "data.csv", index=False)
     loans.assign(region=["north", "south"] * 100).to_csv(tmp_path / "holdout.csv", index=False)
-    (tmp_path / "outcomes.csv").write_text("decision_id,outcome\nunknown,repaid\n")
+    with open_store(tmp_path / "audit.db") as store:
+        decided = next(record for record in store.records() if record.is_decision).header
+    (tmp_path / "outcomes.csv").write_text(f"decision_id,outcome\n{decided.decision_id},repaid\n")
     before = set(tmp_path.iterdir())
     assert shell(blocks(f"{page}.md", "sh"), tmp_path) or set(tmp_path.iterdir()) > before
 

@@ -29,8 +29,12 @@ _DATE = (
 _COMPACT_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 
 
-def reason_to_leave_out(column: RawColumn) -> str | None:
-    """Why training should leave a column out, as words to follow its name. None keeps it."""
+def reason_to_leave_out(column: RawColumn, *, is_only_feature: bool = False) -> str | None:
+    """Why training should leave a column out, as words to follow its name. None keeps it.
+
+    A file's only feature is evidently meant as one, so the spread of its numbers is not held
+    against it.
+    """
     if pa.types.is_temporal(column.cells.type):
         return "holds dates or times"
     # Sample from the whole file, because its first rows may be sorted or empty.
@@ -44,7 +48,7 @@ def reason_to_leave_out(column: RawColumn) -> str | None:
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
     if _is_date(words or [""], texts):
         return "holds dates or times"
-    return LOOKS_LIKE_AN_ID if _is_id(column, words or [""], texts) else None
+    return LOOKS_LIKE_AN_ID if _is_id(column, words or [""], texts, is_only_feature) else None
 
 
 def _is_date(words: list[str], texts: pa.Array) -> bool:
@@ -57,7 +61,7 @@ def _is_date(words: list[str], texts: pa.Array) -> bool:
     return bool(matches(texts, _DATE).mean() > 0.8 or matches(texts, _COMPACT_DATE).all())
 
 
-def _is_id(column: RawColumn, words: list[str], texts: pa.Array) -> bool:
+def _is_id(column: RawColumn, words: list[str], texts: pa.Array, is_only_feature: bool) -> bool:
     """Whether a column identifies its rows, given the `words` of its name and a sample."""
     distinct_share = len(texts.unique()) / len(texts)
     has_fractions = matches(texts, r"[-+]?\d*[.,]\d*[1-9]\d*").any()
@@ -67,13 +71,13 @@ def _is_id(column: RawColumn, words: list[str], texts: pa.Array) -> bool:
         return False
     if matches(texts, _WHOLE_NUMBER).all():
         is_named = words[-1] in _SERIAL_WORDS or " ".join(words) in _ROW_NAMES
-        return is_named or _is_numeric_id(column, words)
+        return is_named or _is_numeric_id(column, words, is_only_feature)
     # Distinct amounts, such as $5, are not IDs. The number parser reads or refuses them.
     amounts = looks_like_amount(texts) | matches(texts, r"[^\pL]*(?:\pZ[A-Z]{3})?")
     return bool((amounts & ~matches(texts, r"\d+(?:-\d+)+")).mean() < 0.5)
 
 
-def _is_numeric_id(column: RawColumn, words: list[str]) -> bool:
+def _is_numeric_id(column: RawColumn, words: list[str], is_only_feature: bool) -> bool:
     """Whether whole numbers that hardly repeat are an ID. They may be incomes instead."""
     # All rows are read, because a sample would hide how close together the numbers lie.
     texts = pc.utf8_trim_whitespace(column.text())
@@ -85,4 +89,4 @@ def _is_numeric_id(column: RawColumn, words: list[str]) -> bool:
     is_one_length = len(str(values.min())) == len(str(values.max()))
     if is_one_length and not _ID_WORDS.isdisjoint(words) and len(np.unique(values)) == len(values):
         return True
-    return are_issued_numbers(values)
+    return not is_only_feature and are_issued_numbers(values)

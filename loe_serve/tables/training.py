@@ -129,6 +129,7 @@ class _ColumnReader:
         self.identifiers: list[str] = []
         self._table = table
         self._options = options
+        self._has_one_feature = len(features) == 1
         unnamed = (position for position, name in enumerate(table.names) if not name)
         needed = {target_at, *features, *unnamed, *([] if weight_at is None else [weight_at])}
         self._blocks = self._rows_with_target(list(table.blocks(needed)), target_at)
@@ -150,7 +151,7 @@ class _ColumnReader:
     def feature(self, position: int, *, is_kept: bool) -> np.ndarray | None:
         """A feature's values, or None, with a warning, if the column is left out."""
         column = self._column(position)
-        reason = reason_to_leave_out(column)
+        reason = reason_to_leave_out(column, is_only_feature=self._has_one_feature)
         if reason and not is_kept:
             if reason == LOOKS_LIKE_AN_ID:
                 self.identifiers.append(column.name)

@@ -31,4 +31,6 @@ def test_every_reading_option_has_a_flag():
     assert options == ReadOptions(
         "cp1252", "tab", ",", 2, ("3", "9"), "loans", ("zip",), ("none",), ("1=id",)
     )
-    assert all(getattr(options, field.name) != field.default for field in fields(ReadOptions))
+    unset = [own.name for own in fields(ReadOptions) if getattr(options, own.name) == own.default]
+    assert unset == ["no_header"]  # it excludes --header-row
+    assert options_from("--no-header") == ReadOptions(no_header=True)

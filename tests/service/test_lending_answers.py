@@ -124,7 +124,9 @@ def test_an_optional_feature_is_checked_recorded_and_replayed_when_sent(service)
 
 
 def test_a_format_1_model_gives_a_pd_that_its_records_do_not_store(tmp_path):
-    model = replace(lender(), policy=Policy(0.1, 0.3))
+    model = lender()
+    exact = tuple(replace(feature, forgiving=False) for feature in model.features)
+    model = replace(model, features=exact, policy=Policy(0.1, 0.3))
     row, log = GOOD | {"debt": 70}, tmp_path / "audit.db"
     assert (model.format_version, model.decide(row).pd) == (1, 1.0)
     with running(model, log) as service:

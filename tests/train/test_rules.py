@@ -185,7 +185,8 @@ def test_bad_input_names_its_cause(fit, columns, y, settings, message):
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [
-        ([f"{n},5%" for n in range(20)], ["a", "b"] * 10, "'x' holds numbers as text"),
+        ([f"{n},5" for n in range(20)], ["a", "b"] * 10, "'x' holds numbers as text"),
+        ([f"{n},5%" for n in range(20)], ["a", "b"] * 10, "'x' holds percentages"),
         (range(20), ["b", "b "] * 10, "'b' and 'b ' are two classes"),
     ],
 )
