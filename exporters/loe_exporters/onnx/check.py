@@ -40,13 +40,10 @@ def check_graph(
 def check_card_graphs(model: Model, graphs: Sequence[onnx.ModelProto]) -> None:
     """Raise an ExportError unless each card's graph answers as the scorecard does.
 
-    A graph is run only on the boundary rows that the routing sends to its card.
+    A graph is judged only on the boundary rows that the routing sends to its card.
     """
     probes = probe_rows(model, graph_inputs(model))
-    cards = model.decide_table(model.read(probes)).source
-    for position, exported in enumerate(graphs):
-        own = {name: column[cards == position] for name, column in probes.items()}
-        require_same(expected_outputs(model, own), run_graph(exported, own), own)
+    require_same(expected_outputs(model, probes), run_routed(model, graphs, probes), probes)
 
 
 def expected_outputs(model: Model, table: Table) -> Answers:
@@ -78,6 +75,15 @@ def run_graph(exported: onnx.ModelProto, table: Table) -> Answers:
     )
     names = [output.name for output in exported.graph.output]
     return dict(zip(names, session.run(names, input_feed(exported, table)), strict=True))
+
+
+def run_routed(model: Model, graphs: Sequence[onnx.ModelProto], table: Table) -> Answers:
+    """Answer each row by the graph of the card or the expert that the model sends it to."""
+    source = model.decide_table(model.read(table)).source
+    by_graph = [run_graph(exported, table) for exported in graphs]
+    rows = np.arange(len(source))
+    routed = {name: np.stack([own[name] for own in by_graph])[source, rows] for name in by_graph[0]}
+    return routed | {"expert": source}
 
 
 def input_feed(exported: onnx.ModelProto, table: Table) -> dict[str, NDArray[Any]]:

@@ -81,8 +81,7 @@ def league_to_onnx(source: object) -> onnx.ModelProto:
         If the model is a scorecard or holds no league, or for any cause that `to_onnx` lists.
     """
     model = model_of(source)
-    league_model = _answering_by(_league_of(model), model)
-    return _checked_graph(league_model, "loe_serve_league", _digest(model))
+    return _checked_graph(league_alone(model), "loe_serve_league", _digest(model))
 
 
 def experts_to_onnx(source: object) -> tuple[list[onnx.ModelProto], dict[str, Any]]:
@@ -129,6 +128,11 @@ def experts_to_onnx(source: object) -> tuple[list[onnx.ModelProto], dict[str, An
             return _card_graphs(model, predictor), scorecard_manifest(model, predictor.scorecard)
         case _:
             assert_never(model.predictor)
+
+
+def league_alone(model: Model) -> Model:
+    """The model that `league_to_onnx` exports: this one's league, without rules or a policy."""
+    return _answering_by(_league_of(model), model)
 
 
 def _checked_graph(model: Model, name: str, digest: str) -> onnx.ModelProto:
