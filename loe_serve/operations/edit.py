@@ -28,6 +28,8 @@ from loe_serve.operations.reading import read_labelled
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.table import TableFile
 
+_SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+
 
 def edit_file(
     source: Path,
@@ -69,6 +71,11 @@ def edit_file(
     """
     policy = policy or PolicyEdit()
     written = None
+    if source.suffix.lower() in _SPREADSHEET_SUFFIXES:
+        raise DataError(
+            f"{source} is a workbook, which is applied to the model that it came from; "
+            "run `loe edit MODEL DATA --rules FILE.xlsx`"
+        )
     if source.suffix.lower() == ".json":
         text = read_text(source)
         if _holds_cards(text, source):
@@ -112,8 +119,13 @@ def estimate_pds(rules: Sequence[Rule], sample: Sample) -> tuple[Rule, ...]:
     return estimated(rules, SmoothSample.of(replace(sample, columns=columns)))
 
 
-def read_rules(path: Path) -> ReplaceRules | ReplaceCards:
-    """Read an edited `loe show --json` as the change that replaces all rules, or all cards."""
+def read_rules(path: Path) -> Change:
+    """Read an edited workbook or `loe show --json` as the change that replaces rules or cards."""
+    if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
+        # Imported here, because openpyxl is slow to import.
+        from loe_serve.lending.review.workbook import read_workbook
+
+        return read_workbook(path)
     text = read_text(path)
     if _holds_cards(text, path):
         return ReplaceCards(parse_form(ScorecardForm, text, str(path)))

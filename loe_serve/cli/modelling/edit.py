@@ -39,7 +39,8 @@ def edit(
     ] = "",
     note: Annotated[str, typer.Option(help="Why.")] = "",
     rules: Annotated[
-        Path | None, typer.Option(help="All rules or cards, as `loe show --json`.")
+        Path | None,
+        typer.Option(help="All rules or cards: an edited xlsx export or `loe show --json`."),
     ] = None,
     remove_rule: Annotated[
         Repeated, _for_rule_sets("A rule to remove, or otherwise.", "ID")

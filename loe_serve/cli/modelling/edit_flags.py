@@ -1,6 +1,5 @@
 """Turns the values of `loe edit`'s flags into typed changes."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,15 +28,13 @@ from loe_serve.lending.review.scorecard.changes import (
     SplitBin,
 )
 from loe_serve.lending.review.thresholds import MoveThreshold, RoundThresholds
+from loe_serve.lending.review.value_lists import QUOTED, VALUE, VALUES, read_values, unquoted
 from loe_serve.model.policy import Action
 from loe_serve.operations.edit import read_rules
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
 _CARD = r"(?:(c[0-9a-f]{9}):)?"
-_QUOTED = r'"(?:[^"\\]|\\.)*"'
-_FEATURE = rf'({_QUOTED}|[^:"][^:]*)'
-_VALUE = rf'(?:\s*{_QUOTED}\s*|(?!\s*")[^,]+)'
-_VALUES = rf"({_VALUE}(?:,{_VALUE})*)"
+_FEATURE = rf'({QUOTED}|[^:"][^:]*)'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +95,7 @@ class EditFlags:
     def _characteristics_removed(self) -> Iterator[Change]:
         for entry in self.remove_characteristic:
             card, name = _groups(rf"{_CARD}(.+)", entry, "--remove-characteristic takes FEATURE")
-            yield RemoveCharacteristic(_unquoted(name), card or self.card)
+            yield RemoveCharacteristic(unquoted(name), card or self.card)
 
     def _thresholds(self) -> Iterator[Change]:
         for entry in self.threshold:
@@ -118,19 +115,19 @@ class EditFlags:
             usage = "--add-characteristic takes FEATURE or FEATURE:CUT,CUT"
             card, name, cuts = _groups(pattern, entry, usage)
             numbers = tuple(map(float, cuts.split(","))) if cuts else ()
-            yield AddCharacteristic(_unquoted(name), numbers, card or self.card)
-        pattern = rf"{_CARD}{_FEATURE}:{_VALUES}"
+            yield AddCharacteristic(unquoted(name), numbers, card or self.card)
+        pattern = rf"{_CARD}{_FEATURE}:({VALUES})"
         for entry in self.split_bin:
             card, name, values = _groups(pattern, entry, "--split-bin takes FEATURE:VALUE")
-            yield SplitBin(_unquoted(name), _values(values), card or self.card)
+            yield SplitBin(unquoted(name), read_values(values), card or self.card)
         for entry in self.merge_bins:
             card, name, values = _groups(pattern, entry, "--merge-bins takes FEATURE:VALUE,VALUE")
-            yield MergeBins(_unquoted(name), _values(values), card or self.card)
+            yield MergeBins(unquoted(name), read_values(values), card or self.card)
         for entry in self.set_points:
-            pattern = rf"{_CARD}{_FEATURE}:({_VALUE})=([-+]?\d{{1,9}})"
+            pattern = rf"{_CARD}{_FEATURE}:({VALUE})=([-+]?\d{{1,9}})"
             usage = "--set-points takes FEATURE:VALUE=POINTS, with whole points"
             card, name, value, points = _groups(pattern, entry, usage)
-            yield SetPoints(_unquoted(name), _values(value)[0], int(points), card or self.card)
+            yield SetPoints(unquoted(name), read_values(value)[0], int(points), card or self.card)
 
 
 def _groups(pattern: str, entry: str, usage: str) -> tuple[str, ...]:
@@ -138,22 +135,3 @@ def _groups(pattern: str, entry: str, usage: str) -> tuple[str, ...]:
     if found := re.fullmatch(pattern, entry):
         return found.groups("")
     raise DataError(f"{usage}, not {entry!r}")
-
-
-def _values(text: str) -> tuple[str | None, ...]:
-    """Read values that are separated by commas. The word missing, without quotes, is None."""
-    parts = (part.strip() for part in re.findall(_VALUE, text))
-    values = tuple(None if part == "missing" else _unquoted(part) for part in parts)
-    if "" in values:
-        raise DataError(f"{text!r} has an empty value; write missing for a missing one")
-    return values
-
-
-def _unquoted(text: str) -> str:
-    """Read text that may be in double quotes, with JSON's escapes, as `loe show` prints it."""
-    if not re.fullmatch(_QUOTED, text):
-        return text
-    try:
-        return str(json.loads(text, strict=False))
-    except json.JSONDecodeError:
-        raise DataError(f"{text} has a backslash that must be doubled inside quotes") from None

@@ -1,7 +1,7 @@
 """Edits a model in memory. The result is a new model that records its parent and what changed."""
 
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias, assert_never
 
@@ -35,7 +35,14 @@ class Recounted:
         return f"counted on {self.rows:,} rows"
 
 
-Change: TypeAlias = RuleChange | CardChange | AddReferral
+@dataclass(frozen=True)
+class DeferredChanges:
+    """Changes that can be read only beside the model and the rows, as those of a workbook are."""
+
+    read: Callable[[Model, Sample], Sequence["Change"]]
+
+
+Change: TypeAlias = RuleChange | CardChange | AddReferral | DeferredChanges
 """A change that an edit can be asked to make."""
 
 AppliedChange: TypeAlias = AppliedRuleChange | AppliedCardChange | PolicyChange | Recounted
@@ -149,6 +156,7 @@ class ModelEditor:
             if name not in table:
                 raise DataError(f"the rows have no column {name!r}")
         sample = recounted(self.features, self._policy.declared_target(target), table, weights)
+        changes = [own for change in changes for own in self._resolved(change, sample)]
         others = [change for change in changes if not isinstance(change, AddReferral)]
         model, to_predictor, parent_ids = self._edit_predictor(others, sample)
         model = self._policy.apply(model, sample)
@@ -165,6 +173,11 @@ class ModelEditor:
         record = Edit(parent_digest, author, note, texts, fingerprint(sample))
         model = replace(model, edits=(*self._parent.edits, record))
         return EditResult(model, applied, rule_effects(self._parent, model, parent_ids))
+
+    def _resolved(self, change: Change, sample: Sample) -> Sequence[Change]:
+        if isinstance(change, DeferredChanges):
+            return change.read(self._parent, sample)
+        return [change]
 
     def _edit_predictor(
         self, changes: Sequence[Change], sample: Sample
