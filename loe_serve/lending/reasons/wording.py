@@ -10,8 +10,8 @@ from loe_serve.model.model import Model
 from loe_serve.model.policy import Action, KnockOut, Referral
 from loe_serve.model.values import Row, Value, number_text
 
-_LOW_SCORE = Reason("score", "The score is below the cut-off", ())
-_OUTSIDE_POLICY = Reason("policy", "The application as a whole is outside the lending policy", ())
+LOW_SCORE = Reason("score", "The score is below the cut-off", ())
+OUTSIDE_POLICY = Reason("policy", "The application as a whole is outside the lending policy", ())
 
 
 class ReasonWording:
@@ -104,7 +104,7 @@ class ReasonWording:
     def _last_resort(self, decision: Decision) -> Reason:
         """The reason to give when no feature is to blame."""
         passes = self._policy.action_at(decision.risk) is Action.APPROVE
-        return _OUTSIDE_POLICY if decision.score is None or passes else _LOW_SCORE
+        return OUTSIDE_POLICY if decision.score is None or passes else LOW_SCORE
 
     def _usual_reason(self, name: str) -> Reason:
         own = self._policy.of(name)
