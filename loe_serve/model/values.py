@@ -43,6 +43,15 @@ def number_text(number: float) -> str:
     return str(int(number)) if number.is_integer() and abs(number) < 1e16 else repr(number)
 
 
+def pd_text(pd: float) -> str:
+    """A PD as a percentage. One that is only near to 0 or 1 is never shown as certain."""
+    if 0 < pd < 0.0001:
+        return "<0.01%"
+    if 0.9999 < pd < 1:
+        return ">99.99%"
+    return f"{100 * pd:.2f}".rstrip("0").removesuffix(".") + "%"
+
+
 def text_form(value: object) -> str | None:
     """A category or label as text, or None if the value cannot be one."""
     if isinstance(value, str):

@@ -15,7 +15,7 @@ from loe_serve.model.scorecard.cards import Bin, Card, weight_of_evidence
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.scorecard.scale import Scale
 from loe_serve.model.target import Target
-from loe_serve.model.values import number_text
+from loe_serve.model.values import number_text, pd_text
 
 
 def print_scorecard(out: Console, model: Model, predictor: ScorecardPredictor) -> None:
@@ -43,8 +43,8 @@ def _scale_text(predictor: ScorecardPredictor) -> str:
     return (
         f"A score of {number_text(scale.base_score)} means odds of {number_text(scale.base_odds)} "
         f"good to 1 bad. Every {number_text(scale.pdo)} points double the odds.\n"
-        f"Scores run from {scores[0]} (PD {_pd_text(scale.pd(scores[0]))}) "
-        f"to {scores[-1]} (PD {_pd_text(scale.pd(scores[-1]))})."
+        f"Scores run from {scores[0]} (PD {pd_text(scale.pd(scores[0]))}) "
+        f"to {scores[-1]} (PD {pd_text(scale.pd(scores[-1]))})."
     )
 
 
@@ -142,7 +142,7 @@ def _action_table(policy: Policy, predictor: ScorecardPredictor) -> Table:
 
 def _cut_off_text(pd: float, score: int | None) -> str:
     """A cut-off's PD: in full if the lender gave it, and rounded if it follows from a score."""
-    return f"{100 * pd:.12g}%" if score is None else _pd_text(pd)
+    return f"{100 * pd:.12g}%" if score is None else pd_text(pd)
 
 
 def _grade_table(policy: Policy, predictor: ScorecardPredictor) -> Table:
@@ -174,16 +174,7 @@ def _pd_range_text(scores: list[int], scale: Scale) -> str:
     """The lowest and the highest PD of a run of scores."""
     if not scores:
         return ""
-    return f"{_pd_text(scale.pd(scores[-1]))} to {_pd_text(scale.pd(scores[0]))}"
-
-
-def _pd_text(pd: float) -> str:
-    """A PD as a percentage. One that is only near to 0 or 1 is never shown as certain."""
-    if 0 < pd < 0.0001:
-        return "<0.01%"
-    if 0.9999 < pd < 1:
-        return ">99.99%"
-    return f"{100 * pd:.2f}".rstrip("0").removesuffix(".") + "%"
+    return f"{pd_text(scale.pd(scores[-1]))} to {pd_text(scale.pd(scores[0]))}"
 
 
 def _rate_text(rate: float | None) -> str:

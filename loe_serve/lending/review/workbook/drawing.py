@@ -19,6 +19,7 @@ TEXT, COUNT, RATE = "@", "#,##0", "0.0%"
 _HEADER_ROW = 4
 _MAX_CHARACTERS = 32_767  # In one cell of Excel.
 _MAX_HEIGHT = 409  # Of one row of Excel, in points.
+_PORTRAIT_WIDTH = 150  # In characters. A wider table would be printed too small.
 _NAVY, _BLUE, _GREY, _BAND = "1F3552", "0B3FBF", "595959", "E8EDF4"
 _UNDATED_PROPERTIES = (
     b'<coreProperties xmlns="http://schemas.openxmlformats.org/package/2006/metadata/'
@@ -89,7 +90,7 @@ def _draw(sheet: Any, page: Page) -> None:
         whole.width, whole.number_format = width, column.number_format
         cell = _put(sheet.cell(_HEADER_ROW, position), column.heading)
         cell.font, cell.fill = _font("FFFFFF", bold=True), PatternFill("solid", fgColor=_NAVY)
-        cell.alignment = _alignment(column, "center")
+        cell.alignment = _alignment(column)
         if column.choices:
             choices = DataValidation("list", formula1=f'"{",".join(column.choices)}"')
             choices.add(f"{letter}{_HEADER_ROW + 1}:{letter}{_HEADER_ROW + len(page.lines) + 50}")
@@ -107,7 +108,7 @@ def _draw_line(sheet: Any, row: int, line: Line, widths: Mapping[Column, int]) -
     for position, (column, width) in enumerate(widths.items(), 1):
         value = line.values.get(column)
         cell = _put(sheet.cell(row, position), value)
-        cell.number_format, cell.alignment = column.number_format, _alignment(column, "top")
+        cell.number_format, cell.alignment = column.number_format, _alignment(column)
         is_bold = line.starts_group and position <= 2
         cell.font = _font(_BLUE if column.is_read else "262626", bold=is_bold)
         cell.border = Border(bottom=Side("thin", color="D9D9D9"))
@@ -141,15 +142,18 @@ def _font(colour: str, *, size: int = 10, bold: bool = False) -> Font:
     return Font(name="Calibri", size=size, bold=bold, color=colour)
 
 
-def _alignment(column: Column, vertical: str) -> Alignment:
-    side = "left" if column.number_format == TEXT else "right"
-    return Alignment(side, vertical, wrap_text=True, indent=1)  # type: ignore[arg-type]
+def _alignment(column: Column) -> Alignment:
+    if column.number_format == TEXT:
+        return Alignment("left", "center", wrap_text=True, indent=1)
+    return Alignment("right", "center")
 
 
 def _set_up_printing(sheet: Any, footer: str) -> None:
     """Fit the table to the width of a page, and repeat its heading on each page."""
     sheet.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
-    sheet.page_setup.orientation, sheet.page_setup.fitToHeight = "landscape", 0
+    width = sum(column.width for column in sheet.column_dimensions.values())
+    sheet.page_setup.orientation = "landscape" if width > _PORTRAIT_WIDTH else "portrait"
+    sheet.page_setup.fitToHeight = 0
     sheet.page_setup.paperSize = sheet.PAPERSIZE_A4
     sheet.page_margins.left = sheet.page_margins.right = sheet.page_margins.top = 0.5
     sheet.print_title_rows = f"1:{_HEADER_ROW}"

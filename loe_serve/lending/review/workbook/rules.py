@@ -132,7 +132,7 @@ def _grouped(rows: Sequence[Row]) -> list[_WrittenRule]:
         if cell.word not in ("", "if", "and"):
             raise cell.mistake(f"{cell.text!r} is not one of Rule, Otherwise, if, and")
         # Without this, deleting only a rule's own row would join its conditions to the rule above.
-        starts_another = rules and cell.word == "if" and _has_if(rules[-1])
+        starts_another = rules and cell.word == "if" and _has_named_condition(rules[-1])
         if not rules or starts_another or rules[-1].heading[LINE].word == "otherwise":
             raise cell.mistake("this condition needs a row above it that says Rule")
         require_empty(row, (ACTION, LABEL, PINNED), "a condition")
@@ -140,7 +140,7 @@ def _grouped(rows: Sequence[Row]) -> list[_WrittenRule]:
     return rules
 
 
-def _has_if(rule: _WrittenRule) -> bool:
+def _has_named_condition(rule: _WrittenRule) -> bool:
     return any(row[LINE].word in ("if", "and") for row in rule.conditions)
 
 

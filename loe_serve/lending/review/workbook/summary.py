@@ -13,7 +13,7 @@ from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Policy
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
-from loe_serve.model.values import number_text, text_form
+from loe_serve.model.values import number_text, pd_text, text_form
 
 SUMMARY, FEATURES = "Summary", "Features"
 _ITEM, _DETAIL = Column("Item", 22, max_width=36), Column("Detail", 105, max_width=105)
@@ -30,7 +30,10 @@ def summary_page(model: Model, title: str, how_to_edit: Iterable[Fact]) -> Page:
         "Policy": list(_policy_facts(model, model.policy)) if model.policy else [],
         "How to edit": [
             ("What is read", "The blue columns. The figures beside them are counted again."),
-            ("Bounds", "A bound may be empty, or say: at least 18 (Above), below 18 (At most)."),
+            (
+                "Bounds",
+                "Leave one empty for no limit. Above also takes 'at least 18', and At most 'below 18'.",
+            ),
             ("Values", "List categories, special codes or the word missing, between commas."),
             *how_to_edit,
             ("Applying it", "loe edit MODEL DATA --rules THIS_FILE.xlsx --out NEW_MODEL"),
@@ -99,7 +102,7 @@ def _policy_facts(model: Model, policy: Policy) -> Iterator[Fact]:
 
 def _scores_text(scores: Sequence[int], predictor: ScorecardPredictor) -> str:
     low, high, pd = min(scores), max(scores), predictor.scale.pd
-    return f"{low} to {high} (PD {100 * pd(low):.4g}% to {100 * pd(high):.4g}%)"
+    return f"{low} to {high} (PD {pd_text(pd(low))} to {pd_text(pd(high))})"
 
 
 def features_page(model: Model) -> Page:
