@@ -135,6 +135,7 @@ def test_rows_and_cards_can_be_deleted_and_columns_added(card, apply):
         sheet.delete_rows(10, 3)
         sheet.insert_cols(3)
         sheet["C4"], sheet["C6"], sheet.title = "Remarks", "=TODAY()", "Everyone"
+        sheet["G4"] = "POINTS"
         del sheet.parent["Card 1"]
 
     (only,) = apply(card, change).scorecard.cards

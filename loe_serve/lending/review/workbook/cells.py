@@ -97,9 +97,9 @@ class Sheet:
 
     def header_row(self, columns: Sequence[Column]) -> int | None:
         """The first row that has most of these columns' headings."""
-        headings = {column.heading for column in columns}
+        headings = {column.heading.lower() for column in columns}
         for number, row in self.cells.items():
-            if 2 * len(headings & {cell.value for cell in row.values()}) > len(headings):
+            if 2 * len(headings & {cell.value.lower() for cell in row.values()}) > len(headings):
                 return number
         return None
 
@@ -109,7 +109,8 @@ class Sheet:
         headings = self.cells[header] if header else {}
         positions = {}
         for column in columns:
-            found = [at for at, cell in headings.items() if cell.value == column.heading]
+            wanted = column.heading.lower()
+            found = [at for at, cell in headings.items() if cell.value.lower() == wanted]
             if len(found) != 1:
                 raise DataError(
                     f"{self.place} needs one column with the heading {column.heading!r}"

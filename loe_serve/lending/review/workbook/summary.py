@@ -43,9 +43,7 @@ def summary_page(model: Model, title: str, how_to_edit: Iterable[Fact]) -> Page:
     for heading, facts in sections.items():
         lines += [Line({_ITEM: heading}, starts_group=True)] if facts else []
         lines += [Line({_ITEM: _shown(item), _DETAIL: _shown(text)}) for item, text in facts]
-    subtitle = (
-        "This sheet is for reading. The cut-offs and the rest of the policy are not edited here."
-    )
+    subtitle = "This sheet is for reading. The cut-offs and the policy are not edited here."
     return Page(SUMMARY, title, subtitle, (_ITEM, _DETAIL), lines)
 
 
