@@ -32,7 +32,7 @@ def summary_page(model: Model, title: str, how_to_edit: Iterable[Fact]) -> Page:
             ("What is read", "The blue columns. The figures beside them are counted again."),
             (
                 "Bounds",
-                "Leave one empty for no limit. Above also takes 'at least 18', and At most 'below 18'.",
+                "Empty means no limit. Above also takes 'at least 18', and At most 'below 18'.",
             ),
             ("Values", "List categories, special codes or the word missing, between commas."),
             *how_to_edit,
