@@ -1,5 +1,9 @@
 """The fixtures that run SQL in each engine."""
 
+import sqlite3
+from contextlib import closing
+from functools import partial
+
 import duckdb
 import numpy as np
 import psycopg
@@ -7,9 +11,10 @@ import pytest
 from psycopg.sql import SQL, Identifier
 
 from loe_exporters.sql.check import run_query
+from loe_exporters.sql.engines import result_column
 from loe_exporters.sql.query import build_query
 
-ENGINES = ["duckdb", "postgres", pytest.param("spark", marks=pytest.mark.spark)]
+ENGINES = ["duckdb", "postgres", "sqlite", pytest.param("spark", marks=pytest.mark.spark)]
 
 
 def numbered_rows(table):
@@ -33,18 +38,18 @@ def numbered_rows(table):
 
 
 def as_columns(names, rows):
-    """Sort result rows by their number, and return them as columns. A NULL PD becomes NaN."""
+    """Sort result rows by their number, and return them as columns. A NULL number becomes NaN."""
     return {
-        name: np.array(column, float if name == "pd" else None)
+        name: result_column(column)
         for name, column in zip(names, zip(*sorted(rows), strict=True), strict=True)
     }
 
 
-def run_duckdb(model, table):
-    return run_query(build_query(model, "duckdb", "t", ()), "t", table)
+def run_embedded(dialect, model, table, explain=False):
+    return run_query(build_query(model, dialect, "t", (), explain), "t", table, dialect)
 
 
-def run_postgres(url, model, table):
+def run_postgres(url, model, table, explain=False):
     columns = [
         SQL("{} " + ("text" if column.dtype == object else "float8")).format(Identifier(name))
         for name, column in table.items()
@@ -54,7 +59,7 @@ def run_postgres(url, model, table):
         with cursor.copy("COPY t FROM STDIN") as copy:
             for row in numbered_rows(table):
                 copy.write_row(row)
-        cursor.execute(build_query(model, "postgres", "t", ["n"]))
+        cursor.execute(build_query(model, "postgres", "t", ["n"], explain))
         return as_columns([column.name for column in cursor.description], cursor.fetchall())
 
 
@@ -68,7 +73,7 @@ def spark():
     session.stop()
 
 
-def run_spark(session, model, table):
+def run_spark(session, model, table, explain=False):
     from pyspark.sql import types
 
     fields = [types.StructField("n", types.IntegerType())] + [
@@ -80,20 +85,20 @@ def run_spark(session, model, table):
     session.createDataFrame(numbered_rows(table), types.StructType(fields)).createOrReplaceTempView(
         "t"
     )
-    result = session.sql(build_query(model, "spark", "t", ["n"]))
+    result = session.sql(build_query(model, "spark", "t", ["n"], explain))
     return as_columns(result.columns, map(tuple, result.collect()))
 
 
 @pytest.fixture(scope="module", params=ENGINES)
 def run(request):
     """A function that runs a model's query on a table, in one of the engines."""
-    if request.param == "duckdb":
-        return run_duckdb
+    if request.param in ("duckdb", "sqlite"):
+        return partial(run_embedded, request.param)
     if request.param == "spark":
         session = request.getfixturevalue("spark")
-        return lambda model, table: run_spark(session, model, table)
+        return partial(run_spark, session)
     url = request.getfixturevalue("postgres").url()
-    return lambda model, table: run_postgres(url, model, table)
+    return partial(run_postgres, url)
 
 
 @pytest.fixture(params=ENGINES)
@@ -104,7 +109,9 @@ def database(request):
         return
     if request.param == "duckdb":
         connection = duckdb.connect()
+    elif request.param == "sqlite":
+        connection = sqlite3.connect(":memory:")
     else:
         connection = psycopg.connect(request.getfixturevalue("postgres").url(), autocommit=True)
-    with connection:
+    with closing(connection):
         yield connection

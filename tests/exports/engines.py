@@ -1,5 +1,6 @@
 """Reads the features that an export computes, which its outputs do not show."""
 
+import sqlite3
 from dataclasses import replace
 
 import duckdb
@@ -7,13 +8,14 @@ import numpy as np
 import psycopg
 import pyarrow
 from onnx import TensorProto, helper
-from sqlglot import exp
 
 from loe_exporters.onnx.assembly import assemble
 from loe_exporters.onnx.check import run_graph
 from loe_exporters.onnx.kinds import predictor_graph
+from loe_exporters.source import export_inputs
 from loe_exporters.sql.dialects import Dialect
 from loe_exporters.sql.features import FeatureColumns
+from loe_exporters.sql.steps import Steps
 from tests.service.support import clause, rule, rule_set
 
 UNSEEN = "(unseen)"
@@ -50,15 +52,26 @@ def onnx_features(model, table):
 
 def sql_features(connection, model, types, rows):
     """Each feature's column in an engine, for a table with these PostgreSQL types and rows."""
-    engines = {duckdb.DuckDBPyConnection: "duckdb", psycopg.Connection: "postgres"}
-    dialect = engines.get(type(connection), "spark")
-    features = FeatureColumns(model, Dialect(dialect))
-    source = features.select(exp.table_("t"), [exp.column("n")]).subquery("s")
-    query = exp.select(*features.columns.values()).from_(source).order_by("n").sql(dialect)
+    dialect = dialect_of(connection)
+    names = [own.name for own in (*export_inputs(model), *model.inputs.derived)]
+    steps = Steps(Dialect(dialect), names)
+    FeatureColumns(model, steps)
+    query = steps.query(["t"], ["t.n"], [*map(steps.dialect.quoted, names)]) + " ORDER BY n"
     numbered = [(n, *row) for n, row in enumerate(rows)]
     run = spark_results if dialect == "spark" else results
     columns = zip(*run(connection, query, {"n": "int"} | types, numbered), strict=True)
-    return dict(zip(features.columns, map(list, columns), strict=True))
+    # No test that a query makes can tell -0.0 from 0.0.
+    unsigned = ([own + 0.0 if isinstance(own, float) else own for own in one] for one in columns)
+    return dict(zip(names, unsigned, strict=True))
+
+
+def dialect_of(connection):
+    engines = {
+        duckdb.DuckDBPyConnection: "duckdb",
+        psycopg.Connection: "postgres",
+        sqlite3.Connection: "sqlite",
+    }
+    return engines.get(type(connection), "spark")
 
 
 def results(connection, query, types, rows):
@@ -67,6 +80,8 @@ def results(connection, query, types, rows):
     connection.execute(f"CREATE TEMP TABLE t ({declared})")
     if isinstance(connection, psycopg.Connection):
         copy_rows(connection, "t", rows)
+    elif isinstance(connection, sqlite3.Connection):
+        connection.executemany(f"INSERT INTO t VALUES ({', '.join('?' * len(types))})", rows)
     else:
         columns = [list(column) for column in zip(*rows, strict=True)]
         connection.from_arrow(pyarrow.table(columns, list(types))).insert_into("t")

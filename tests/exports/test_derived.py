@@ -154,8 +154,7 @@ def test_the_check_finds_a_ratio_that_is_wrong_in_its_last_bit(fitted, monkeypat
         return graph.op("Mul", value, graph.for_each_row(graph.constant(1 + 2**-52), value))
 
     def too_large_in_sql(operator, *rest):
-        factor = sql_formulas.double(1 + 2**-52 * (operator is Operator.DIVIDE))
-        return arithmetic(operator, *rest) * factor
+        return f"{arithmetic(operator, *rest)} * {1 + 2**-52 * (operator is Operator.DIVIDE)}e0"
 
     monkeypatch.setattr("loe_exporters.onnx.inputs.add_formula", too_large)
     monkeypatch.setattr(sql_formulas, "arithmetic", too_large_in_sql)

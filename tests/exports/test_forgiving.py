@@ -10,7 +10,7 @@ from loe_serve import ExportError
 from loe_serve.model.features import Feature, Kind, Profile
 from loe_serve.model.four_byte import as_decimals
 from loe_serve.model.notation import Notation
-from tests.exports.engines import UNSEEN, onnx_features, reading, sql_features
+from tests.exports.engines import UNSEEN, dialect_of, onnx_features, reading, sql_features
 from tests.formulas import INPUTS, parsed
 from tests.service.support import clause, rule, rule_set
 
@@ -72,6 +72,8 @@ def test_a_flag_takes_booleans(database, sql_type, values):
 
 
 def test_a_four_byte_operand_is_read_as_its_decimal(database):
+    if dialect_of(database) == "sqlite":
+        pytest.skip("SQLite has no four-byte type")
     rng = np.random.default_rng(0)
     stored = (rng.normal(size=2000) * 10.0 ** rng.integers(-6, 12, 2000)).astype(np.float32)
     model = reading(INPUTS[0], replace(INPUTS[0], name="f", expression=parsed("a")))
@@ -90,14 +92,18 @@ def test_the_check_finds_an_export_that_forgives_less_than_the_model(export, mon
     model = rule_set(forms, low, rule("high", "bad", 80, clause("a", above=0.4)))
     model = replace(model, features=tuple(replace(f, forgiving=True) for f in model.features))
     export(model)
+    left_as_it_is = {
+        "with_decimals": lambda column, *_: column,
+        "add_category": lambda column, text, _, levels: levels.add(column, text, []),
+    }
     for onnx_step, sql_step in [
         ("inputs._as_decimals", "with_decimals"),
-        ("categories._any_of", "matched_category"),
+        ("categories._any_of", "add_category"),
     ]:
         with monkeypatch.context() as patch:
             broken = (lambda _, x, __: x) if "decimals" in onnx_step else (lambda _: "z")
             patch.setattr(f"loe_exporters.onnx.{onnx_step}", broken)
-            patch.setattr(f"loe_exporters.sql.features.{sql_step}", lambda column, *_: column)
+            patch.setattr(f"loe_exporters.sql.features.{sql_step}", left_as_it_is[sql_step])
             with pytest.raises(ExportError, match="differs from the model"):
                 export(model)
 
@@ -105,8 +111,13 @@ def test_the_check_finds_an_export_that_forgives_less_than_the_model(export, mon
 @pytest.mark.parametrize(
     ("unit", "mark", "texts", "refused"),
     [
-        ("%", ".", ["15.75%", " -0.5 % ", "15.75", "1e-2%", "n/a", ""], ["15,75%", "$5"]),
-        ("$", ".", ["$62,500.00 ", "($1,200.50)", "-$5", "$5-", "$ -", "-", "$1,00,000"], ["($5"]),
+        ("%", ".", ["15.75%", " -0.5 % ", "15.75", "1e-2%", "n/a", ""], ["15,75%", "$5", "5%%"]),
+        (
+            "$",
+            ".",
+            ["$62,500.00 ", "($1,200.50)", "-$5", "$5-", "$ -", "-", "$1,00,000"],
+            ["($5", "$$5", "1$200"],
+        ),
         ("Fr.", ".", ["Fr. 1'200.-", "Fr.-5", "-7.--", "(3.\N{EN DASH})"], ["1.-5"]),
         ("€", ",", ["1.234,50 €", "\N{MINUS SIGN}1\u202f234,5\xa0€", "1'000", ",5"], ["5.125"]),
     ],

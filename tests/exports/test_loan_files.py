@@ -14,8 +14,10 @@ import psycopg
 import pytest
 
 from loe_exporters.onnx.check import run_graph
+from loe_exporters.sql.files import run_on_file
 from loe_exporters.sql.query import build_query
 from loe_serve import load
+from loe_serve.tables.options import ReadOptions
 from loe_serve.v1.model_pb2 import Action
 from tests.commands import loe
 from tests.exports.engines import copy_rows
@@ -94,6 +96,10 @@ def test_every_route_gives_the_same_actions(name, kind, postgres, tmp_path):
             query = build_query(model, dialect, "loans", ["n"])
             actions = f"SELECT action FROM ({query}) AS scored ORDER BY n"
             found[dialect] = [action for (action,) in connection.execute(actions).fetchall()]
+
+    for dialect in ("duckdb", "sqlite"):
+        answers = run_on_file(model, dialect, FILES / name, ReadOptions(no_header=bool(reading)))
+        found[f"the file in {dialect}"] = answers["action"].tolist()
 
     rows = [{own.name: row[own.name] for own in model.required} for row in rows]
     loe("export", path, "--format", "onnx", "--out", f"{out}.onnx")

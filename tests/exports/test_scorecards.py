@@ -280,12 +280,9 @@ def test_postgres_adds_up_the_points_once_and_still_uses_an_index(scorecard_mode
     with psycopg.connect(postgres.url()) as connection:
         connection.execute(f"CREATE TEMP TABLE t (id int PRIMARY KEY, {', '.join(columns)})")
         explain = f"EXPLAIN (VERBOSE, FORMAT JSON) SELECT * FROM ({query}) AS s WHERE id = 7"
-        scan, scoring = connection.execute(explain).fetchone()[0][0]["Plan"]["Plans"]
-    while "Plans" in scan:  # past the steps that read the inputs
-        scan = scan["Plans"][0]
-    assert "Index Cond" in scan
-    (score,) = scoring["Output"]
-    assert " + CASE" in score
+        plan = json.dumps(connection.execute(explain).fetchone()[0])
+    assert "Index Cond" in plan
+    assert plan.count('"Node Type": "Result"') == query.count("  OFFSET 0")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

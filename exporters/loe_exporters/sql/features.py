@@ -1,81 +1,105 @@
 """A model's features as columns of a query, and the expressions that test clauses on them."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
-
-from sqlglot import exp
 
 from loe_exporters.source import export_inputs
-from loe_exporters.sql.dialects import Dialect
-from loe_exporters.sql.expressions import call, double
 from loe_exporters.sql.formulas import FormulaWriter
-from loe_exporters.sql.inputs import matched_category, read_input, read_written, with_decimals
-from loe_exporters.sql.notation import written_number
-from loe_exporters.sql.steps import Steps
-from loe_serve.model.clauses import Clause
+from loe_exporters.sql.inputs import add_category, read_input, read_written, with_decimals
+from loe_exporters.sql.layout import bracketed, chain, one_of
+from loe_exporters.sql.notation import add_number
+from loe_exporters.sql.steps import Levels, Steps
+from loe_serve.model.clauses import Clause, Range, conjunction_text
+from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 
 
 class FeatureColumns:
-    """The columns that hold the features' values.
+    """Adds the steps after which each feature has a column under its own name."""
 
-    The inputs are renamed x1, x2 and so on, so that no name in the user's table can collide with a
-    name that the query adds.
-    """
-
-    def __init__(self, model: Model, dialect: Dialect) -> None:
-        self.dialect = dialect
+    def __init__(self, model: Model, steps: Steps) -> None:
+        self.steps, self.dialect = steps, steps.dialect
         self._model = model
-        self._steps = steps = Steps(dialect)
-        self._read: list[Any] = []
-        self.columns: dict[str, Any] = {}
-        """The column of each feature, by its name."""
+        self._read = steps.step("inputs", "The table's columns. NULL stands for a missing value.")
+        note = "Other spellings and ways of storing a value, read as the model reads them."
+        self._cleaned = Levels(steps, "cleaned", note)
         operands = {name for feature in model.inputs.derived for name in feature.inputs}
-        for number, feature in enumerate(export_inputs(model), start=1):
-            name, column = feature.name, exp.column(f"x{number}")
-            self._read.append(read_input(feature, dialect, name in operands).as_(column.name))
-            if feature.notation:
-                text = exp.column(f"written{number}")
-                self._read.append(read_written(feature, dialect).as_(text.name))
-                written = written_number(text, feature.notation, steps)
-                column = steps.named(call("COALESCE", column, written))
-            if name in model.inputs.snaps:
-                column = steps.named(with_decimals(column, model.inputs.snaps[name]))
-            elif feature.forgiving and not feature.is_number:
-                column = steps.named(matched_category(column, feature.spellings, steps))
-            self.columns[name] = column
-        formulas = FormulaWriter(model.by_name, self.columns, steps)
+        for feature in export_inputs(model):
+            self._add_input(feature, read_input(feature, self.dialect, feature.name in operands))
+        if not self._read.columns:  # A card with base points alone reads nothing.
+            self._read.add(steps.name("unused"), "0")
+        formulas = FormulaWriter(model.by_name, steps)
         for feature in model.inputs.derived:
-            assert feature.expression
-            self.columns[feature.name] = formulas.column(feature.expression)
+            formulas.add(feature)
 
-    def select(self, table: exp.Table, carried: Sequence[Any]) -> Any:
-        """A SELECT of the `carried` expressions and of all the features, from the user's table."""
-        # A card with base points alone reads nothing, but a SELECT list must not be empty.
-        read = self._read or [exp.convert(0).as_("unused")]
-        return self._steps.added_to(exp.select(*carried, *read).from_(table))
+    def _add_input(self, feature: Feature, value: str) -> None:
+        name, dialect, new_name = feature.name, self.dialect, self.steps.name
+        column, snaps = dialect.quoted(name), self._model.inputs.snaps.get(name)
+        is_matched = feature.forgiving and not feature.is_number
+        if not (snaps or is_matched or feature.notation):
+            self._read.add(column, value)
+            return
+        value = self._read.add(new_name(f"{name} (stored)"), value)
+        if feature.notation:
+            text = self._read.add(new_name(f"{name} (text)"), read_written(feature, dialect))
+            number = new_name(f"{name} (number)") if snaps else column
+            add_number(number, value, text, name, feature.notation, self._cleaned)
+            value = number
+        if snaps:
+            note = "Thresholds as a four-byte float stores them are read as their decimals."
+            self._cleaned.add(column, with_decimals(value, snaps, dialect), [value], note)
+        elif is_matched:
+            add_category(column, value, feature, self._cleaned)
 
-    def all_hold(self, clauses: Sequence[Clause]) -> Any:
-        """A test of whether every clause holds. Like `holds`, it must not be negated."""
-        return exp.and_(*map(self.holds, clauses)) if clauses else exp.true()
+    def words(self, clauses: Sequence[Clause]) -> str:
+        """The clauses as `loe show` words them."""
+        return conjunction_text(clauses, self._model.by_name)
 
-    def holds(self, clause: Clause) -> Any:
+    def all_hold(self, clauses: Sequence[Clause]) -> str:
+        """A test of whether every clause holds. Like `holds`, it can be NULL."""
+        tests = [self._alternatives(clause) for clause in clauses if not self._is_certain(clause)]
+        if len(tests) == 1:
+            return chain("OR", tests[0])
+        terms = [f"({chain('OR', own)})" if own[1:] else own[0] for own in tests]
+        return chain("AND", terms) if terms else "TRUE"
+
+    def holds(self, clause: Clause) -> str:
         """A test that is true where the clause holds, and false or NULL elsewhere.
 
-        CASE treats false and NULL alike, but NOT does not. So never negate the test: swap the
-        branches of the CASE instead.
+        CASE treats false and NULL alike, but NOT does not. So negate it with IS NOT TRUE.
         """
-        column = self.columns[clause.feature]
-        alternatives: list[Any] = []
+        return self.all_hold([clause])
+
+    def _is_certain(self, clause: Clause) -> bool:
+        """Whether the clause holds for every number and for a missing value."""
+        codes = self._model.by_name[clause.feature].special_values
+        return clause.range == Range() and clause.missing and set(codes) <= set(clause.codes)
+
+    def _alternatives(self, clause: Clause) -> list[str]:
+        column, dialect = self.dialect.quoted(clause.feature), self.dialect
+        alternatives, codes = [], clause.codes
         if span := clause.range:
-            tests: list[Any] = [column > double(span.above)] if span.above is not None else []
-            tests += [column <= double(span.at_most)] if span.at_most is not None else []
-            codes = self._model.by_name[clause.feature].special_values
-            tests += [column.neq(double(code)) for code in codes if span.low < code <= span.high]
-            alternatives.append(exp.and_(*tests) if tests else column.is_(exp.null()).not_())
-        if clause.values:
-            listed = [*map(double, clause.codes), *map(self.dialect.text, clause.categories)]
-            alternatives.append(column.isin(*listed))
+            tests = self._bounds(column, span)
+            special = self._model.by_name[clause.feature].special_values
+            inside = [code for code in special if span.low < code <= span.high]
+            if others := [dialect.number(code) for code in inside if code not in codes]:
+                tests.append(f"{column} NOT IN {bracketed(others)}")
+            codes = tuple(code for code in codes if code not in inside)
+            test = " AND ".join(tests) or f"{column} IS NOT NULL"
+            alternatives.append(f"({test})" if tests[1:] and (codes or clause.missing) else test)
+        if listed := [*map(dialect.number, codes), *map(dialect.text, clause.categories)]:
+            alternatives.append(one_of(column, listed))
         if clause.missing:
-            alternatives.append(column.is_(exp.null()))
-        return exp.or_(*alternatives)
+            alternatives.append(f"{column} IS NULL")
+        return alternatives or ["FALSE"]
+
+    def _bounds(self, column: str, span: Range) -> list[str]:
+        """A test for each end of a range. "At most the double just under 18" is written `< 18`."""
+        tests = []
+        for bound, own, stepped in ((span.above, ">", ">="), (span.at_most, "<=", "<")):
+            if bound is not None:
+                next_up = math.nextafter(bound, math.inf)
+                is_stepped = len(repr(next_up)) + 2 < len(repr(bound)) and next_up < math.inf
+                sign, number = (stepped, next_up) if is_stepped else (own, bound)
+                tests.append(f"{column} {sign} {self.dialect.number(number)}")
+        return tests

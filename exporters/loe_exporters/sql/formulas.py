@@ -1,83 +1,82 @@
-"""The formula of a derived feature as an SQL expression.
+"""The formulas of derived features as SQL.
 
 A missing number is NULL. A test is the integer 1 or 0, or NULL if any operand is missing. SQL's own
 AND and OR would not do, because they can give an answer when an operand is NULL.
 """
 
-import math
 from collections.abc import Mapping
-from typing import Any
-
-from sqlglot import exp
 
 from loe_exporters.sql.arithmetic import arithmetic
-from loe_exporters.sql.expressions import call, double
-from loe_exporters.sql.steps import Steps
-from loe_serve.model.expressions import ARITHMETIC, Expression, Operator
+from loe_exporters.sql.layout import chain, if_else
+from loe_exporters.sql.steps import Levels, Steps
+from loe_serve.model.expressions import ARITHMETIC, COMPARISONS, Expression, Operator
 from loe_serve.model.features import Feature
 
-_COMPARISONS = {
-    Operator.LESS: exp.LT,
-    Operator.AT_MOST: exp.LTE,
-    Operator.GREATER: exp.GT,
-    Operator.AT_LEAST: exp.GTE,
-    Operator.EQUAL: exp.EQ,
-    Operator.NOT_EQUAL: exp.NEQ,
-}
-_EXTREMES = {
-    Operator.MIN: "LEAST",
-    Operator.AND: "LEAST",
-    Operator.MAX: "GREATEST",
-    Operator.OR: "GREATEST",
-}
+_SIGNS = {Operator.EQUAL: "=", Operator.NOT_EQUAL: "<>"}
 
 
 class FormulaWriter:
-    """Writes formulas over `columns`, which holds the column of each input by its name."""
+    """Gives each part of a formula a column, which is named by that part's text.
 
-    def __init__(
-        self, features: Mapping[str, Feature], columns: Mapping[str, Any], steps: Steps
-    ) -> None:
+    A guard reads its operands several times. If it repeated their SQL instead of their names, a
+    query would grow exponentially with the depth of a formula.
+    """
+
+    def __init__(self, features: Mapping[str, Feature], steps: Steps) -> None:
         self._features = features
-        self._columns = columns
-        self._steps = steps
+        self._steps, self._dialect = steps, steps.dialect
+        note = "Derived features. A missing operand, a special code or a zero divisor gives NULL."
+        self._levels = Levels(steps, "derived", note)
+        self._columns: dict[str, str] = {}
 
-    def column(self, expression: Expression) -> Any:
-        """The column that holds a formula's value."""
-        # Adding zero turns -0 into 0.
-        return self._steps.named(self._value(expression) + double(0.0))
+    def add(self, feature: Feature) -> None:
+        """Add a derived feature's column, under the feature's name."""
+        assert feature.expression
+        column, note = self._dialect.quoted(feature.name), feature.expression.text
+        self._levels.add(column, *self._computed(feature.expression), f"{feature.name} = {note}")
 
-    def _value(self, node: Expression) -> Any:
+    def _value(self, node: Expression) -> str:
         """A column or a constant that holds the node's value."""
-        return self._steps.named(self._leaf(node) if node.name else self._computed(node))
+        if node.operator is Operator.NUMBER:
+            return self._dialect.double(node.number)
+        if node.text not in self._columns:
+            name = f"{node.name} (operand)" if node.operator is Operator.INPUT else node.text
+            computed = self._computed(node)
+            self._columns[node.text] = self._levels.add(self._steps.name(name), *computed)
+        return self._columns[node.text]
 
-    def _leaf(self, node: Expression) -> Any:
+    def _computed(self, node: Expression) -> tuple[str, list[str]]:
+        """The expression of a node, and the operands that it reads."""
+        values = [self._value(operand) for operand in node.operands]
+        return self._leaf(node) if node.name else self._operation(node, values), values
+
+    def _leaf(self, node: Expression) -> str:
         """An input's ordinary number, or the test of whether it is one category."""
-        column = self._columns[node.name]
+        dialect, column = self._dialect, self._dialect.quoted(node.name)
         if node.operator is Operator.IS_CATEGORY:
-            return exp.cast(column.eq(self._steps.dialect.text(node.category)), "int")
-        tests = [column.neq(double(code)) for code in self._features[node.name].special_values]
-        return exp.case().when(exp.and_(call("ABS", column) < double(math.inf), *tests), column)
+            return f"CAST({column} = {dialect.text(node.category)} AS INT)"
+        codes = self._features[node.name].special_values
+        tests = [f"{column} <> {dialect.number(code)}" for code in codes]
+        return if_else(chain("AND", [f"ABS({column}) < {dialect.infinity}", *tests]), column)
 
-    def _computed(self, node: Expression) -> Any:
-        own, values = node.operator, [self._value(operand) for operand in node.operands]
-        match own:
+    def _operation(self, node: Expression, values: list[str]) -> str:
+        match own := node.operator:
             case Operator.NUMBER:
-                return double(node.number)
+                return self._dialect.double(node.number)
             case Operator.NEGATE:
-                return -values[0]
+                return f"-({values[0]})"
             case Operator.NOT:
-                return 1 - values[0]
+                return f"CAST({values[0]} = 0 AS INT)"
             case Operator.ABS | Operator.COALESCE:
-                return call(own.upper(), *values)
+                return f"{own.upper()}({', '.join(values)})"
             case Operator.IF:
-                return exp.case(values[0]).when("1", values[1]).when("0", values[2])
+                return f"CASE {values[0]} WHEN 1 THEN {values[1]} WHEN 0 THEN {values[2]} END"
             case _ if own in ARITHMETIC:
-                return arithmetic(own, values[0], values[1], self._steps.dialect)
-            case _ if own in _COMPARISONS:
-                left, right = (value.copy() for value in values)
-                return exp.cast(_COMPARISONS[own](this=left, expression=right), "int")
+                return arithmetic(own, values[0], values[1], self._dialect)
+            case _ if own in COMPARISONS:
+                return f"CAST({values[0]} {_SIGNS.get(own, own)} {values[1]} AS INT)"
             case _:
                 # LEAST and GREATEST would skip a NULL.
-                present = [value.is_(exp.null()).not_() for value in values]
-                return exp.case().when(exp.and_(*present), call(_EXTREMES[own], *values))
+                present = chain("AND", [f"{value} IS NOT NULL" for value in values])
+                function = "LEAST" if own in (Operator.MIN, Operator.AND) else "GREATEST"
+                return if_else(present, self._dialect.extreme(function, values))

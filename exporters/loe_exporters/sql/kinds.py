@@ -15,13 +15,18 @@ from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
 
 
-def predictor_writer(model: Model) -> Callable[[FeatureColumns], PredictorSql]:
+def predictor_writer(model: Model, explain: bool) -> Callable[[FeatureColumns], PredictorSql]:
     """The function that writes this model's predictor as SQL. A league is refused."""
     match model.predictor:
         case RuleSetPredictor() as predictor:
+            if explain:
+                raise ExportError(
+                    "only a scorecard's query can explain its points; a rule set's gives rule_id, "
+                    "and `loe predict --reasons` gives its reasons"
+                )
             return partial(rule_set_sql, predictor)
         case ScorecardPredictor() as predictor:
-            return partial(scorecard_sql, predictor, model.policy)
+            return partial(scorecard_sql, predictor, model.policy, explain)
         case LeaguePredictor():
             raise ExportError(
                 "only a rule set or a scorecard has an SQL form; export a league to ONNX"

@@ -1,11 +1,11 @@
 """Reads percentages and amounts of money from text, as `Notation.read` does."""
 
-from typing import Any
+import re
 
-from sqlglot import exp
-
-from loe_exporters.sql.expressions import call, double
-from loe_exporters.sql.steps import Steps
+from loe_exporters.sql.dialects import Dialect
+from loe_exporters.sql.inputs import replaced
+from loe_exporters.sql.layout import When, case, chain, one_of
+from loe_exporters.sql.steps import Levels
 from loe_serve.model.notation import (
     MINUS,
     MISSING_NUMBER,
@@ -18,34 +18,79 @@ from loe_serve.model.notation import (
 )
 
 
-def written_number(column: Any, notation: Notation, steps: Steps) -> Any:
-    """The number that a column of text means. Text that is no number makes the query fail."""
-    text, mark = steps.dialect.text, notation.decimal_mark
-    plain = call(
-        "TRANSLATE", column, steps.dialect.characters(MINUS + SPACES), text("-" + " " * len(SPACES))
-    )
-    trimmed = steps.named(call("TRIM", plain))
-    bare = call("REPLACE", trimmed, text(notation.unit), text(" "))
-    for dash in NO_CENTS:
-        bare = call("REPLACE", bare, text(mark + dash), text(mark + " "))
-    bare = steps.named(call("TRIM", bare))
+def add_number(
+    column: str, number: str, text: str, name: str, notation: Notation, levels: Levels
+) -> None:
+    """Add an input that is `number`, or else what `text` means. Other text stops the query."""
+    dialect, mark = levels.steps.dialect, notation.decimal_mark
+    literal, group = dialect.text, THOUSANDS_MARK[mark]
 
-    def matches(value: Any, pattern: str) -> Any:
-        return exp.RegexpLike(this=value.copy(), expression=text(f"^(?:{pattern})$"))
+    def part(role: str, value: str, source: str) -> str:
+        return levels.add(levels.steps.name(f"{name} ({role})"), value, [source])
 
-    def number(value: Any) -> Any:
-        dropped = THOUSANDS_MARK[mark] + SPACERS.replace(SPACES, " ") + "()"
-        return exp.cast(call("TRANSLATE", value, text(mark + dropped), text(".")), "double")
+    plain = {MINUS: "-"} | dict.fromkeys(SPACES.replace(" ", ""), " ")
+    trimmed = part("trimmed", f"TRIM({replaced(text, plain, dialect)})", text)
+    dropped = {notation.unit: " "} | {mark + dash: mark + " " for dash in NO_CENTS}
+    bare = part("no unit", f"TRIM({replaced(trimmed, dropped, dialect)})", trimmed)
+    core = f"{'BTRIM' if dialect.name == 'spark' else 'TRIM'}({bare}, ' +-()')"
+    spacers = dict.fromkeys(SPACERS.replace(SPACES, " "), group)
+    digits = part("digits", replaced(core, spacers, dialect), bare)
 
-    refusal = text(f"not a number such as {notation.example}: ")
-    refused = steps.dialect.failure(call("CONCAT", refusal, column))
-    digits = digits_pattern(mark).replace(SPACES, " ")
-    is_missing = call("LOWER", trimmed).isin(*map(text, sorted(MISSING_NUMBER)))
-    case = exp.case().when(exp.or_(column.is_(exp.null()), is_missing), exp.null())
-    case = case.when(bare.eq(text("-")), double(0.0))
+    signs = f"REPLACE(REPLACE({bare}, {core}, '9'), ' ', '')"
+    size = replaced(digits, {group: ""} | ({mark: "."} if mark != "." else {}), dialect)
+    refused = dialect.failure(f"not a number such as {notation.example}: ", text)
+    is_missing = one_of(f"LOWER({trimmed})", [*map(literal, sorted(MISSING_NUMBER))])
+    faults = _faults_in_sqlite if dialect.name == "sqlite" else _faults
+    branches = [
+        When(f"{text} IS NULL", number),
+        When(is_missing, "NULL"),
+        When(_is_zero(trimmed, notation, dialect), "0", "The accounting format's zero."),
+        When(chain("OR", faults(trimmed, digits, size, notation, dialect)), refused, "Malformed."),
+        When(f"{signs} IN ('9', '+9')", dialect.as_double(size)),
+        When(f"{signs} IN ('-9', '9-', '(9)')", "-" + dialect.as_double(size)),
+    ]
+    levels.add(column, case(branches, refused), [digits])
+
+
+def _is_zero(trimmed: str, notation: Notation, dialect: Dialect) -> str:
+    unit = notation.unit.replace(" ", "")
+    return one_of(f"REPLACE({trimmed}, ' ', '')", [*map(dialect.text, (f"{unit}-", f"-{unit}"))])
+
+
+def _faults(trimmed: str, digits: str, _: str, notation: Notation, dialect: Dialect) -> list[str]:
+    """Tests for a second unit, a unit among the digits, and digits that make no number."""
+
+    def matches(value: str, pattern: str) -> str:
+        if dialect.name == "duckdb":
+            return f"REGEXP_MATCHES({value}, {dialect.text(pattern)})"
+        return f"{value} {'RLIKE' if dialect.name == 'spark' else '~'} {dialect.text(pattern)}"
+
+    unit, mark = re.sub(r"([$^.*+?|\\(){}\[\]])", r"\\\1", notation.unit), notation.decimal_mark
+    misplaced = f"{unit}.*{unit}|[0-9].*{unit}.*[0-9]"
+    if mark == ",":  # A program that prints 5.125 does not mean 5125.
+        misplaced += "|^[-+]?[0-9]+[.][0-9]+$"
+    number = digits_pattern(mark).replace(SPACERS, "")
+    return [matches(trimmed, misplaced), f"NOT {matches(digits, f'^{number}$')}"]
+
+
+def _faults_in_sqlite(
+    trimmed: str, digits: str, size: str, notation: Notation, dialect: Dialect
+) -> list[str]:
+    """The tests of `_faults`, for an engine that has GLOB but no regular expressions."""
+
+    def glob(value: str, pattern: str) -> str:
+        return f"{value} GLOB {dialect.text(pattern)}"
+
+    unit, mark = re.sub(r"([*?\[])", r"[\1]", notation.unit), notation.decimal_mark
+    tests = [glob(trimmed, f"*{unit}*{unit}*"), glob(trimmed, f"*[0-9]*{unit}*[0-9]*")]
     if mark == ",":
-        case = case.when(matches(trimmed, "[-+]?[0-9]+[.][0-9]+"), refused)
-    case = case.when(matches(bare, f"[-+]? *{digits}"), number(bare))
-    case = case.when(matches(bare, f"[(] *{digits} *[)]"), -number(bare))
-    without_sign = call("LEFT", bare, call("LENGTH", bare) - 1)
-    return case.when(matches(bare, f"{digits} *-"), -number(without_sign)).else_(refused)
+        unsigned = f"LTRIM({trimmed}, '+-')"
+        is_printed = glob(unsigned, "*[0-9].[0-9]*"), glob(unsigned, "*[^0-9]*[^0-9]*")
+        tests.append(f"({is_printed[0]} AND NOT {is_printed[1]})")
+    # Thousands marks come before the decimals. The first group has 1 to 3 digits, any groups of 2
+    # follow it, and the rest have 3.
+    wrong = ["[^1-9]*,*", "dddd*,*", "*[.eE]*,*", "*,[^0-9]*", "*,d[^0-9]*", "*,dd[^0-9,]*"]
+    marks = str.maketrans({"d": "[0-9]", ",": THOUSANDS_MARK[mark], ".": mark})
+    wrong += ["*,dddd*", "*,ddd,dd,*"]
+    tests += [glob(f"{digits} || ' '", pattern.translate(marks)) for pattern in wrong]
+    return [*tests, glob(digits, "*[^-+0-9.,eE]*"), f"{size} <> CAST({size} AS NUMERIC)"]

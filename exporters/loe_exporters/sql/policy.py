@@ -2,13 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from sqlglot import exp
-
-from loe_exporters.sql.expressions import if_else
 from loe_exporters.sql.features import FeatureColumns
-from loe_serve.model.policy import Action, PolicyEngine
+from loe_exporters.sql.layout import When, case, chain, indent
+from loe_serve.model.policy import Action, Override, PolicyEngine
 
 
 @dataclass(frozen=True)
@@ -21,31 +18,52 @@ class RiskSql:
 
     levels: Sequence[float | None]
     """The possible risks, such as the PD of each rule. None means that there is no risk."""
-    choose: Callable[[Sequence[str]], Any]
-    """Given a text for each of `levels`, writes an expression for the text of the row's level."""
-    partial: Any | None
+    choose: Callable[[Sequence[str]], str]
+    """Given a value for each of `levels`, writes an expression for that of the row's level."""
+    partial: str | None
     """A test of whether the row is a partial match. It is None if no row can be."""
     fixed: Mapping[int, Action] = field(default_factory=dict)
     """The actions that a person fixed, by position in `levels`."""
 
 
-def action_sql(engine: PolicyEngine, features: FeatureColumns, risk: RiskSql) -> Any:
+def action_sql(engine: PolicyEngine, features: FeatureColumns, risk: RiskSql) -> str:
     """An expression that gives each row's action as text, as `PolicyEngine.actions` does."""
-    text = features.dialect.text
-    actions = [
-        engine.policy.action_at(own, risk.fixed.get(at)) for at, own in enumerate(risk.levels)
-    ]
-    action = risk.choose([own.value for own in actions])
-    # The referrals are the first overrides, so they act on the cut-offs' own actions. One test for
-    # them all keeps the query from repeating those actions for each referral.
-    if referrals := [features.all_hold(own.clauses) for own in engine.policy.referrals]:
-        referred = [Action.REFER if own is Action.APPROVE else own for own in actions]
-        action = if_else(exp.or_(*referrals), risk.choose([own.value for own in referred]), action)
-    # Each override wraps the expression so far, so the last one that applies wins.
-    for override in engine.overrides:
-        holds = risk.partial if override.clauses is None else features.all_hold(override.clauses)
-        if holds is None or override.only_approvals:
+    policy, steps, text = engine.policy, features.steps, features.dialect.text
+    actions = [policy.action_at(own, risk.fixed.get(at)) for at, own in enumerate(risk.levels)]
+    step = steps.step("cut_offs", "The action for the risk alone, before the rest of the policy.")
+    by_risk = step.add(steps.name("cut_off_action"), risk.choose([*map(text, actions)]))
+    branches = []
+    # The last override that applies wins, and in a CASE the first branch does.
+    for override, note in reversed([*zip(engine.overrides, _notes(engine), strict=True)]):
+        test = risk.partial if override.clauses is None else features.all_hold(override.clauses)
+        if test is None or (test == "TRUE" and not override.when):
             continue
-        forced = text(override.action.value)
-        action = if_else(holds, forced, action) if override.when else if_else(holds, action, forced)
-    return action
+        if not override.when:
+            test = f"(\n{indent(test)}\n) IS NOT TRUE"
+        if override.only_approvals:
+            test = chain("AND", [f"{by_risk} = {text(Action.APPROVE)}", f"({test})"])
+        branches.append(When(test, text(override.action), note))
+    return case(branches, by_risk)
+
+
+def _notes(engine: PolicyEngine) -> list[str]:
+    """A comment for each override. The referrals are the first, and the knock-outs the last."""
+    policy = engine.policy
+    others = engine.overrides[
+        len(policy.referrals) : len(engine.overrides) - len(policy.knock_outs)
+    ]
+    return [
+        *(f"Referral {own.reason_code}: {own.reason}" for own in policy.referrals),
+        *(_doubt(own, engine) for own in others),
+        *(f"Knock-out {own.reason_code}: {own.reason}" for own in policy.knock_outs),
+    ]
+
+
+def _doubt(override: Override, engine: PolicyEngine) -> str:
+    if override.clauses is None:
+        return "No rule holds in full."
+    if override.when:
+        return "A value that a knock-out tests is missing."
+    if engine.validity and list(override.clauses) == list(engine.validity.values()):
+        return "A value is outside its valid range."
+    return "A value is one that training never saw."

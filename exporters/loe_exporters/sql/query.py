@@ -1,52 +1,60 @@
 """Puts a whole SELECT together: its inputs, predictor, policy and result columns."""
 
 from collections.abc import Sequence
-from typing import Any
-
-from sqlglot import exp
 
 from loe_exporters.source import export_inputs
-from loe_exporters.sql.dialects import Dialect
+from loe_exporters.sql.dialects import ENGINES, LINE_BREAK_IN_NAME, Dialect
 from loe_exporters.sql.features import FeatureColumns
+from loe_exporters.sql.inputs import stored
 from loe_exporters.sql.kinds import predictor_writer
+from loe_exporters.sql.layout import comment
 from loe_exporters.sql.policy import action_sql
 from loe_exporters.sql.predictor import PredictorSql
-from loe_exporters.sql.steps import with_columns
+from loe_exporters.sql.steps import Steps
 from loe_serve.errors import ExportError
 from loe_serve.model.model import Model
 
 
-def build_query(model: Model, dialect_name: str, table: str, carry: Sequence[str]) -> str:
+def build_query(
+    model: Model, dialect_name: str, table: str, carry: Sequence[str], explain: bool = False
+) -> str:
     """Write the query that `to_sql` returns. This does not run the parity check.
 
-    The innermost subqueries read the inputs from `table` and compute the features. The next adds
-    the predictor's working columns, and the outermost gives the `carry` columns and the results.
+    The first steps read the inputs from `table` and compute the features. The next find the rule or
+    the score, and the final SELECT gives the `carry` columns and the results.
     """
-    write_predictor = predictor_writer(model)
-    dialect = Dialect(dialect_name)
-    features = FeatureColumns(model, dialect)
-    predictor = write_predictor(features)
-    results = _result_columns(model, predictor, features)
-
-    dialect.check_names([feature.name for feature in export_inputs(model)], "features")
-    dialect.check_names([*carry, *results], "carried columns and results")
+    write_predictor = predictor_writer(model, explain)
+    dialect, parts = Dialect(dialect_name), _table_parts(table)
+    names = [feature.name for feature in (*export_inputs(model), *model.inputs.derived)]
+    dialect.check_names(names, "features")
     dialect.check_names([table], "tables")
 
-    carried = {name: f"carried{number}" for number, name in enumerate(carry, start=1)}
-    copied = [exp.column(name, quoted=True).as_(alias) for name, alias in carried.items()]
-    inputs = features.select(_table(table), copied).subquery("inputs", copy=False)
-    resolved = with_columns(inputs, predictor.working_columns, dialect, predictor.is_costly)
-    query = exp.select(
-        *(exp.column(alias).as_(name, quoted=True) for name, alias in carried.items()),
-        *(value.as_(name, quoted=True) for name, value in results.items()),
-    ).from_(resolved.subquery("resolved", copy=False), copy=False)
-    # Not pretty=True: it would also indent after a line break inside a name or a value.
-    return f"-- loe-serve model {model.digest}\n{query.sql(dialect.name)}\n"
+    steps = Steps(dialect, names)
+    carried = {name: steps.name(name) for name in carry}
+    features = FeatureColumns(model, steps)
+    results = _result_columns(model, write_predictor(features), features)
+    dialect.check_names([*carry, *results], "carried columns and results")
+    query = steps.query(
+        parts,
+        [f"{stored(name, dialect)} AS {column}" for name, column in carried.items()],
+        [_named(value, dialect.quoted(name)) for name, value in (carried | results).items()],
+    )
+    header = [
+        f"loe-serve model {model.digest}",
+        f"For {ENGINES[dialect.name]}. Each step adds columns to those of the step before.",
+    ]
+    if dialect.name in ("postgres", "sqlite"):
+        header.append("OFFSET 0 drops no row. It makes the engine compute each column only once.")
+    return "\n".join([*map(comment, header), query.replace(LINE_BREAK_IN_NAME, "\n"), ""])
+
+
+def _named(value: str, column: str) -> str:
+    return column if value == column else f"{value} AS {column}"
 
 
 def _result_columns(
     model: Model, predictor: PredictorSql, features: FeatureColumns
-) -> dict[str, Any]:
+) -> dict[str, str]:
     """The expression of each result column, in the order of `ResultColumns`."""
     results = dict(predictor.results)
     if model.policy:
@@ -56,10 +64,9 @@ def _result_columns(
     return results | predictor.last_results
 
 
-def _table(name: str) -> exp.Table:
-    """A quoted table reference. Dots in `name` separate its catalog, schema and table."""
+def _table_parts(name: str) -> list[str]:
+    """Split a table's name at the dots between its catalog, schema and table."""
     parts = name.split(".")
     if not all(parts) or len(parts) > 3:
         raise ExportError(f"a table is named [CATALOG.][SCHEMA.]TABLE, not {name!r}")
-    catalog, schema = [None, None, *parts][-3:-1]
-    return exp.table_(parts[-1], db=schema, catalog=catalog, quoted=True)
+    return parts

@@ -1,82 +1,78 @@
-"""A ranked rule set as SQL expressions."""
+"""A ranked rule set as SQL."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
 
-from sqlglot import exp
-
-from loe_exporters.sql.expressions import double, if_else, look_up
 from loe_exporters.sql.features import FeatureColumns
+from loe_exporters.sql.layout import When, case, chain, if_else, one_of
 from loe_exporters.sql.policy import RiskSql
 from loe_exporters.sql.predictor import PredictorSql
-from loe_serve.model.clauses import Clause
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
-from loe_serve.model.rule_set.resolution import Resolver
 
 
 def rule_set_sql(predictor: RuleSetPredictor, features: FeatureColumns) -> PredictorSql:
-    """Write the expressions that find the rule that fires, and look up what it predicts."""
-    rules, target, text = predictor.rules, predictor.target, features.dialect.text
-    position = exp.column("fired") % len(rules)
-    partial = exp.column("fired") >= len(rules)
+    """Add the steps that find the rule that fires, and look up what it predicts."""
+    rules, target, dialect = predictor.rules, predictor.target, features.dialect
+    in_full = _add_first_rule(predictor, features)
+    fired, partial = _add_fired_rule(in_full, predictor, features), f"{in_full} IS NULL"
+
+    def by_rule(values: Sequence[str]) -> str:
+        numbers: dict[str, list[str]] = {}
+        for number, value in enumerate(values, start=1):
+            numbers.setdefault(value, []).append(str(number))
+        return case(When(one_of(fired, own), value) for value, own in numbers.items())
 
     if target.classes:
-        labels = [text(rule.prediction_text(target)) for rule in rules]
-        results = {"prediction": look_up(labels, position)}
-        probability = look_up([double(max(rule.output)) for rule in rules], position)
+        results = {"prediction": by_rule([dialect.text(r.prediction_text(target)) for r in rules])}
+        probability = by_rule([dialect.double(max(rule.output)) for rule in rules])
     else:
         results = {
-            name: look_up([double(rule.output[index]) for rule in rules], position)
+            name: by_rule([dialect.double(rule.output[index]) for rule in rules])
             for index, name in enumerate(target.prediction_names)
         }
         probability = None
-    results["rule_id"] = look_up([text(rule.id) for rule in rules], position)
-    results["match"] = if_else(partial, text("partial"), text("full"))
-    no_pd = exp.cast(exp.null(), "double")
-    pds = [no_pd if risk is None else double(risk) for risk in predictor.risks]
+    results["rule_id"] = by_rule([dialect.text(rule.id) for rule in rules])
+    results["match"] = if_else(partial, "'partial'", "'full'")
+    no_pd = dialect.as_double("NULL")
+    pds = [no_pd if risk is None else dialect.double(risk) for risk in predictor.risks]
     fixed = {at: rule.action for at, rule in enumerate(rules) if rule.action}
-
     return PredictorSql(
-        working_columns={"fired": _fired_rule(predictor.resolver, features)},
-        results=results,
-        probability=probability,
-        risk=RiskSql(
-            predictor.risks, lambda texts: look_up([*map(text, texts)], position), partial, fixed
-        ),
-        last_results={} if target.bad_class is None else {"pd": look_up(pds, position)},
+        results,
+        probability,
+        RiskSql(predictor.risks, by_rule, partial, fixed),
+        {} if target.bad_class is None else {"pd": by_rule(pds)},
     )
 
 
-def _fired_rule(resolver: Resolver, features: FeatureColumns) -> Any:
-    """The position of the rule that fires. For a partial match, the number of rules is added."""
-    fired, count = exp.case(), resolver.contenders
-    for position, clauses in enumerate(resolver.rules):
-        fired = fired.when(features.all_hold(clauses), exp.convert(position))
-    # The remainder is count - 1 - position, so this gives the number of rules plus the position.
-    remainder = _closest_rule_key(resolver.rules[:count], features) % count
-    return fired.else_(exp.convert(len(resolver.rules) + count - 1) - remainder)
+def _add_first_rule(predictor: RuleSetPredictor, features: FeatureColumns) -> str:
+    """Add the number of the first rule that holds in full, or NULL if none does."""
+    branches = []
+    for at, (rule, clauses) in enumerate(
+        zip(predictor.rules, predictor.resolver.rules, strict=True)
+    ):
+        answer, risk = rule.prediction_text(predictor.target), predictor.risks[at]
+        note = f"Rule {at + 1} ({rule.id}) predicts {answer}"
+        note += "" if risk is None else f", PD {risk:.2%}"
+        note += f", fixed action {rule.action}" if rule.action else ""
+        note += ": otherwise, if training saw each value" if rule.is_otherwise else ""
+        branches.append(When(features.all_hold(clauses), str(at + 1), note))
+    step = features.steps.step("rules", "The first rule whose conditions all hold.")
+    return step.add(features.steps.name("rule_in_full"), case(branches))
 
 
-def _closest_rule_key(rules: Sequence[Sequence[Clause]], features: FeatureColumns) -> Any:
-    """A whole number that identifies the rule with the highest share of clauses that hold.
-
-    SQL has GREATEST, but nothing that says which of its arguments was the greatest. So each rule
-    gets a key that holds both its share and its position:
-
-        key = count * (denominator * share) + (count - 1 - position)
-
-    Here count is the number of rules, and denominator * share is a whole number for every rule. The
-    greatest key has the highest share, and on a tie it belongs to the earlier rule.
-    """
-    count, denominator = len(rules), math.lcm(*map(len, rules))
-    keys = []
-    for position, clauses in enumerate(rules):
-        key: Any = exp.cast(exp.convert(count - 1 - position), "bigint")
-        per_clause = count * denominator // len(clauses)
-        for clause in clauses:
-            gain = if_else(features.holds(clause), exp.convert(per_clause), exp.convert(0))
-            key = exp.Add(this=key, expression=gain)
-        keys.append(key)
-    # Spark's GREATEST needs two arguments, so the 0 is for a model that has only one rule.
-    return exp.Anonymous(this="GREATEST", expressions=[*keys, exp.convert(0)])
+def _add_fired_rule(in_full: str, predictor: RuleSetPredictor, features: FeatureColumns) -> str:
+    """Add the number of the rule that fires, which is the closest one if none holds in full."""
+    steps, dialect, resolver = features.steps, features.dialect, predictor.resolver
+    step = steps.step("shares", "If no rule holds in full: the share of each rule that holds.")
+    shares = []
+    for number, clauses in enumerate(resolver.rules[: resolver.contenders], start=1):
+        held = chain("+", [if_else(features.holds(clause), "1", "0") for clause in clauses])
+        # Division rounds correctly, so equal fractions such as 1/2 and 2/4 tie exactly.
+        share = if_else(f"{in_full} IS NULL", f"({held}) / {dialect.double(len(clauses))}")
+        shares.append(step.add(steps.name(f"share of rule {number}"), share))
+    step = steps.step("best_share", "")
+    best = step.add(steps.name("best_share"), dialect.extreme("GREATEST", shares))
+    closest = [When(f"{share} = {best}", str(at + 1)) for at, share in enumerate(shares)]
+    step = steps.step(
+        "fired", "The rule that holds in full, or else the first with the best share."
+    )
+    return step.add(steps.name("rule"), case([When(f"{in_full} IS NOT NULL", in_full), *closest]))

@@ -20,8 +20,9 @@ class Shortfalls:
     def __init__(
         self, card: Card, reference: Callable[[Characteristic], float], directed: Collection[str]
     ) -> None:
-        self._by_bin = [_by_bin(own, reference(own)) for own in card.characteristics]
-        for own, shortfalls in zip(card.characteristics, self._by_bin, strict=True):
+        self.by_bin = [_by_bin(own, reference(own)) for own in card.characteristics]
+        """For each characteristic, the shortfall of each bin and last of a value in none."""
+        for own, shortfalls in zip(card.characteristics, self.by_bin, strict=True):
             if own.feature in directed:
                 # "Too many arrears" is untrue of someone with none, even if "missing" earns more.
                 for position in _best_ranges(own):
@@ -29,7 +30,7 @@ class Shortfalls:
 
     def of(self, bins: Sequence[int]) -> list[Shortfall]:
         """The shortfalls of an applicant who has these bins, in the order of the card."""
-        return [*filter(None, map(getitem, self._by_bin, bins))]
+        return [*filter(None, map(getitem, self.by_bin, bins))]
 
 
 def _by_bin(characteristic: Characteristic, reference: float) -> list[Shortfall | None]:
