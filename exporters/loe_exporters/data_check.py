@@ -27,17 +27,23 @@ class UserFile:
         model: Model,
         expect: Callable[[Model, Table], Answers],
         run: Callable[[Table], Answers],
-    ) -> int:
-        """Raise an ExportError unless `run` answers as `expect` does, and return the row count."""
-        rows = 0
-        for table in self._tables(model):
+        *,
+        at_once: bool = False,
+    ) -> str:
+        """Raise an ExportError unless `run` answers as `expect` does on each chunk of the file.
+
+        With `at_once`, the whole file is one chunk. It returns the rows in words, such as
+        "1,200 rows of loans.csv".
+        """
+        rows, tables = 0, self._tables(model)
+        for table in _joined(list(tables)) if at_once else tables:
             expected = expect(model, table)
             shown = {feature.name: table[feature.name] for feature in export_inputs(model)}
             require_same(expected, run(table), shown, rows_before=rows)
             rows += _length(table)
         if not rows:
             raise DataError(f"--check-on {self.path} has no rows to check the export on")
-        return rows
+        return f"{rows:,} {'row' if rows == 1 else 'rows'} of {self.path}"
 
     def _tables(self, model: Model) -> Iterator[Table]:
         """The file in chunks. Any input that is not read from it is added as missing."""
@@ -50,6 +56,12 @@ class UserFile:
                     for feature in model.inputs.accepted
                     if feature.name not in chunk
                 }
+
+
+def _joined(tables: list[Table]) -> Iterator[Table]:
+    """All the chunks as one, unless there are none."""
+    if tables:
+        yield {name: np.concatenate([own[name] for own in tables]) for name in tables[0]}
 
 
 def _length(table: Table) -> int:

@@ -8,12 +8,19 @@ from numpy.typing import NDArray
 
 from loe_exporters.input_probes import Table
 from loe_serve.errors import ExportError
+from loe_serve.model.model import Model
+from loe_serve.model.results import ResultColumns
 
 Answers = dict[str, NDArray[Any]]
 """Results by the name of their column or output. The first axis of each array is the rows."""
 
 FLOAT64_TOLERANCE = 1e-9
 """How far a number may differ from the model's, if the export computes in double precision."""
+
+
+def expected_columns(model: Model, table: Table) -> Answers:
+    """The columns that SQL and PMML must give for a table. They are those of `loe predict`."""
+    return ResultColumns(model, model.read(table)).as_dict()
 
 
 def require_same(

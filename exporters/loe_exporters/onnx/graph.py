@@ -109,11 +109,15 @@ class Graph:
         """
         return self.op("GatherElements", self.constant(values, dtype), positions)
 
+    def stacked(self, rows: Sequence[str]) -> str:
+        """Join tensors of shape [N] into one of shape [rows, N]."""
+        as_rows = [self.op("Reshape", row, self.integers([1, -1])) for row in rows]
+        return self.op("Concat", *as_rows, axis=0)
+
     def side_by_side(self, columns: Sequence[str]) -> str:
         """Join tensors of shape [N] into one of shape [N, columns]."""
-        rows = [self.op("Reshape", column, self.integers([1, -1])) for column in columns]
         # Joining along the last axis would copy one number at a time, which is slower.
-        return self.op("Transpose", self.op("Concat", *rows, axis=0), perm=[1, 0])
+        return self.op("Transpose", self.stacked(columns), perm=[1, 0])
 
     def inline(self, model: onnx.ModelProto, source: str) -> list[str]:
         """Copy in another model's nodes, feed them from `source`, and return their outputs.

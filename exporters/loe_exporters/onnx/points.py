@@ -18,8 +18,7 @@ from loe_exporters.onnx.graph import Graph
 from loe_serve.model.cells import NEW_CATEGORY, Cells
 from loe_serve.model.scorecard.cards import Card, Characteristic
 
-_MOST_SHARED_BITS = 10
-"""Several numbers share one table, and so one look-up, until its index has this many bits."""
+_BYTE = 8
 
 Points = NDArray[np.int64]
 
@@ -46,7 +45,8 @@ def add_score(features: FeatureTensors, cards: Sequence[Card], card: str) -> str
         value = features.tensors[cells.feature.name]
         if cells.feature.is_number:
             table = _bit_table(graph, value, cells, points)
-            if len(tables[-1].bits) + len(table.bits) <= _MOST_SHARED_BITS:
+            # Several numbers share one table, and so one look-up, while its column fits a byte.
+            if len(tables[-1].bits) + len(table.bits) <= _BYTE:
                 table = tables.pop().joined(table)
             tables.append(table)
         else:
@@ -128,10 +128,15 @@ def _gray_code(place: int) -> int:
 
 def _as_integer(graph: Graph, bits: Sequence[str]) -> str:
     """The int32 whose binary digits are these bool tensors, with the highest first."""
-    number, *lower = (graph.cast(bit, np.int32) for bit in bits)
-    for digit in lower:
-        number = graph.op("Add", graph.op("Add", number, number), digit)
-    return number
+    higher, lowest = bits[:-_BYTE], bits[-_BYTE:]
+    # One product of bytes takes less than half the time of casting and adding each digit.
+    weights = graph.constant([[1 << place for place in reversed(range(len(lowest)))]], np.uint8)
+    digits = graph.cast(graph.stacked(lowest), np.uint8)
+    number = graph.flatten(graph.op("MatMulInteger", weights, digits))
+    if not higher:
+        return number
+    shifted = graph.op("Mul", _as_integer(graph, higher), graph.constant(1 << _BYTE, np.int32))
+    return graph.op("Add", shifted, number)
 
 
 def _look_up(graph: Graph, points: Points, card: str, column: str) -> str:
