@@ -5,7 +5,6 @@ from contextlib import closing
 from functools import partial
 
 import duckdb
-import numpy as np
 import psycopg
 import pytest
 from psycopg.sql import SQL, Identifier

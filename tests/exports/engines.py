@@ -56,10 +56,13 @@ def sql_features(connection, model, types, rows):
     names = [own.name for own in (*export_inputs(model), *model.inputs.derived)]
     steps = Steps(Dialect(dialect), names)
     FeatureColumns(model, steps)
-    query = steps.query(["t"], ["t.n"], [*map(steps.dialect.quoted, names)]) + " ORDER BY n"
+    query = (
+        steps.query(["t"], ["n"], {name: steps.dialect.quoted(name) for name in names})
+        + " ORDER BY n"
+    )
     numbered = [(n, *row) for n, row in enumerate(rows)]
     run = spark_results if dialect == "spark" else results
-    columns = zip(*run(connection, query, {"n": "int"} | types, numbered), strict=True)
+    _, *columns = zip(*run(connection, query, {"n": "int"} | types, numbered), strict=True)
     # No test that a query makes can tell -0.0 from 0.0.
     unsigned = ([own + 0.0 if isinstance(own, float) else own for own in one] for one in columns)
     return dict(zip(names, unsigned, strict=True))

@@ -282,7 +282,7 @@ def test_postgres_adds_up_the_points_once_and_still_uses_an_index(scorecard_mode
         explain = f"EXPLAIN (VERBOSE, FORMAT JSON) SELECT * FROM ({query}) AS s WHERE id = 7"
         plan = json.dumps(connection.execute(explain).fetchone()[0])
     assert "Index Cond" in plan
-    assert plan.count('"Node Type": "Result"') == query.count("  OFFSET 0")
+    assert plan.count(" + ") < 2 * len(scorecard_model.scorecard.cards[0].characteristics)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -96,7 +96,7 @@ def test_what_sql_cannot_say_is_refused(make, settings, message):
 @pytest.mark.parametrize("table", ["loans", "risk.loans", "bank.risk.loans"])
 def test_each_part_of_a_table_name_is_quoted(table):
     quoted = ".".join(f'"{part}"' for part in table.split("."))
-    assert f"FROM {quoted} AS t" in build_query(lender(), "postgres", table, ())
+    assert f"FROM {quoted} AS t," in build_query(lender(), "postgres", table, ())
 
 
 def test_a_query_that_ignores_the_policy_is_refused(monkeypatch):

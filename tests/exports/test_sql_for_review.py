@@ -1,4 +1,4 @@
-"""What a person reads in a query, its explanation of a score, and the tables that it is checked on."""
+"""What a person reads in a query, its explanation of a score, and the check of column types."""
 
 import random
 import re

@@ -51,6 +51,10 @@ class Dialect:
         quoted = exp.to_identifier(name, quoted=True).sql(self.name)
         return quoted.replace("\n", LINE_BREAK_IN_NAME)
 
+    def stored(self, name: str) -> str:
+        """A column of the user's table. Without `t.`, SQLite would take an unknown name as text."""
+        return f"t.{self.quoted(name)}"
+
     def text(self, text: str) -> str:
         """An expression whose value is exactly this text.
 

@@ -111,7 +111,9 @@ def explained(predictor: ScorecardPredictor, policy: Policy | None, columns: Col
                 table[is_here, ordered.index(name)] = (
                     np.take(by_bin[reference][name], bins) * counts
                 )
-    lost = np.where(losses["baseline"].any(axis=1)[:, None], losses["baseline"], losses["best"])
+    lost = np.where(
+        losses["baseline"].any(axis=1, keepdims=True), losses["baseline"], losses["best"]
+    )
     if policy:
         lost[scores >= approval_score(predictor.scale, policy)] = 0
     answers: Answers = {"base_points": np.take([c.base_points for c in predictor.cards], positions)}
@@ -119,7 +121,7 @@ def explained(predictor: ScorecardPredictor, policy: Policy | None, columns: Col
     order = np.argsort(-lost, axis=1, kind="stable")
     for place in range(_reason_count(predictor, policy)):
         is_loss = lost[np.arange(rows), order[:, place]] > 0
-        reasons = np.where(is_loss, np.array(ordered, object)[order[:, place]], None)
+        reasons = np.array([*ordered, None], object)[np.where(is_loss, order[:, place], -1)]
         answers[f"reason_{place + 1}"] = result_column(reasons.tolist())
     return answers
 

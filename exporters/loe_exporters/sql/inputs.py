@@ -12,17 +12,12 @@ _NESTED_CALLS = 8
 """SQLite's parser gives up at a few dozen nested calls."""
 
 
-def stored(name: str, dialect: Dialect) -> str:
-    """A column of the user's table. Without `t.`, SQLite would take an unknown name as text."""
-    return f"t.{dialect.quoted(name)}"
-
-
 def read_input(feature: Feature, dialect: Dialect, feeds_formula: bool) -> str:
     """Read an input as a double or as text, with NULL in place of NaN and of empty text.
 
     NaN must become NULL, because the engines compare it as the largest number.
     """
-    column = stored(feature.name, dialect)
+    column = dialect.stored(feature.name)
     text, number = dialect.as_text(column), dialect.as_double(column)
     if not feature.is_number:
         return f"NULLIF({text}, '')"
@@ -46,7 +41,7 @@ def read_written(feature: Feature, dialect: Dialect) -> str:
 
     `read_input` reads such a feature in the opposite case, and is NULL if the column holds text.
     """
-    column = stored(feature.name, dialect)
+    column = dialect.stored(feature.name)
     return if_else(dialect.has_type(column, "text"), dialect.as_text(column))
 
 

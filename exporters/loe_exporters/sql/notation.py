@@ -89,7 +89,7 @@ def _faults_in_sqlite(
         tests.append(f"({is_printed[0]} AND NOT {is_printed[1]})")
     # Thousands marks come before the decimals. The first group has 1 to 3 digits, any groups of 2
     # follow it, and the rest have 3.
-    wrong = ["[^1-9]*,*", "dddd*,*", "*[.eE]*,*", "*,[^0-9]*", "*,d[^0-9]*", "*,dd[^0-9,]*"]
+    wrong = [",*", "0*,*", "dddd*,*", "*[.eE]*,*", "*,[^0-9]*", "*,d[^0-9]*", "*,dd[^0-9,]*"]
     marks = str.maketrans({"d": "[0-9]", ",": THOUSANDS_MARK[mark], ".": mark})
     wrong += ["*,dddd*", "*,ddd,dd,*"]
     tests += [glob(f"{digits} || ' '", pattern.translate(marks)) for pattern in wrong]

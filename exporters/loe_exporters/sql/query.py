@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from loe_exporters.source import export_inputs
 from loe_exporters.sql.dialects import ENGINES, LINE_BREAK_IN_NAME, Dialect
 from loe_exporters.sql.features import FeatureColumns
-from loe_exporters.sql.inputs import stored
 from loe_exporters.sql.kinds import predictor_writer
 from loe_exporters.sql.layout import comment
 from loe_exporters.sql.policy import action_sql
@@ -30,15 +29,10 @@ def build_query(
     dialect.check_names([table], "tables")
 
     steps = Steps(dialect, names)
-    carried = {name: steps.name(name) for name in carry}
     features = FeatureColumns(model, steps)
     results = _result_columns(model, write_predictor(features), features)
     dialect.check_names([*carry, *results], "carried columns and results")
-    query = steps.query(
-        parts,
-        [f"{stored(name, dialect)} AS {column}" for name, column in carried.items()],
-        [_named(value, dialect.quoted(name)) for name, value in (carried | results).items()],
-    )
+    query = steps.query(parts, carry, results)
     header = [
         f"loe-serve model {model.digest}",
         f"For {ENGINES[dialect.name]}. Each step adds columns to those of the step before.",
@@ -46,10 +40,6 @@ def build_query(
     if dialect.name in ("postgres", "sqlite"):
         header.append("OFFSET 0 drops no row. It makes the engine compute each column only once.")
     return "\n".join([*map(comment, header), query.replace(LINE_BREAK_IN_NAME, "\n"), ""])
-
-
-def _named(value: str, column: str) -> str:
-    return column if value == column else f"{value} AS {column}"
 
 
 def _result_columns(

@@ -1,6 +1,6 @@
 """The named steps of a query's WITH clause. Each adds columns to those of the step before."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -9,6 +9,9 @@ from loe_exporters.sql.layout import indent, noted, select
 from loe_serve.errors import ExportError
 
 _MOST_COLUMNS = {"postgres": 1_600, "sqlite": 2_000}
+_FENCES = {"postgres": "OFFSET 0", "sqlite": "LIMIT -1 OFFSET 0"}
+"""These engines copy a column's expression to each place that uses it, unless its SELECT has an
+OFFSET."""
 
 
 @dataclass
@@ -46,39 +49,44 @@ class Steps:
         self._steps.append(Step(name, note))
         return self._steps[-1]
 
-    def query(self, table: Sequence[str], carried: Sequence[str], results: Sequence[str]) -> str:
-        """The whole statement. The first step reads `table`, and copies the `carried` items."""
-        first, *others = self._steps
-        steps = [first, *(step for step in others if step.columns)]
-        width = len(carried) + sum(len(step.columns) for step in steps)
-        if width > (limit := _MOST_COLUMNS.get(self.dialect.name, width)):
+    def query(self, table: Sequence[str], carry: Sequence[str], results: Mapping[str, str]) -> str:
+        """The whole statement, which gives the `carry` columns of `table` and then the results."""
+        dialect = self.dialect
+        source = ".".join(map(dialect.quoted, table)) + " AS t"
+        items = [_named(value, dialect.quoted(name)) for name, value in results.items()]
+        if dialect.name == "postgres":
+            # The steps run for one row at a time. So a filter on a carried column can use the
+            # table's index, which an OFFSET over the whole table would prevent.
+            kept = ", ".join([*map(dialect.stored, carry), "scored.*"])
+            steps = self._with_clause("", "", [], items)
+            return f"SELECT {kept}\nFROM {source}, LATERAL (\n\n{steps}\n\n) AS scored"
+        carried = {name: self.name(name) for name in carry}
+        copied = [f"{dialect.stored(name)} AS {column}" for name, column in carried.items()]
+        kept_items = [_named(column, dialect.quoted(name)) for name, column in carried.items()]
+        return self._with_clause(source, table[-1], copied, [*kept_items, *items])
+
+    def _with_clause(self, source: str, table_name: str, kept: list[str], items: list[str]) -> str:
+        """The steps, and a SELECT of `items` from the last. The first also gives those `kept`."""
+        steps, dialect = [step for step in self._steps if step.columns], self.dialect.name
+        width = len(kept) + sum(len(step.columns) for step in steps)
+        if width > (limit := _MOST_COLUMNS.get(dialect, width)):
             raise ExportError(
-                f"the query needs {width:,} working columns, and {ENGINES[self.dialect.name]} "
+                f"the query needs {width:,} working columns, and {ENGINES[dialect]} "
                 f"allows {limit:,}; export to another dialect or to ONNX"
             )
-        source, parts = ".".join(map(self.dialect.quoted, table)) + " AS t", []
+        parts = []
         for step in steps:
             # A step must not hide the user's table.
-            name = step.name + ("_step" if step.name == table[-1].lower() else "")
-            body = self._body(step, source, carried if step is first else None)
+            name = step.name + ("_step" if step.name == table_name.lower() else "")
+            ending = filter(None, [source and f"FROM {source}", _FENCES.get(dialect)])
+            body = f"{select([*kept, *step.columns])}\n{' '.join(ending)}"
             parts.append(noted(step.note, f"{name} AS (\n{indent(body)}\n)"))
-            source = name
-        return "WITH\n" + ",\n\n".join(parts) + f"\n\n{select(results)}\nFROM {source}"
+            source, kept = name, ["*"]
+        return "WITH\n" + ",\n\n".join(parts) + f"\n\n{select(items)}\nFROM {source}"
 
-    def _body(self, step: Step, source: str, carried: Sequence[str] | None) -> str:
-        """A step's SELECT. It keeps the `carried` items of its source, or all if that is None.
 
-        PostgreSQL and SQLite copy a column's expression to each place that uses it, unless its
-        SELECT has an OFFSET. In PostgreSQL that is a lateral subquery, so that a filter on the
-        result can still reach the table's index.
-        """
-        kept = ["*"] if carried is None else carried
-        if self.dialect.name == "postgres":
-            outer = "SELECT *" if carried is None else f"SELECT {', '.join([*kept, 'added.*'])}"
-            added = indent(f"{select(step.columns)}\nOFFSET 0")
-            return f"{outer} FROM {source}, LATERAL (\n{added}\n) AS added"
-        body = f"{select([*kept, *step.columns])}\nFROM {source}"
-        return f"{body} LIMIT -1 OFFSET 0" if self.dialect.name == "sqlite" else body
+def _named(value: str, column: str) -> str:
+    return column if value == column else f"{value} AS {column}"
 
 
 class Levels:
