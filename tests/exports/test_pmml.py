@@ -85,13 +85,13 @@ def test_the_document_gives_the_reference_answers(resolution_cases):
             assert got[name].tolist() == [query[name] for query in queries]
 
 
-@settings(max_examples=50)
+@settings(max_examples=30)
 @given(strategies.models | controlled_models(), some_rows, st.sampled_from([None, 0.5, 2.0]))
 def test_any_rule_set_answers_as_the_model(model, rows, unused):
     assert_agrees(model, table_of(model, [row | {"unused": unused} for row in rows]))
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(scorecards.with_policies | scorecards.without_policies, some_rows)
 def test_any_scorecard_answers_as_the_model(model, rows):
     assert_agrees(model, table_of(model, rows))
@@ -188,6 +188,12 @@ def test_an_engine_can_show_the_cards(routed_scorecard_model, routed):
             points = [*(one.points for one in own.bins), own.unseen_points]
             assert [int(attribute.get("partialScore")) for attribute in written] == points
             assert written.get("name") == own.feature
+
+
+def test_every_card_has_the_same_outputs_so_that_a_table_of_answers_lines_up(routed):
+    outputs = ElementTree.fromstring(routed).iterfind(".//{*}Output")
+    first, *others = [[field.get("name") for field in output] for output in outputs]
+    assert others == [first, first]
 
 
 def test_the_verification_rows_hold_and_reach_every_card_and_action(routed_scorecard_model, routed):

@@ -58,9 +58,8 @@ def compare_with_the_service(model, rows):
 
 def with_every_kind_of_reason(model, rng):
     """Add shared codes, a code for a special value, a favourable value, directions, a referral."""
-    features = [
-        replace(model.policy.of(n), reason_code=str(rng.choice(["", "A&"]))) for n in "xyzc"
-    ]
+    codes = {name: str(rng.choice(["", "A&"])) for name in "xyzc"}
+    features = [replace(model.policy.of(name), reason_code=code) for name, code in codes.items()]
     features[1] = replace(features[1], meanings=(Meaning(-9.0, "None", "M9"),), favourable=(-7.0,))
     referral = Referral((Clause(str(rng.choice(["x", "z"])), Range(0.1, None)),), "R1", "Look")
     policy = replace(

@@ -64,9 +64,8 @@ def expression(value: Element | Scalar) -> Element:
         return with_text("Constant", value, dataType="boolean")
     if not isinstance(value, str):
         return with_text("Constant", value, dataType="double")
-    parts = [
-        with_text("Constant", own, dataType="string") for own in _ENDS_CDATA.split(value) if own
-    ]
+    texts = [*filter(None, _ENDS_CDATA.split(value))] or [""]
+    parts = [with_text("Constant", text, dataType="string") for text in texts]
     return apply("concat", *parts) if parts[1:] else parts[0]
 
 

@@ -24,6 +24,7 @@ class Fields:
             for name in results
         }
         """The output field of each result column."""
+        self._working_outputs: dict[str, str] = {}
         self.functions: list[Element] = []
         self.derived: list[Element] = []
 
@@ -31,6 +32,15 @@ class Fields:
         name = unused_name(wanted, self._taken)
         self._taken.add(name)
         return name
+
+    def working_output(self, wanted: str) -> str:
+        """The name of an output that is no result. It is the same on every card.
+
+        pypmml returns these too from routed cards, and takes a table's columns from its first row.
+        """
+        if wanted not in self._working_outputs:
+            self._working_outputs[wanted] = self.new_name(f"step: {wanted}")
+        return self._working_outputs[wanted]
 
     def derive(
         self, wanted: str, data_type: DataType, value: Element, categories: Sequence[str] = ()
@@ -44,9 +54,8 @@ class Fields:
 class Outputs:
     """The `Output` of one tree or card. A field can read those that were added before it."""
 
-    def __init__(self, fields: Fields, prefix: str = "") -> None:
+    def __init__(self, fields: Fields) -> None:
         self._fields = fields
-        self._prefix = prefix
         self.element = element("Output")
 
     def result(self, column: str, data_type: DataType, value: Element | Scalar) -> Element:
@@ -72,7 +81,7 @@ class Outputs:
         return ref(name)
 
     def _working(self, wanted: str, *value: Element, **attributes: Scalar | None) -> str:
-        name = self._fields.new_name(self._prefix + wanted)
+        name = self._fields.working_output(wanted)
         attributes = {"name": name, **typed("string"), **attributes, "isFinalResult": False}
         self.element.append(element("OutputField", *value, **attributes))
         return name

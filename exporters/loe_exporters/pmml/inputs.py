@@ -4,7 +4,16 @@ import string
 from collections.abc import Iterable, Mapping
 from xml.etree.ElementTree import Element
 
-from loe_exporters.pmml.elements import apply, element, first_of, if_present, look_up, ref, typed
+from loe_exporters.pmml.elements import (
+    apply,
+    element,
+    first_of,
+    if_present,
+    joined,
+    look_up,
+    ref,
+    typed,
+)
 from loe_exporters.pmml.fields import Fields, unused_name
 from loe_serve.model.features import Feature
 from loe_serve.model.spellings import BLANKS
@@ -47,9 +56,8 @@ def category_field(feature: Feature, fields: Fields) -> str:
     other: Element | str = unseen
     if feature.forgiving:
         exact, by_key = feature.spellings.exact, feature.spellings.by_key
-        key = fields.derive(
-            f"{name} (key)", "string", if_present([ref(name)], _key(feature, fields))
-        )
+        folded = if_present([ref(name)], _key(feature, fields))
+        key = fields.derive(f"{name} (key)", "string", folded)
         meanings = {own: meant for own, meant in by_key.items() if meant is not None}
         other = _unless_missing(key, by_key, look_up(key, meanings, "string", unseen))
     known = [(apply("isIn", ref(name), *feature.categories), ref(name))]
@@ -59,11 +67,12 @@ def category_field(feature: Feature, fields: Fields) -> str:
 
 
 def _unless_missing(field: str, meanings: Mapping[str, str | None], value: Element) -> Element:
-    """The value, or missing if the field is empty or holds a text that means missing."""
-    has_text = apply("matches", ref(field), r"[\s\S]")
+    """The value, or missing if the field holds a text that means missing."""
     words = [text for text, meant in meanings.items() if meant is None and text]
-    test = apply("and", has_text, apply("isNotIn", ref(field), *words)) if words else has_text
-    return apply("if", test, value)
+    tests = [apply("isNotIn", ref(field), *words)] if words else []
+    if meanings.get("", "") is None:
+        tests.append(apply("matches", ref(field), r"[\s\S]"))  # it is not empty
+    return apply("if", joined("and", tests), value)
 
 
 def _key(feature: Feature, fields: Fields) -> Element:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from loe_exporters.pmml.characteristics import NO_REASON, Blame, special_codes
-from loe_exporters.pmml.elements import apply, first_of, joined, look_up, ref
+from loe_exporters.pmml.elements import apply, expression, first_of, joined, look_up, ref
 from loe_exporters.pmml.features import FeatureFields
 from loe_exporters.pmml.fields import Outputs
 from loe_serve.lending.reasons.scorecard.space import approval_score
@@ -39,9 +39,17 @@ def add_reasons(
     Without a policy there is no action, and every applicant gets the largest shortfalls.
     """
     codes = {label: blame.code for label, blame in labels.items()}
-    ranks = range(1, len({blame.feature for blame in labels.values()}) + 1)
-    ranked = [outputs.native(f"shortfall {rank}", "reasonCode", rank) for rank in ranks]
-    candidates = [look_up(field, codes, "string", NO_REASON) for field in ranked]
+    # Every card must have the same outputs, so a shorter card fills up its ranking.
+    own_count = len({blame.feature for blame in labels.values()})
+    ranked = [
+        outputs.native(f"shortfall {rank}", "reasonCode", rank)
+        if rank <= own_count
+        else outputs.step(f"shortfall {rank}", expression(NO_REASON))
+        for rank in range(1, max(len(card.characteristics) for card in predictor.cards) + 1)
+    ]
+    candidates = [
+        look_up(field, codes, "string", NO_REASON) if codes else ref(field) for field in ranked
+    ]
     if action is not None:
         policy = _PolicyReasons(model, features, action)
         is_low = apply("lessThan", score, approval_score(predictor.scale, policy.policy))
@@ -59,9 +67,8 @@ def add_reasons(
         if action is not None:
             last_resort = apply("if", is_low, LOW_SCORE.code, OUTSIDE_POLICY.code)
             is_approved = apply("equal", action, Action.APPROVE.value)
-            code = first_of(
-                [(is_approved, NO_REASON), *cases], NO_REASON if chosen else last_resort
-            )
+            cases.insert(0, (is_approved, expression(NO_REASON)))
+            code = first_of(cases, NO_REASON if chosen else last_resort)
         chosen.append(ref(outputs.step(f"reason {position + 1}", code)))
         is_reason = apply("notEqual", chosen[-1], NO_REASON)
         outputs.result(column, "string", apply("if", is_reason, chosen[-1]))

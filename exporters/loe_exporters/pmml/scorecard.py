@@ -50,7 +50,7 @@ def _card(
     model: Model, predictor: ScorecardPredictor, card: Card, features: FeatureFields, target: str
 ) -> Element:
     """One card. It has all the outputs itself, as some engines ignore those of a `MiningModel`."""
-    outputs = Outputs(features.fields, f"{card.id}: " if predictor.cards[1:] else "")
+    outputs = Outputs(features.fields)
     characteristics = CardCharacteristics(model, card, features)
     score, action = _add_results(model, predictor, card, features, outputs)
     add_reasons(model, predictor, characteristics.labels, features, outputs, score, action)
