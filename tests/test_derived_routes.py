@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 from loe_serve import LoEClassifier, LoERegressor, load
+from loe_serve.evaluation.feature_bins import FeatureBins
 from loe_serve.interpret import EnsembleSelector
 from loe_serve.lending.review.comparison import compare_models
-from loe_serve.monitoring.bins import FeatureBins
 from tests.commands import loe
 from tests.monitoring.support import by_name, monitored, record
 from tests.service.support import refusal, running

@@ -8,11 +8,11 @@ from google.protobuf.struct_pb2 import Struct
 
 from loe_serve.audit.records import Record
 from loe_serve.errors import AuditError, DataError
+from loe_serve.evaluation.feature_bins import FeatureBins
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import Value
-from loe_serve.monitoring.bins import FeatureBins
 from loe_serve.monitoring.limits import MonitoringLimits
 from loe_serve.monitoring.rates import ALL_PERIODS, Period, PeriodRates, check_rate
 from loe_serve.monitoring.score_shift import BinCounter, ScoreShift

@@ -4,9 +4,9 @@ import pytest
 
 from loe_serve import LoEClassifier
 from loe_serve.cli.demo.loan_book import NO_DELINQUENCY, synthetic_loan_book
+from loe_serve.evaluation.feature_bins import FeatureBins
 from loe_serve.evaluation.stability import psi_terms
 from loe_serve.model.features import Feature, Kind, Profile
-from loe_serve.monitoring.bins import FeatureBins
 from loe_serve.monitoring.breaches import RateBreach, RateKind
 from tests.audit.support import MARKUP
 from tests.commands import loe

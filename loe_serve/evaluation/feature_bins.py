@@ -1,8 +1,11 @@
-"""The bins in which monitoring counts the values of one feature."""
+"""The bins in which monitoring and the report count the values of one feature."""
 
 from itertools import pairwise
 
+import numpy as np
+
 from loe_serve.model.cells import Cells
+from loe_serve.model.columns import Column
 from loe_serve.model.features import Feature, Profile
 from loe_serve.model.values import Value, number_text
 
@@ -34,6 +37,11 @@ class FeatureBins:
     def index(self, value: Value) -> int:
         """The position of the bin that holds a value."""
         return self._bin_of_cell[self._cells.index(value)]
+
+    def count(self, column: Column) -> list[int]:
+        """The rows in each bin, for a column of `Columns`."""
+        by_cell = np.bincount(self._cells.indices(column), minlength=len(self._cells))
+        return [int(by_cell[cell]) for cell in self._bin_of_cell]
 
 
 def _decile_marks(profile: Profile) -> set[float]:
