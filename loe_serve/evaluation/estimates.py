@@ -27,14 +27,14 @@ class Estimate:
 
 def rate(hits: Flags, weights: Floats) -> Estimate:
     """The weighted share of true values in one or more rows, with Wilson's interval."""
-    return _wilson(float(np.average(hits, weights=weights)), _effective_rows(weights))
+    return _wilson(float(np.average(hits, weights=weights)), effective_rows(weights))
 
 
 def mean(values: Floats, weights: Floats) -> Estimate:
     """The weighted mean of one or more rows, with Student's t interval."""
     centre = float(np.average(values, weights=weights))
     variance = float(np.average((values - centre) ** 2, weights=weights))
-    return _student(centre, variance, _effective_rows(weights))
+    return _student(centre, variance, effective_rows(weights))
 
 
 def from_tally(tally: Tally, position: int) -> Estimate | None:
@@ -50,7 +50,7 @@ def from_tally(tally: Tally, position: int) -> Estimate | None:
     return _wilson(tally.weights[position] / sum(tally.weights), tally.total_rows)
 
 
-def _effective_rows(weights: Floats) -> float:
+def effective_rows(weights: Floats) -> float:
     """Kish's effective sample size: how many equally weighted rows would be as informative."""
     return float(weights.sum() ** 2 / (weights**2).sum())
 
