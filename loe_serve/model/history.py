@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from loe_serve.model.hold_out import HoldOut
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -17,6 +19,8 @@ class Training:
 
     settings: tuple[Setting, ...] = ()
     data_fingerprint: str = ""
+    hold_out: HoldOut | None = None
+    """The rows of the training file that were kept back to test on, if any were."""
 
 
 @dataclass(frozen=True)

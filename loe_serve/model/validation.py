@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from datetime import date
 from itertools import pairwise
 from typing import Any
 
@@ -20,6 +21,7 @@ from loe_serve.model.expressions import (
 )
 from loe_serve.model.features import Feature
 from loe_serve.model.history import Training
+from loe_serve.model.hold_out import HoldOut
 from loe_serve.model.policy import Action, Policy
 from loe_serve.model.statuses import STATUS_CLASSES
 from loe_serve.model.target import LabelType, Tally, Target
@@ -125,6 +127,26 @@ def check_training(training: Training) -> None:
             parse_json_text(setting.json)
         except ValueError:
             require(False, f"its training setting {setting.name!r} is not JSON")
+    if training.hold_out:
+        _check_hold_out(training.hold_out)
+
+
+def _check_hold_out(hold_out: HoldOut) -> None:
+    sketch = hold_out.sketch
+    require(
+        sketch.bits and 0 < sketch.covered_share <= 1 and 0 < sketch.chance <= 1,
+        "its hold-out has a malformed sketch",
+    )
+    require(hold_out.rows and hold_out.training_rows, "a side of its hold-out has no rows")
+    if not hold_out.date_column:
+        require(0 < hold_out.share < 1, "its hold-out has neither a share nor a date")
+        return
+    for text in (hold_out.first_date, hold_out.last_date):
+        try:
+            is_day = date.fromisoformat(text).isoformat() == text
+        except ValueError:
+            is_day = False
+        require(is_day, "its hold-out has a malformed date")
 
 
 def check_tally(tally: Tally, target: Target, where: str) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from loe_serve.errors import DataError
 from loe_serve.model.columns import Column
 from loe_serve.model.features import Feature, Kind
+from loe_serve.model.hold_out import HoldOut
 from loe_serve.model.model import Model
 from loe_serve.model.sample import check_target_range, check_weight_range
 from loe_serve.model.target import LabelType, Target
@@ -63,14 +64,20 @@ def read_labelled(
     data: Path,
     reading: ReadOptions,
     weight: str | None,
+    *,
+    hold_out: HoldOut | None = None,
 ) -> tuple[dict[str, Column], Floats]:
     """Read the features and the outcome from a whole file, and return them with the row weights.
 
     `weight` names a column of weights; without it every row weighs 1. Rows of weight 0 are left
-    out. So are rows with no outcome, with a warning.
+    out. So are rows with no outcome, with a warning. With a model's `hold_out`, the columns that
+    tell its two sides apart are read too, if the file has them.
     """
     extra = [*outcome_features(target), *([Feature(weight, Kind.NUMBER)] if weight else [])]
-    chunks = list(feature_chunks([*features, *extra], data, reading))
+    named = {feature.name.casefold() for feature in (*features, *extra)}
+    sides = [f for f in hold_out.needed if f.name.casefold() not in named] if hold_out else []
+    optional = [feature.name for feature in sides]
+    chunks = list(feature_chunks([*features, *extra, *sides], data, reading, optional=optional))
     table = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     known = ~np.any([[is_missing(cell) for cell in table[name]] for name in target.names], axis=0)
     weights = table[weight] if weight else np.ones(len(known))

@@ -1222,21 +1222,151 @@ class Training(google.protobuf.message.Message):
 
     SETTINGS_FIELD_NUMBER: builtins.int
     DATA_FINGERPRINT_FIELD_NUMBER: builtins.int
+    HOLD_OUT_FIELD_NUMBER: builtins.int
     data_fingerprint: builtins.str
     """SHA-256, in hex, of the typed training columns in order of name, the target and the weights."""
     @property
     def settings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Setting]:
         """Sorted by name."""
 
+    @property
+    def hold_out(self) -> global___HoldOut:
+        """Present if some rows of the training file were kept back to test the model on. It changes no
+        answer, so it needs no higher format version.
+        """
+
     def __init__(
         self,
         *,
         settings: collections.abc.Iterable[global___Setting] | None = ...,
         data_fingerprint: builtins.str = ...,
+        hold_out: global___HoldOut | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["data_fingerprint", b"data_fingerprint", "settings", b"settings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["hold_out", b"hold_out"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["data_fingerprint", b"data_fingerprint", "hold_out", b"hold_out", "settings", b"settings"]) -> None: ...
 
 global___Training = Training
+
+@typing.final
+class HoldOut(google.protobuf.message.Message):
+    """Which rows were held out: a random share, or all from a date on. No row's values are stored.
+
+    A row's key is a 64-bit hash of its `columns` and its outcome, as loe_serve/model/row_keys.py
+    defines it. The key does not depend on the row's place in the file.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHARE_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
+    STRATA_FIELD_NUMBER: builtins.int
+    DATE_COLUMN_FIELD_NUMBER: builtins.int
+    FIRST_DATE_FIELD_NUMBER: builtins.int
+    LAST_DATE_FIELD_NUMBER: builtins.int
+    DATE_FORMAT_FIELD_NUMBER: builtins.int
+    TRAINING_ROWS_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    TRAINING_CHECKSUM_FIELD_NUMBER: builtins.int
+    CHECKSUM_FIELD_NUMBER: builtins.int
+    COLUMNS_FIELD_NUMBER: builtins.int
+    SKETCH_FIELD_NUMBER: builtins.int
+    share: builtins.float
+    """For a random share: the share that was asked for, and the seed of the rows' draws."""
+    seed: builtins.int
+    date_column: builtins.str
+    """For a date: the column, which is never a feature, and the day from which rows were held out
+    and the last day among them, both as YYYY-MM-DD.
+    """
+    first_date: builtins.str
+    last_date: builtins.str
+    date_format: builtins.str
+    """For a date: how the file wrote its dates, in strptime's codes. Empty if they need no format."""
+    training_rows: builtins.int
+    """The number of rows on each side."""
+    rows: builtins.int
+    training_checksum: builtins.int
+    """The sum of each side's keys, modulo 2^64."""
+    checksum: builtins.int
+    @property
+    def strata(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Stratum]:
+        """For a random share: one for each class, or one without a label for a regression."""
+
+    @property
+    def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Feature]:
+        """The inputs that the keys were made from. They have no categories and no profile."""
+
+    @property
+    def sketch(self) -> global___RowSketch:
+        """Recognises a part of the file, or a file that has since grown."""
+
+    def __init__(
+        self,
+        *,
+        share: builtins.float = ...,
+        seed: builtins.int = ...,
+        strata: collections.abc.Iterable[global___Stratum] | None = ...,
+        date_column: builtins.str = ...,
+        first_date: builtins.str = ...,
+        last_date: builtins.str = ...,
+        date_format: builtins.str = ...,
+        training_rows: builtins.int = ...,
+        rows: builtins.int = ...,
+        training_checksum: builtins.int = ...,
+        checksum: builtins.int = ...,
+        columns: collections.abc.Iterable[global___Feature] | None = ...,
+        sketch: global___RowSketch | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["sketch", b"sketch"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["checksum", b"checksum", "columns", b"columns", "date_column", b"date_column", "date_format", b"date_format", "first_date", b"first_date", "last_date", b"last_date", "rows", b"rows", "seed", b"seed", "share", b"share", "sketch", b"sketch", "strata", b"strata", "training_checksum", b"training_checksum", "training_rows", b"training_rows"]) -> None: ...
+
+global___HoldOut = HoldOut
+
+@typing.final
+class Stratum(google.protobuf.message.Message):
+    """The rows of one class are held out if their draw, from 0 to 1, is below a limit."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LABEL_FIELD_NUMBER: builtins.int
+    BELOW_FIELD_NUMBER: builtins.int
+    label: builtins.str
+    below: builtins.float
+    def __init__(
+        self,
+        *,
+        label: builtins.str = ...,
+        below: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["below", b"below", "label", b"label"]) -> None: ...
+
+global___Stratum = Stratum
+
+@typing.final
+class RowSketch(google.protobuf.message.Message):
+    """A Bloom filter with one hash and two bits for each key. About two in five unknown rows match it,
+    so it cannot show that any one person was in the file. Only many rows together are recognised.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BITS_FIELD_NUMBER: builtins.int
+    COVERED_SHARE_FIELD_NUMBER: builtins.int
+    CHANCE_FIELD_NUMBER: builtins.int
+    bits: builtins.bytes
+    covered_share: builtins.float
+    """The share of all keys that the filter covers. It is below 1 for a large file."""
+    chance: builtins.float
+    """The share of new rows, drawn like the file's, that are expected to match by chance."""
+    def __init__(
+        self,
+        *,
+        bits: builtins.bytes = ...,
+        covered_share: builtins.float = ...,
+        chance: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bits", b"bits", "chance", b"chance", "covered_share", b"covered_share"]) -> None: ...
+
+global___RowSketch = RowSketch
 
 @typing.final
 class Policy(google.protobuf.message.Message):
