@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 
 from loe_serve.errors import DataError
+from loe_serve.evaluation.significance import FALSE_ALARM_RATE
 
 
 class CheckStatus(StrEnum):
@@ -29,16 +30,22 @@ class MonitoringLimits:
     """The highest share of partial matches."""
     max_referral: float | None = None
     """The highest share of referrals."""
-    bad_rate_margin: float = 0.02
-    """How far the lower bound of a segment's bad rate may lie above its expected bad rate."""
+    bad_rate_margin: float = 0.0
+    """What is added to a segment's expected bad rate before its outcomes are tested against it."""
     mean_margin: float | None = None
     """How far the interval of a regression's mean may lie from the expected mean, either way."""
     min_decisions: int = 100
     """The fewest decisions on which a stability index or a rate is judged."""
     min_outcomes: int = 30
     """The fewest outcomes on which a segment's bad rate or mean is judged."""
+    false_alarm_rate: float = FALSE_ALARM_RATE
+    """The highest chance of a false breach among one model's bad rates, and among its PSIs."""
 
     def __post_init__(self) -> None:
+        if not 0 < self.false_alarm_rate < 1:
+            raise DataError(
+                f"--false-alarm-rate takes a share above 0 and below 1, not {self.false_alarm_rate}"
+            )
         for field in fields(self):
             value = getattr(self, field.name)
             # This form also refuses NaN. No figure exceeds NaN, so every check would pass.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from loe_serve.errors import AuditError, DataError
 from loe_serve.model.target import Target
 from loe_serve.model.values import is_missing
-from loe_serve.monitoring.performance import ObservedOutcomes
+from loe_serve.monitoring.performance import CountedDecision, ObservedOutcomes
 
 OutcomeRows = Iterable[tuple[str, str | float | None]]
 """Pairs of a decision ID and its outcome, which is a label, a number, or None if it is blank."""
@@ -58,14 +58,14 @@ class OutcomeJoin:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._run = database.execute
         self._run(
-            "CREATE TABLE decisions (id TEXT PRIMARY KEY, digest, segment, pd, outcome) "
+            "CREATE TABLE decisions (id TEXT PRIMARY KEY, digest, segment, period, pd, outcome) "
             "WITHOUT ROWID"
         )
 
-    def add_decision(self, decision_id: str, digest: str, segment: int, pd: float | None) -> None:
+    def add_decision(self, decision_id: str, digest: str, decision: CountedDecision) -> None:
         """Remember a decision, so that its outcome can be matched later."""
-        sql = "INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, NULL)"
-        self._run(sql, (decision_id, digest, segment, pd))
+        sql = "INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, ?, NULL)"
+        self._run(sql, (decision_id, digest, *decision))
 
     def add_outcomes(
         self, rows: OutcomeRows, by_digest: Mapping[str, ObservedOutcomes]
@@ -78,18 +78,18 @@ class OutcomeJoin:
         for given_id, outcome in rows:
             # The lender's database may have stored the ID as a UUID, with capitals and hyphens.
             decision_id = given_id.lower().replace("-", "")
-            sql = "SELECT digest, segment, pd, outcome FROM decisions WHERE id = ?"
+            sql = "SELECT digest, segment, period, pd, outcome FROM decisions WHERE id = ?"
             found = self._run(sql, (decision_id,)).fetchone()
             if found is None:
                 counts.unmatched += 1
                 continue
-            digest, segment, pd, earlier = found
+            digest, *decision, earlier = found
             if outcome is None or is_missing(outcome):
                 counts.blank += 1
             elif (counted := by_digest[digest].counted_as(outcome)) is None:
                 counts.unresolved += 1
             elif earlier is None:
-                by_digest[digest].add(decision_id, segment, counted, pd)
+                by_digest[digest].add(decision_id, CountedDecision(*decision), counted)
                 self._run("UPDATE decisions SET outcome = ? WHERE id = ?", (outcome, decision_id))
                 counts.used += 1
             elif by_digest[digest].counted_as(earlier) == counted:

@@ -1,8 +1,10 @@
 """Compares the outcomes of each segment's decisions with those that the model expected."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from loe_serve.errors import DataError
 from loe_serve.evaluation.intervals import Z_95, Interval, wilson_interval
@@ -10,11 +12,21 @@ from loe_serve.model.model import Model
 from loe_serve.model.predictor import Segment
 from loe_serve.model.statuses import status_class
 from loe_serve.model.target import Target
+from loe_serve.monitoring.bad_rates import BadCount, judge_bad_rates
 from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
 
 # With fewer outcomes than this, the normal interval of a mean is too narrow.
 _FEWEST_FOR_A_MEAN = 30
 _MOST_NAMES_LISTED = 8
+_ALL_SEGMENTS = "all loans"
+
+
+class CountedDecision(NamedTuple):
+    """What is kept of a decision until its outcome is read."""
+
+    segment: int
+    period: str
+    pd: float | None
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,12 @@ class SegmentCheck:
     observed: float | None
     interval: Interval | None
     """The 95% interval of `observed`, or None if there are too few outcomes to give one."""
+    p_value: float | None = None
+    """The chance of this many bad loans or more, at the expected rate plus the margin."""
+    adjusted_p_value: float | None = None
+    """Raised by Holm's method, to allow for the number of the model's segments that are tested."""
+    watch: bool = False
+    """Whether the bad rate is no breach, although its own p-value is below the false-alarm rate."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +62,15 @@ class OutcomeChecks:
     """The label that counts as bad. It is None for a regression."""
     rules: list[SegmentCheck]
     """Every segment, whatever the model's kind. The name is a key of the report's JSON."""
+    overall: SegmentCheck | None
+    """All the segments together. It is None unless more than one has outcomes."""
+    periods: list[SegmentCheck]
+    """The outcomes by the period of their decision, oldest first. They are not judged."""
+
+    @property
+    def segments(self) -> list[SegmentCheck]:
+        """Every check that counts in the verdict: each segment's, and then the overall one."""
+        return [*self.rules, *([self.overall] if self.overall else [])]
 
 
 @dataclass
@@ -65,6 +92,24 @@ class _RunningMean:
         self.squared_deviations += from_old_mean * (value - self.mean)
 
 
+@dataclass
+class _Loans:
+    """The outcomes of some decisions, and what the model expected of each."""
+
+    observed: _RunningMean = field(default_factory=_RunningMean)
+    expected: _RunningMean = field(default_factory=_RunningMean)
+
+    @property
+    def mean_expected(self) -> float | None:
+        """The mean expectation, unless some of the loans have none."""
+        return self.expected.mean if 0 < self.expected.count == self.observed.count else None
+
+    def add(self, observed: float, expected: float | None) -> None:
+        self.observed.add(observed)
+        if expected is not None:
+            self.expected.add(expected)
+
+
 class ObservedOutcomes:
     """Collects the outcomes of one model's decisions by segment, and checks them.
 
@@ -81,17 +126,19 @@ class ObservedOutcomes:
             self._bad_label = target.classes[self._position]
         else:
             self._position = _regression_output(target, column, bad_label)
-        self._observed = [_RunningMean() for _ in self._segments]
         self._expects_pd = model.scorecard is not None
-        self._pds = [_RunningMean() for _ in self._segments]
-        self._rule_pds = {rule.id: rule.risk(target) for rule in model.rules}
+        rule_pds = {rule.id: rule.risk(target) for rule in model.rules}
+        self._expected = [self._expected_of(one, rule_pds.get(one.name)) for one in self._segments]
+        self._overall = _Loans()
+        self._by_segment = [_Loans() for _ in self._segments]
+        self._by_period: defaultdict[str, _Loans] = defaultdict(_Loans)
 
     def counted_as(self, outcome: str | float) -> str | float | None:
         """A status's class, or None if it is unresolved. Any other outcome counts as itself."""
         statuses = self._target.statuses
         return status_class(statuses, outcome) if statuses else outcome
 
-    def add(self, decision_id: str, segment: int, outcome: str | float, pd: float | None) -> None:
+    def add(self, decision_id: str, decision: CountedDecision, outcome: str | float) -> None:
         """Add one decision's outcome. A DataError is raised for a label that the model lacks."""
         classes = self._target.classes
         if classes and outcome not in classes:
@@ -99,36 +146,66 @@ class ObservedOutcomes:
                 f"the outcome of decision {decision_id} is {outcome!r}, and the model's labels "
                 f"are {_listing(classes)}; --missing names a spelling of no outcome"
             )
-        self._observed[segment].add(float(outcome == self._bad_label if classes else outcome))
-        if pd is not None:
-            self._pds[segment].add(pd if self._position == self._target.bad_class else 1 - pd)
+        observed = float(outcome == self._bad_label if classes else outcome)
+        segment, period, pd = decision
+        expected = self._expected[segment]
+        if self._expects_pd and pd is not None:
+            expected = pd if self._position == self._target.bad_class else 1 - pd
+        for loans in (self._overall, self._by_segment[segment], self._by_period[period]):
+            loans.add(observed, expected)
 
-    def check(self, decisions: Sequence[int], limits: MonitoringLimits) -> OutcomeChecks:
-        """Check every segment. `decisions` counts each one's decisions, with an outcome or not."""
-        checks = []
-        counted = zip(self._segments, decisions, self._observed, self._pds, strict=True)
-        for segment, decided, seen, pds in counted:
-            expected, interval = self._expected(segment, pds), self._interval(seen)
-            checks.append(
-                SegmentCheck(
-                    name=segment.name,
-                    status=self._status(seen.count, interval, expected, limits),
-                    decisions=decided,
-                    outcomes=seen.count,
-                    expected=expected,
-                    observed=seen.mean if seen.count else None,
-                    interval=interval,
-                )
+    def check(
+        self, by_segment: Sequence[int], by_period: Mapping[str, int], limits: MonitoringLimits
+    ) -> OutcomeChecks:
+        """Check every segment. The two counts are of decisions, with an outcome or not."""
+        checks = [
+            self._measure(segment.name, decisions, loans, expected)
+            for segment, decisions, loans, expected in zip(
+                self._segments, by_segment, self._by_segment, self._expected, strict=True
             )
-        return OutcomeChecks(self._bad_label, checks)
+        ]
+        rows = [segment.training_rows for segment in self._segments]
+        observed_rows = [own for own, check in zip(rows, checks, strict=True) if check.outcomes]
+        # A small rise in every segment can be plain overall, although no one segment shows it.
+        if has_overall := len(observed_rows) > 1:
+            checks.append(self._measure(_ALL_SEGMENTS, sum(by_segment), self._overall))
+            rows.append(sum(observed_rows))
+        checks = [_mark_too_few(check, limits) for check in checks]
+        if self._target.classes:
+            checks = _judge_bad_rates(checks, rows, limits)
+        else:
+            # The margin is the lender's limit for one rule, so the overall mean is only shown.
+            own = len(self._segments)
+            checks[:own] = [_judge_mean(check, limits.mean_margin) for check in checks[:own]]
+        overall = checks.pop() if has_overall else None
+        periods = [
+            self._measure(name, decisions, self._by_period[name])
+            for name, decisions in by_period.items()
+        ]
+        return OutcomeChecks(self._bad_label, checks, overall, periods)
 
-    def _expected(self, segment: Segment, pds: _RunningMean) -> float | None:
-        """A score band's mean PD or a rule's PD, or else the bad rate or mean in training."""
+    def _measure(
+        self, name: str, decisions: int, loans: _Loans, expected: float | None = None
+    ) -> SegmentCheck:
+        """The figures of some loans, not yet judged. `expected` is given if they all share it."""
+        seen = loans.observed
+        return SegmentCheck(
+            name=name,
+            status=CheckStatus.NOT_JUDGED if seen.count else CheckStatus.UNOBSERVED,
+            decisions=decisions,
+            outcomes=seen.count,
+            expected=loans.mean_expected if expected is None else expected,
+            observed=seen.mean if seen.count else None,
+            interval=self._interval(seen),
+        )
+
+    def _expected_of(self, segment: Segment, pd: float | None) -> float | None:
+        """A rule's `pd`, or else the bad rate or mean in training. A score band has neither."""
         if self._expects_pd:
             # The band's rate in training would be too lenient where a cut-off divides the band,
             # because only its better applicants get a loan, and so an outcome.
-            return pds.mean if pds.count else None
-        if (pd := self._rule_pds.get(segment.name)) is not None:
+            return None
+        if pd is not None:
             if self._position == self._target.bad_class:
                 return pd
             if len(self._target.classes) == 2:
@@ -151,25 +228,44 @@ class ObservedOutcomes:
         half_width = Z_95 * math.sqrt(seen.squared_deviations / (seen.count - 1) / seen.count)
         return seen.mean - half_width, seen.mean + half_width
 
-    def _status(
-        self,
-        outcomes: int,
-        interval: Interval | None,
-        expected: float | None,
-        limits: MonitoringLimits,
-    ) -> CheckStatus:
-        """A breach needs the whole interval to lie more than the margin from `expected`."""
-        if not outcomes:
-            return CheckStatus.UNOBSERVED
-        if interval is None or outcomes < limits.min_outcomes:
-            return CheckStatus.TOO_FEW
-        margin = limits.bad_rate_margin if self._target.classes else limits.mean_margin
-        if expected is None or margin is None:
-            return CheckStatus.NOT_JUDGED
-        low, high = interval
-        # A bad rate can only be too high. A regression's mean can be wrong in either direction.
-        gap = low - expected if self._target.classes else max(low - expected, expected - high)
-        return CheckStatus.BREACH if gap > margin else CheckStatus.OK
+
+def _mark_too_few(check: SegmentCheck, limits: MonitoringLimits) -> SegmentCheck:
+    is_too_few = check.outcomes and (check.interval is None or check.outcomes < limits.min_outcomes)
+    return replace(check, status=CheckStatus.TOO_FEW) if is_too_few else check
+
+
+def _judge_bad_rates(
+    checks: Sequence[SegmentCheck], training_rows: Sequence[int], limits: MonitoringLimits
+) -> list[SegmentCheck]:
+    """Judge the checks that have enough outcomes and an expected rate. Keep the others."""
+    counts = {
+        at: BadCount(round(one.observed * one.outcomes), one.outcomes, one.expected, rows)
+        for at, (one, rows) in enumerate(zip(checks, training_rows, strict=True))
+        if one.status is CheckStatus.NOT_JUDGED
+        and one.observed is not None
+        and one.expected is not None
+    }
+    judged = list(checks)
+    for at, test in zip(counts, judge_bad_rates(list(counts.values()), limits), strict=True):
+        judged[at] = replace(
+            checks[at],
+            status=CheckStatus.BREACH if test.is_breach else CheckStatus.OK,
+            p_value=test.p_value,
+            adjusted_p_value=test.adjusted_p_value,
+            watch=not test.is_breach and test.p_value < limits.false_alarm_rate,
+        )
+    return judged
+
+
+def _judge_mean(check: SegmentCheck, margin: float | None) -> SegmentCheck:
+    """A breach needs the whole interval to lie more than the margin from the expected mean."""
+    if check.status is not CheckStatus.NOT_JUDGED or check.interval is None:
+        return check
+    if check.expected is None or margin is None:
+        return check
+    low, high = check.interval
+    gap = max(low - check.expected, check.expected - high)
+    return replace(check, status=CheckStatus.BREACH if gap > margin else CheckStatus.OK)
 
 
 def _bad_class(target: Target, bad_label: str | None) -> int:

@@ -1,7 +1,7 @@
 """Fallback and referral rates for each day, week or month."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from enum import StrEnum
 
 from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
@@ -20,6 +20,11 @@ class Period(StrEnum):
     def name_for(self, day: date) -> str:
         """The name of the period that holds a day: 2026-03-02, 2026-W10 or 2026-03."""
         return day.strftime(_NAME_FORMATS[self])
+
+    def first_day(self, day: date) -> date:
+        """The first day of the period that holds a day."""
+        earlier = {Period.DAY: 0, Period.WEEK: day.weekday(), Period.MONTH: day.day - 1}
+        return day - timedelta(days=earlier[self])
 
 
 _NAME_FORMATS = {Period.DAY: "%Y-%m-%d", Period.WEEK: "%G-W%V", Period.MONTH: "%Y-%m"}

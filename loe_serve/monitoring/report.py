@@ -24,6 +24,7 @@ from loe_serve.monitoring.performance import ObservedOutcomes, OutcomeChecks
 from loe_serve.monitoring.rates import Period, PeriodRates
 from loe_serve.monitoring.score_shift import ScoreShift
 from loe_serve.monitoring.stability import StabilityCheck
+from loe_serve.monitoring.trends import PeriodTrend
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class MonitoredModel:
     """None unless the model is a scorecard of several cards."""
     score_shift: ScoreShift | None
     """None unless the model is a scorecard, and some of its decisions still have their inputs."""
+    trends: list[PeriodTrend]
+    """Each period that has decisions, oldest first."""
 
     @property
     def stability(self) -> list[StabilityCheck]:
@@ -57,7 +60,7 @@ class MonitoredModel:
         for period in self.periods:
             yield from (check.status for check in (period.fallback, period.referral) if check)
         if self.performance:
-            yield from (check.status for check in self.performance.rules)
+            yield from (check.status for check in self.performance.segments)
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class MonitoringReport:
                 if rate and limit is not None and rate.status is CheckStatus.BREACH:
                     yield RateBreach(kind, period.period, rate.rate, limit)
         if model.performance:
-            for segment in model.performance.rules:
+            for segment in model.performance.segments:
                 if segment.status is CheckStatus.BREACH:
                     yield OutcomeBreach(segment, model.performance.bad_label)
 
@@ -127,21 +130,31 @@ def monitor_log(
             labels = sorted({label for target in targets for label in target.known_labels})
             row_counts = join.add_outcomes(outcomes.read(column, labels), observed)
     models = [
-        MonitoredModel(
-            digest=digest,
-            names=sorted(counts.names),
-            decisions=sum(counts.by_segment),
-            without_inputs=counts.without_inputs,
-            mix=counts.check_mix(limits),
-            features=counts.check_features(limits),
-            periods=counts.check_rates(limits),
-            performance=observed[digest].check(counts.by_segment, limits) if observed else None,
-            card_mix=counts.check_card_mix(limits),
-            score_shift=counts.score_shift(),
-        )
+        _check_model(digest, counts, observed.get(digest), limits)
         for digest, counts in by_digest.items()
     ]
     return MonitoringReport(limits, models, row_counts)
+
+
+def _check_model(
+    digest: str, counts: DecisionCounts, observed: ObservedOutcomes | None, limits: MonitoringLimits
+) -> MonitoredModel:
+    mix, *features = counts.check_stability(limits)
+    card_mix = features.pop(0) if counts.has_card_mix else None
+    by_segment = counts.by_segment
+    return MonitoredModel(
+        digest=digest,
+        names=sorted(counts.names),
+        decisions=sum(by_segment),
+        without_inputs=counts.without_inputs,
+        mix=mix,
+        features=features,
+        periods=counts.check_rates(limits),
+        performance=observed.check(by_segment, counts.by_period, limits) if observed else None,
+        card_mix=card_mix,
+        score_shift=counts.score_shift(),
+        trends=counts.trends(limits),
+    )
 
 
 def _count_decisions(
@@ -154,9 +167,7 @@ def _count_decisions(
             digest = record.header.model_digest
             if digest not in by_digest:
                 by_digest[digest] = DecisionCounts(store.model(digest), period)
-            segment = by_digest[digest].add(record)
+            decision = by_digest[digest].add(record)
             if join:
-                outcome = record.header.outcome
-                pd = outcome.pd if outcome.HasField("pd") else None
-                join.add_decision(record.header.decision_id, digest, segment, pd)
+                join.add_decision(record.header.decision_id, digest, decision)
     return by_digest

@@ -1,10 +1,12 @@
 """Checks whether live decisions are spread over some bins as the training rows were."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import nlargest
 
+from loe_serve.evaluation.significance import holm
 from loe_serve.evaluation.stability import psi_terms
+from loe_serve.evaluation.tails import chi_squared_tail
 from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
 
 # Chance alone gives a PSI of about bins / decisions. With 20 decisions a bin, that is about 0.05.
@@ -33,6 +35,12 @@ class StabilityCheck:
     decisions: int
     decisions_needed: int
     bins: list[BinCounts]
+    p_value: float | None = None
+    """The chance of so high a PSI if live traffic is drawn as the training rows were."""
+    adjusted_p_value: float | None = None
+    """Raised by Holm's method, to allow for the number of the model's indexes."""
+    watch: bool = False
+    """Whether the PSI is above its limit, but is no breach because chance could explain it."""
 
     def shares(self, counts: BinCounts) -> tuple[float, float]:
         """A bin's share of the training rows, and its share of the live decisions."""
@@ -53,25 +61,54 @@ class StabilityCheck:
         return nlargest(count, (counts for counts in self.bins if counts.psi), key=change)
 
 
-def check_stability(
-    name: str,
-    bin_names: Sequence[str],
-    training: Sequence[int],
-    live: Sequence[int],
-    limits: MonitoringLimits,
-) -> StabilityCheck:
-    """Compute and judge the PSI between the `training` rows and `live` decisions in each bin."""
+@dataclass(frozen=True)
+class Spread:
+    """The training rows and the live decisions in each bin of a feature, or in each segment."""
+
+    name: str
+    bin_names: Sequence[str]
+    training: Sequence[int]
+    live: Sequence[int]
+
+
+def check_stability(spreads: Sequence[Spread], limits: MonitoringLimits) -> list[StabilityCheck]:
+    """Judge one model's indexes together. A breach is above the limit, and more than chance."""
+    checks = [_measure(spread, limits) for spread in spreads]
+    adjusted = iter(holm([check.p_value for check in checks if check.p_value is not None]))
+    for position, check in enumerate(checks):
+        if check.psi is not None:
+            p_value, is_high = next(adjusted), check.psi > limits.max_psi
+            is_breach = is_high and p_value < limits.false_alarm_rate
+            checks[position] = replace(
+                check,
+                status=CheckStatus.BREACH if is_breach else CheckStatus.OK,
+                adjusted_p_value=p_value,
+                watch=is_high and not is_breach,
+            )
+    return checks
+
+
+def _measure(spread: Spread, limits: MonitoringLimits) -> StabilityCheck:
+    """Compute the PSI and its p-value, if there are enough decisions. Neither is judged yet."""
+    training, live = spread.training, spread.live
     decisions = sum(live)
     needed = max(limits.min_decisions, _DECISIONS_PER_BIN * sum(map(bool, training)))
-    terms: Sequence[float | None] = [None] * len(bin_names)
-    psi = None
-    if not any(training):
-        status = CheckStatus.NOT_JUDGED
-    elif decisions < needed:
+    terms: Sequence[float | None] = [None] * len(training)
+    status, psi, p_value = CheckStatus.NOT_JUDGED, None, None
+    if any(training) and decisions < needed:
         status = CheckStatus.TOO_FEW
-    else:
+    elif any(training):
         terms = psi_terms(training, live)
         psi = sum(terms)
-        status = CheckStatus.BREACH if psi > limits.max_psi else CheckStatus.OK
-    bins = [BinCounts(*row) for row in zip(bin_names, training, live, terms, strict=True)]
-    return StabilityCheck(name, status, psi, decisions, needed, bins)
+        p_value = _chance_of(psi, training, live)
+    bins = [BinCounts(*row) for row in zip(spread.bin_names, training, live, terms, strict=True)]
+    return StabilityCheck(spread.name, status, psi, decisions, needed, bins, p_value)
+
+
+def _chance_of(psi: float, training: Sequence[int], live: Sequence[int]) -> float:
+    """The chance of so high a PSI between two samples, of m and n rows, from one population.
+
+    `psi / (1 / m + 1 / n)` is close to chi-squared, with one degree fewer than there are bins.
+    """
+    bins = sum(map(any, zip(training, live, strict=True)))
+    return chi_squared_tail(psi / (1 / sum(training) + 1 / sum(live)), bins - 1)
