@@ -43,7 +43,7 @@ class ScoredSample:
         """A classifier's predicted classes. They need not be the most probable in `outputs`."""
         self.actions = model.actions(sample.columns, self.decisions) if model.policy else None
         self.has_classes = bool(model.target.classes)
-        self.bad_class = _bad_class(model.target)
+        self.bad_class = bad_class_of(model.target)
 
     def rate_among(self, rows: Flags, hits: Flags) -> Estimate | None:
         """The weighted share of `rows` in which `hits` is true, or None if there are no rows."""
@@ -81,7 +81,7 @@ class ScoredSample:
         return SegmentSummary(count, share, observed, mae=mae)
 
 
-def _bad_class(target: Target) -> int | None:
+def bad_class_of(target: Target) -> int | None:
     """The declared bad class. If none is declared and there are two classes, it is the rarer."""
     if target.bad_class is None and len(target.classes) == 2:
         return int(np.argmin(target.totals.weights))
