@@ -56,8 +56,8 @@ def read_dates(cells: Column, name: str, date_format: str = "") -> tuple[Days, s
 
 
 def read_day(text: str, flag: str) -> date:
-    """Read the value of a flag as a day. It must begin with the year."""
-    if day := _year_first(text.strip()):
+    """Read the value of a flag as a day. It must begin with the year, and have no time."""
+    if not _TIME.search(text) and (day := _year_first(text.strip())):
         return day
     raise DataError(f"{flag} takes a date such as 2024-07-01, 2024-07 or 2024Q3, not {text!r}")
 

@@ -7,6 +7,7 @@ from typing import Any, assert_never
 from google.protobuf.json_format import MessageToDict
 
 from loe_serve.model.features import Feature
+from loe_serve.model.hold_out import HoldOut
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.messages import to_message
 from loe_serve.model.model import Model
@@ -39,6 +40,8 @@ def model_json(model: Model) -> dict[str, Any]:
         form["bad_label"] = target.classes[target.bad_class]
     if target.statuses:
         form["statuses"] = [asdict(status) for status in target.statuses]
+    if model.training.hold_out:
+        form["hold_out"] = hold_out_json(model.training.hold_out)
     if model.policy:
         policy = to_message(model.policy, model_pb2.Policy())
         form["policy"] = MessageToDict(policy, preserving_proto_field_name=True)
@@ -57,6 +60,13 @@ def _kind_json(model: Model) -> dict[str, Any]:
         case _:
             assert_never(model.predictor)
     return form
+
+
+def hold_out_json(hold_out: HoldOut) -> dict[str, Any]:
+    """Which rows were held out, without the hashes that recognise them."""
+    by_date = ("date_column", "first_date", "last_date")
+    names = (*(by_date if hold_out.date_column else ("share", "seed")), "rows", "training_rows")
+    return {name: getattr(hold_out, name) for name in names}
 
 
 def rule_json(model: Model, rule: Rule) -> dict[str, Any]:

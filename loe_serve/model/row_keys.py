@@ -29,7 +29,7 @@ def row_keys(columns: Mapping[str, Column], outcomes: Column) -> Keys:
     """A 64-bit hash of each row's values and outcome.
 
     Columns of floats are numbers, and all others are text. Numbers count to the precision of a
-    four-byte float, and text whatever its case and blanks, because copies of a file differ in these.
+    four-byte float, and text whatever its case and blanks, which can differ between copies.
     """
     keys = _cell_keys(outcomes)
     for name in sorted(columns):

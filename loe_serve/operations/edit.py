@@ -1,5 +1,6 @@
 """Edits a model file, or builds a model from written rules, and counts it on a data file."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -42,6 +43,7 @@ def edit_file(
     weight_column: str | None = None,
     author: str = "",
     note: str = "",
+    count_held_out: bool = False,
 ) -> EditResult:
     """Do what `edit_model` does, with the model and the rows read from files. Nothing is written.
 
@@ -63,6 +65,8 @@ def edit_file(
         The column of sample weights. A model that was counted with weights needs one.
     author, note : str
         Who made the edit and why, for the model's history.
+    count_held_out : bool, default=False
+        Whether to count on rows that training held out. The new model then has no hold-out.
 
     Returns
     -------
@@ -84,6 +88,12 @@ def edit_file(
                 "run `loe edit MODEL DATA --rules FILE.json`"
             )
         written = parse_form(ModelForm, text, str(source))
+        if "hold_out" in parse_json(text, str(source)):
+            warnings.warn(
+                f"{source} cannot tell which rows its model held out, so every row is counted; "
+                "`loe edit MODEL DATA --rules FILE.json` keeps the hold-out",
+                stacklevel=2,
+            )
         parent, parent_digest = empty_rule_set(written, target_column), written.digest
         changes = [ReplaceRules(tuple(written.rules)), *changes]
         if policy.replacement is None:
@@ -99,11 +109,20 @@ def edit_file(
             f"{source} was counted with sample weights; name their column with --weight"
         )
     target = _renamed(parent.target, target_column)
-    table, weights = read_labelled(editor.inputs, target, data, reading, weight_column)
+    table, weights = read_labelled(
+        editor.inputs, target, data, reading, weight_column, hold_out=parent.training.hold_out
+    )
     if written:
         target = with_classes(target, table, editor.statuses)
     return editor.apply(
-        changes, table, weights, target, parent_digest=parent_digest, author=author, note=note
+        changes,
+        table,
+        weights,
+        target,
+        parent_digest=parent_digest,
+        author=author,
+        note=note,
+        count_held_out=count_held_out,
     )
 
 

@@ -19,6 +19,7 @@ import pandas as pd
 
 import loe_serve
 from loe_serve.errors import DataError
+from loe_serve.evaluation.sides import Sides
 from loe_serve.lending.policy.config import PolicyConfig, read_config
 from loe_serve.model.model import Model
 from loe_serve.model.statuses import (
@@ -29,9 +30,11 @@ from loe_serve.model.statuses import (
     status_key,
 )
 from loe_serve.model.values import text_form
+from loe_serve.operations.holding_out import split_table
 from loe_serve.operations.train_settings import (
     ColumnRoles,
     EstimatorKind,
+    HoldOutPlan,
     PredictionTask,
     SpecialCodes,
     TrainSettings,
@@ -65,6 +68,7 @@ class TrainingData:
 
     It is None if the caller chose the task, or if the target is text or has at most two values.
     """
+    hold_out: HoldOutPlan | None = None
 
 
 def read_training_data(
@@ -90,6 +94,7 @@ def read_training_data(
         keep=roles.keep,
         categories=policy.orders if policy else None,
         statuses=policy.statuses(needs_two_classes=needs_two_classes) if policy else None,
+        date=roles.hold_out.date_column if roles.hold_out else None,
     )
     for warning in table.warnings:
         warnings.warn(warning, stacklevel=2)
@@ -98,13 +103,26 @@ def read_training_data(
     if table.statuses and roles.task is PredictionTask.REGRESSION:
         raise DataError("bad and unresolved statuses make classes, so leave out --task regression")
     task, guessed_from = _choose_task(table.target, roles.target, roles.task)
-    return TrainingData(table, roles.target, task, guessed_from)
+    return TrainingData(table, roles.target, task, guessed_from, roles.hold_out)
 
 
 class Trainer:
-    """Fits the estimator that the settings describe to the data of one file."""
+    """Fits the estimator that the settings describe to the data of one file.
+
+    If the data has a hold-out, screening and learning see only the other rows.
+    """
 
     def __init__(self, data: TrainingData, settings: TrainSettings) -> None:
+        self._split = None
+        if data.hold_out:
+            self._split = split_table(
+                data.table,
+                data.hold_out,
+                has_classes=data.task is PredictionTask.CLASSIFICATION,
+                seed=settings.seed,
+                prohibited=read_config(_policy_form(settings, data.table.left_out)).prohibited,
+            )
+            data = replace(data, table=self._split.training)
         table = data.table
         self._statuses = table.statuses
         if table.statuses and settings.policy:
@@ -131,7 +149,7 @@ class Trainer:
         self._notations = table.notations
 
     def fit(self) -> Model:
-        """Learn a model from all of the rows."""
+        """Learn a model from all of the rows that are not held out."""
         model: Model = self._estimator.fit(self._features, self._target, self._weights).model_
         if written := self._notations:
             features = (
@@ -143,7 +161,13 @@ class Trainer:
             model = replace(model, features=tuple(features))
         if self._statuses:
             model = replace(model, target=replace(model.target, statuses=self._statuses))
+        if self._split:
+            model = replace(model, training=replace(model.training, hold_out=self._split.record))
         return model
+
+    def test(self, model: Model) -> Sides | None:
+        """Measure the fitted model on the training rows and on the held-out rows, if any."""
+        return self._split.measure(model) if self._split else None
 
     def frontier(self) -> list[RuleSetPoint] | list[ScorecardPoint]:
         """Score models of several sizes on held-out rows, to help in choosing a size."""
@@ -168,6 +192,8 @@ def _check_formula_inputs(
 ) -> None:
     """Refuse a formula that reads a column of the file which is not among the features."""
     uses = {roles.target: "is the --target", roles.weight or "": "is the --weight"}
+    if roles.hold_out:
+        uses[roles.hold_out.date_column or ""] = "is the --date"
     uses |= dict.fromkeys(roles.ignore, "--ignore leaves out; take it out of --ignore")
     by_folded_name = {name.casefold(): use for name, use in uses.items()}
     for derived, formula in policy.formulas.items():

@@ -5,6 +5,7 @@ They are apart from the training code because `loe --help` imports them, and mus
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +46,40 @@ class PredictionTask(StrEnum):
 
 
 @dataclass(frozen=True)
+class HoldOutPlan:
+    """Which rows to keep back for a test: a random `share`, or all from `first_date` on."""
+
+    share: float | None = None
+    date_column: str | None = None
+    first_date: str | None = None
+    date_format: str | None = None
+    """How the column writes its dates, in strptime's codes, if they do not show it themselves."""
+
+    def __post_init__(self) -> None:
+        by_date = (self.date_column, self.first_date, self.date_format)
+        if self.share is not None:
+            if by_date != (None, None, None):
+                raise DataError("give --hold-out, or --date with --hold-out-from, but not both")
+            if not 0 < self.share < 1:
+                raise DataError(
+                    f"--hold-out takes a share between 0 and 1, such as 0.3, not {self.share:g}"
+                )
+        elif not self.date_column:
+            raise DataError("--hold-out-from and --date-format need --date, the column of dates")
+        elif not self.first_date:
+            raise DataError("--date needs --hold-out-from, the first date to hold out")
+        else:
+            _ = self.first_day  # Refuse a bad date before a large file is read.
+
+    @property
+    def first_day(self) -> date:
+        """`first_date` as a day. A year, a quarter or a month stands for its first day."""
+        from loe_serve.model.dates import read_day  # It loads numpy, which `--help` does not need.
+
+        return read_day(self.first_date or "", "--hold-out-from")
+
+
+@dataclass(frozen=True)
 class ColumnRoles:
     """What training does with the columns of a file. Columns not named here are features."""
 
@@ -57,6 +92,8 @@ class ColumnRoles:
     """Columns not to learn from."""
     keep: tuple[str, ...] = ()
     """Columns to learn from although they look like IDs or dates."""
+    hold_out: HoldOutPlan | None = None
+    """The rows not to learn from. Its date column is never a feature."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Reads a whole file for training, and decides the kind of each column."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,14 @@ import pyarrow.compute as pc
 from loe_serve.errors import DataError
 from loe_serve.model.notation import Notation
 from loe_serve.model.spellings import Spellings
-from loe_serve.model.statuses import DeclaredStatuses, LoanStatus, status_classes
-from loe_serve.tables.categories import learn_categories, match_spellings, missing_spellings
+from loe_serve.model.statuses import DeclaredStatuses, LoanStatus, StatusRole, status_classes
+from loe_serve.model.values import Flags, text_form
+from loe_serve.tables.categories import (
+    CategoryMatcher,
+    learn_categories,
+    match_spellings,
+    missing_spellings,
+)
 from loe_serve.tables.mistakes import doubtful_label, refuse_totals
 from loe_serve.tables.numeric import NumberParser, missing_among_numbers
 from loe_serve.tables.options import ReadOptions
@@ -44,6 +51,32 @@ class TrainingTable:
     """The columns that were left out because they look like IDs."""
     notations: dict[str, Notation] = field(default_factory=dict, kw_only=True)
     """How the file writes each feature that is a percentage or an amount of money."""
+    row_statuses: np.ndarray | None = field(default=None, kw_only=True)
+    """Each row's value in the file, if there are `statuses`."""
+    dates: np.ndarray | None = field(default=None, kw_only=True)
+    """Each row's cell in the date column, if one was named."""
+
+    def take(self, rows: Flags) -> "TrainingTable":
+        """The table with only the chosen rows, and its bad and good statuses counted on those."""
+        if rows.all():
+            return self
+        weights, labels, dates = (
+            None if column is None else column[rows]
+            for column in (self.weights, self.row_statuses, self.dates)
+        )
+        counts = Counter(() if labels is None else map(text_form, labels.tolist()))
+        return replace(
+            self,
+            columns={name: column[rows] for name, column in self.columns.items()},
+            target=self.target[rows],
+            weights=weights,
+            statuses=tuple(
+                own if own.role is StatusRole.UNRESOLVED else replace(own, rows=counts[own.name])
+                for own in self.statuses
+            ),
+            row_statuses=labels,
+            dates=dates,
+        )
 
     @property
     def number_columns(self) -> dict[str, np.ndarray]:
@@ -61,6 +94,7 @@ def read_training_table(
     keep: Collection[str] = (),
     categories: Mapping[str, Sequence[str]] | None = None,
     statuses: DeclaredStatuses | None = None,
+    date: str | None = None,
 ) -> TrainingTable:
     """Read a whole file, with every column but `target`, `weight` and `ignore` as a feature.
 
@@ -68,6 +102,7 @@ def read_training_table(
     look like IDs or dates unless `keep` names them. `categories` lists the categories of some
     columns. Those are read as a trained model reads them, even if they hold numbers.
     `statuses` may pool the target's values into bad and good, and leave out unresolved rows.
+    `date` names a column that is read as text into `dates`, and is never a feature.
     """
     table = TableFile(path, options)
     table.require_header()
@@ -77,12 +112,19 @@ def read_training_table(
         raise DataError(f"--target and --weight both name column {target!r}")
     kept = {table.require(name, "--keep") for name in keep}
     unused = {"", table.names[target_at], *(table.require(name, "--ignore") for name in ignore)}
+    date_at = None if date is None else table.position(date, "--date")
+    if date_at is not None:
+        if date_at in (target_at, weight_at) or table.names[date_at] in kept:
+            raise DataError(
+                f"{date!r} is the --date, so --target, --weight and --keep cannot name it"
+            )
+        unused.add(table.names[date_at])
     features = [
         table.position(name, "the header")
         for position, name in enumerate(table.names)
         if name not in unused and position != weight_at
     ]
-    reader = _ColumnReader(table, options, target_at, features, weight_at)
+    reader = _ColumnReader(table, options, target_at, features, (weight_at, date_at))
     reader.warnings += [
         f"--keep has no effect on {name!r}, which --ignore, --target or --weight also names"
         for name in sorted(kept - {table.names[position] for position in features})
@@ -111,6 +153,8 @@ def read_training_table(
         statuses=found,
         notations=reader.notations,
         identifiers=tuple(reader.identifiers),
+        row_statuses=reader.row_statuses,
+        dates=None if date_at is None else reader.texts(date_at),
     )
 
 
@@ -123,15 +167,16 @@ class _ColumnReader:
         options: ReadOptions,
         target_at: int,
         features: list[int],
-        weight_at: int | None,
+        others: Collection[int | None],
     ) -> None:
+        self.row_statuses: np.ndarray | None = None
         self.warnings: list[str] = []
         self.identifiers: list[str] = []
         self._table = table
         self._options = options
         self._has_one_feature = len(features) == 1
         unnamed = (position for position, name in enumerate(table.names) if not name)
-        needed = {target_at, *features, *unnamed, *([] if weight_at is None else [weight_at])}
+        needed = {target_at, *features, *unnamed, *(at for at in others if at is not None)}
         self._blocks = self._rows_with_target(list(table.blocks(needed)), target_at)
         self.rows = np.concatenate([block.rows for block in self._blocks])
         sample = [
@@ -178,7 +223,13 @@ class _ColumnReader:
         classes = status_classes(statuses, labels)
         is_resolved = classes.astype(bool)
         self._blocks, self.rows = _where(self._blocks, is_resolved), self.rows[is_resolved]
+        self.row_statuses = labels[is_resolved]
         return classes[is_resolved], statuses
+
+    def texts(self, position: int) -> np.ndarray:
+        """A column's cells as text, with None for missing."""
+        missing = missing_spellings(self._options, is_text=False)
+        return CategoryMatcher((), missing).match(self._column(position))
 
     def _target(self, position: int) -> np.ndarray:
         """The target's values, in the narrowest of the types that `TrainingTable` lists."""

@@ -54,6 +54,8 @@ def _heading(model: Model, subject: str) -> str:
         own = (f"{s.name} ({s.rows:,})" for s in target.statuses if s.role is role)
         title = "Unresolved, and left out" if role is StatusRole.UNRESOLVED else role.capitalize()
         text += f"\n{title}: {escaped(', '.join(own))}"
+    if hold_out := model.training.hold_out:
+        text += f"\nHeld out: {escaped(hold_out.text)}"
     return f"{text}\ndigest {model.digest}\n"
 
 

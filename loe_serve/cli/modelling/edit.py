@@ -114,6 +114,10 @@ def edit(
     decline_up_to_score: DeclineUpToScore = None,
     target: Annotated[str | None, typer.Option(help="The outcome's column, if renamed.")] = None,
     weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
+    count_held_out: Annotated[
+        bool,
+        typer.Option("--count-held-out", help="Count on held-out rows too, and end the hold-out."),
+    ] = False,
     context: typer.Context,
 ) -> None:
     """Change rules, cards or policy, count them again on DATA, and write a new model."""
@@ -156,6 +160,7 @@ def edit(
         weight_column=weight,
         author=author,
         note=note,
+        count_held_out=count_held_out,
     )
     result.model.save(out)
     for change in (*result.changes, *result.effects):

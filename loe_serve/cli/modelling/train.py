@@ -34,6 +34,7 @@ from loe_serve.errors import DataError
 from loe_serve.operations.train_settings import (
     ColumnRoles,
     EstimatorKind,
+    HoldOutPlan,
     PredictionTask,
     SpecialCodes,
     TrainSettings,
@@ -55,6 +56,22 @@ def train(
     ] = EstimatorKind.RULES,
     task: Annotated[
         PredictionTask | None, typer.Option(help="By default, told from the target.")
+    ] = None,
+    hold_out: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Test on this random share of the rows, such as 0.3."),
+    ] = None,
+    date: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The dates for --hold-out-from. Never a feature."),
+    ] = None,
+    hold_out_from: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="Test on the rows from this day on, such as 2024-07-01."),
+    ] = None,
+    date_format: Annotated[
+        str | None,
+        typer.Option(metavar="CODES", help="How ambiguous dates are written, such as %d/%m/%y."),
     ] = None,
     special_values: Annotated[
         Repeated,
@@ -110,6 +127,7 @@ def train(
     from loe_serve.cli.modelling.describe import print_model
     from loe_serve.cli.modelling.describe_frontier import print_frontier
     from loe_serve.cli.modelling.describe_screening import warn_of_codes, warn_of_columns
+    from loe_serve.cli.modelling.describe_sides import print_sides
     from loe_serve.operations.train import Trainer, read_training_data
 
     if out:
@@ -119,7 +137,9 @@ def train(
     is_scorecard = kind is EstimatorKind.SCORECARD
     if not is_scorecard and (approve_from_score, decline_up_to_score) != (None, None):
         raise DataError("--approve-from-score and --decline-up-to-score need --kind scorecard")
-    roles = ColumnRoles(target, task, weight, tuple(ignore or ()), tuple(keep or ()))
+    asked = (hold_out, date, hold_out_from, date_format)
+    plan = HoldOutPlan(*asked) if any(flag is not None for flag in asked) else None
+    roles = ColumnRoles(target, task, weight, tuple(ignore or ()), tuple(keep or ()), plan)
     settings = TrainSettings(
         kind=kind,
         policy=read_policy(
@@ -178,6 +198,8 @@ def train(
             model = trainer.fit()
         model.save(out)
         print_model(model)
+        if sides := trainer.test(model):
+            print_sides(sides)
         note(f"wrote {out}")
 
 

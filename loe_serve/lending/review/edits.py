@@ -8,6 +8,7 @@ from typing import TypeAlias, assert_never
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.editing import PolicyEdit, PolicyEditor
 from loe_serve.lending.policy.facts import PolicyChange, policy_changes
+from loe_serve.lending.review.held_out import without_held_out
 from loe_serve.lending.review.referrals import AddReferral, with_referrals
 from loe_serve.lending.review.rule_set.changes import AppliedRuleChange, RuleChange
 from loe_serve.lending.review.rule_set.editing import Estimator, edit_rule_set
@@ -29,10 +30,13 @@ class Recounted:
     """An edit counted the model again on some rows. Every edit ends with this."""
 
     rows: int
+    ends_hold_out: bool = False
+    """Whether held-out rows were allowed among them, so that they no longer test the model."""
 
     @property
     def text(self) -> str:
-        return f"counted on {self.rows:,} rows"
+        ending = ", and gave up the hold-out" if self.ends_hold_out else ""
+        return f"counted on {self.rows:,} rows{ending}"
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,7 @@ def edit_model(
     author: str = "",
     note: str = "",
     estimator: Estimator | None = None,
+    count_held_out: bool = False,
 ) -> EditResult:
     """Change a model, and count it again on labelled rows.
 
@@ -92,6 +97,9 @@ def edit_model(
     estimator : callable, optional
         Estimates rules' PDs, as `operations.edit.estimate_pds` does. It is needed to recalibrate a
         rule set, and to edit one whose PDs are estimates.
+    count_held_out : bool, default=False
+        Whether to count on rows that training held out. The new model then has no hold-out. By
+        default such rows are left out, with a warning.
 
     Returns
     -------
@@ -114,6 +122,7 @@ def edit_model(
         parent_digest=parent.digest,
         author=author,
         note=note,
+        count_held_out=count_held_out,
     )
 
 
@@ -150,12 +159,18 @@ class ModelEditor:
         parent_digest: str,
         author: str,
         note: str,
+        count_held_out: bool = False,
     ) -> EditResult:
         """Make the edit. `target` is the parent's, under the names that the table uses."""
         for name in (*(feature.name for feature in self.inputs), *target.names):
             if name not in table:
                 raise DataError(f"the rows have no column {name!r}")
-        sample = recounted(self.features, self._policy.declared_target(target), table, weights)
+        target, hold_out = self._policy.declared_target(target), self._parent.training.hold_out
+        if hold_out and not count_held_out:
+            table, weights = without_held_out(hold_out, target, table, weights)
+        elif count_held_out and not hold_out:
+            warnings.warn("--count-held-out has no effect: the model has no hold-out", stacklevel=2)
+        sample = recounted(self.features, target, table, weights)
         changes = [own for change in changes for own in self._resolved(change, sample)]
         others = [change for change in changes if not isinstance(change, AddReferral)]
         model, to_predictor, parent_ids = self._edit_predictor(others, sample)
@@ -168,7 +183,10 @@ class ModelEditor:
             )
         for text in idle_rules(model):
             warnings.warn(text, stacklevel=2)
-        applied = (*to_predictor, *policy_changes(self._parent, model), Recounted(len(sample)))
+        counted = Recounted(len(sample), ends_hold_out=count_held_out and hold_out is not None)
+        if counted.ends_hold_out:
+            model = replace(model, training=replace(model.training, hold_out=None))
+        applied = (*to_predictor, *policy_changes(self._parent, model), counted)
         texts = tuple(change.text for change in applied)
         record = Edit(parent_digest, author, note, texts, fingerprint(sample))
         model = replace(model, edits=(*self._parent.edits, record))
