@@ -149,11 +149,17 @@ class Strategy:
     def for_best_profit(self) -> StrategyPoint:
         """The cut-offs with the highest profit. Of several, the strictest."""
         if self._book.gains is None:
-            raise DataError("the best profit needs the gain on a good loan and the loss on a bad")
-        profits = self._choices.parcelled_profit
-        if profits.max() <= 0:
-            raise DataError(f"no cut-off makes a profit; the best result is {profits.max():,.6g}")
-        return self._point(self._steps[profits.argmax()])
+            raise DataError("the best profit needs --gain and --loss")
+        if best := self.most_profitable:
+            return best
+        highest = self._choices.parcelled_profit.max()
+        raise DataError(f"no cut-off makes a profit; the best result is {highest:,.2f}")
+
+    @property
+    def most_profitable(self) -> StrategyPoint | None:
+        """What `for_best_profit` gives, or None if no cut-off makes a profit."""
+        profits = self._sums.parcelled_profit
+        return self._point(self._steps[profits.argmax()]) if (profits > 0).any() else None
 
     @property
     def _sums(self) -> Sums:

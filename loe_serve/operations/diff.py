@@ -1,10 +1,15 @@
-"""Compares two model files, and their answers for the applicants in a data file."""
+"""Compares a model with another or with the incumbent, on the applicants in a data file."""
 
 from pathlib import Path
 
+from loe_serve.errors import DataError
+from loe_serve.evaluation.incumbent import Incumbent, IncumbentComparison, compare_with_incumbent
+from loe_serve.evaluation.policy_actions import PolicyActions, require_pd
+from loe_serve.lending.policy.cut_offs import CutOffs
 from loe_serve.lending.review.comparison import ModelDiff, compare_models
 from loe_serve.lending.review.swaps import SwapCounter, SwapTable
 from loe_serve.model.model import Model, load
+from loe_serve.operations.applicants import BookSettings, read_applicants, read_inputs
 from loe_serve.operations.reading import feature_chunks, outcome_features
 from loe_serve.tables.options import ReadOptions
 
@@ -34,3 +39,35 @@ def count_swaps(old: Model, new: Model, data: Path, reading: ReadOptions) -> Swa
     for old_chunk, new_chunk in zip(old_chunks, new_chunks, strict=True):
         counter.add(old_chunk, new_chunk)
     return counter.result()
+
+
+def compare_on_file(
+    model: Model,
+    data: Path,
+    reading: ReadOptions,
+    settings: BookSettings,
+    *,
+    earlier: Model | None = None,
+    approval_rate: float | None = None,
+) -> IncumbentComparison:
+    """Compare a model with an `earlier` one, or with the incumbent's column, at one approval rate.
+
+    The outcome and the bad label are those of `model`.
+    """
+    if (earlier is None) == (settings.incumbent is None):
+        raise DataError("compare with either an earlier model or an incumbent's column")
+    applicants = read_applicants(model, data, reading, settings)
+    incumbent = applicants.incumbent
+    if earlier:
+        require_pd(earlier)
+        columns = earlier.read(read_inputs(earlier, data, reading)).take(applicants.used)
+        incumbent = Incumbent.of_model("the earlier model", PolicyActions.of(earlier, columns))
+    assert incumbent
+    if approval_rate is not None and incumbent.risks is None:
+        raise DataError(
+            f"{incumbent.name!r} holds decisions, which can be compared only at their own "
+            "approval rate; leave out --approval-rate"
+        )
+    actions = PolicyActions.of(model, applicants.columns)
+    approves = actions.approved_at(CutOffs.of(model.policy)) if model.policy else None
+    return compare_with_incumbent(actions, incumbent, applicants.book, approval_rate, approves)

@@ -16,6 +16,7 @@ from loe_serve.model.target import LabelType, Target
 from loe_serve.model.values import Floats, is_missing
 from loe_serve.tables.options import ReadOptions
 from loe_serve.tables.scoring import read_chunks
+from loe_serve.tables.table import TableFile
 
 
 def feature_chunks(
@@ -95,6 +96,13 @@ def read_labelled(
     if target.label_type is LabelType.UNSPECIFIED:
         check_target_range(np.array([table[name][kept] for name in target.names]))
     return {name: column[kept] for name, column in table.items()}, weights[kept]
+
+
+def read_whole_column(feature: Feature, data: Path, reading: ReadOptions, flag: str) -> Column:
+    """Read one column of a file. `flag` is what an error says has named the column."""
+    TableFile(data, reading).require(feature.name, flag)
+    chunks = feature_chunks([feature], data, reading)
+    return np.concatenate([chunk[feature.name] for chunk in chunks])
 
 
 def outcome_features(target: Target) -> list[Feature]:
