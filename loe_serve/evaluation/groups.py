@@ -1,17 +1,14 @@
-"""Outcomes and decisions for each value of a column that the model does not read."""
+"""Outcomes and decisions for each value of a column."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from loe_serve.errors import DataError
 from loe_serve.evaluation.estimates import Estimate, mean, rate
+from loe_serve.evaluation.fairness.splitting import MAX_GROUPS, GroupSpec, split
 from loe_serve.evaluation.scored import ScoredSample, SegmentSummary
 from loe_serve.model.columns import Column
 from loe_serve.model.policy import Action
-from loe_serve.model.values import Flags
-
-_MAX_GROUPS = 50
+from loe_serve.model.values import Flags, is_missing
 
 
 @dataclass(frozen=True)
@@ -35,15 +32,22 @@ class Grouping:
     groups: tuple[Group, ...]
 
 
-def group_by(scored: ScoredSample, column: str, values: Column) -> Grouping:
-    """Summarise the rows of each distinct value. Too many distinct values are a DataError."""
-    counts = Counter(values.tolist())
-    if len(counts) > _MAX_GROUPS:
-        raise DataError(
-            f"--group {column!r} has {len(counts):,} values; the limit is {_MAX_GROUPS}"
-        )
-    ordered = sorted(counts, key=lambda value: (-counts[value], value or ""))
-    return Grouping(column, tuple(_group(scored, value, values == value) for value in ordered))
+def group_by(
+    scored: ScoredSample, column: str, values: Column, edges: tuple[float, ...] | None = None
+) -> Grouping:
+    """Summarise the rows of each distinct value, or of each band if there are `edges`.
+
+    Numbers are also banded if they are too many to list. Too many other values are a DataError.
+    """
+    distinct = {None if is_missing(cell) else cell for cell in values.tolist()}
+    if edges is None and len(distinct) <= MAX_GROUPS:
+        edges = ()
+    feature = scored.model.by_name.get(column)
+    special_values = feature.special_values if feature else ()
+    found = split(GroupSpec(column, edges), values, special_values=special_values)
+    groups = [_group(scored, value, found.codes == at) for at, value in enumerate(found.values)]
+    groups.sort(key=lambda group: (-group.summary.rows, group.value or ""))
+    return Grouping(column, tuple(groups))
 
 
 def _group(scored: ScoredSample, value: str | None, rows: Flags) -> Group:

@@ -43,8 +43,12 @@ def fairness_of_file(
     needed += [Feature(weight, Kind.NUMBER)] if weight else []
     others = [*model.inputs.optional, *outcome_features(model.target)]
     optional = {feature.name for feature in others} - {feature.name for feature in needed}
+    # Read these as optional, because the reader's own error would say that the model needs them.
+    foreign = [spec.column for spec in specs if spec.column not in model.by_name]
     features = list({feature.name: feature for feature in (*needed, *others)}.values())
-    chunks = list(feature_chunks(features, data, reading, optional=optional))
+    chunks = list(feature_chunks(features, data, reading, optional={*optional, *foreign}))
+    if absent := [name for name in foreign if name not in chunks[0]]:
+        raise DataError(f"--group {absent[0]!r} is not a column of {data}")
     table = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     weights = table[weight] if weight else np.ones(len(table[needed[0].name]))
     if not (weights >= 0).all():
@@ -74,9 +78,12 @@ def check_fairness(
     if min_ratio is not None and model.policy is None:
         raise DataError("--min-impact-ratio needs approvals, and the model has no lending policy")
     results = fairness_of_file(model, data, reading, specs, weight=weight, explain=False)
-    for result in results:
-        if min_ratio is not None and sum(g.value is not None for g in result.groups) < 2:
-            raise DataError(f"--group {result.column!r} has one group, so there is no ratio")
+    for result in results if min_ratio is not None else ():
+        named = [group.impact for group in result.groups if group.value is not None]
+        if len(named) < 2:
+            raise DataError(f"--group {result.column!r} needs two groups to give an impact ratio")
+        if not any(impact and impact.approval_rate.value for impact in named):
+            raise DataError("the model approves none of these applicants, so there is no ratio")
     breaches = (ConcernKind.GROUP_READ, ConcernKind.IMPACT_RATIO)
     found = (concern for result in results for concern in concerns(result, min_ratio))
     return results, tuple(concern for concern in found if concern.kind in breaches)
@@ -98,7 +105,7 @@ def in_model_spelling(model: Model, specs: Sequence[GroupSpec]) -> tuple[GroupSp
 
 
 def group_features(model: Model, specs: Sequence[GroupSpec], weight: str | None) -> list[Feature]:
-    """The columns to read for the groups. One that the model knows is read as the model reads it."""
+    """The columns to read for the groups. One that the model knows is read in its way."""
     taken = {name.casefold() for name in (*model.target.names, weight or "")}
     features = []
     for spec in specs:

@@ -8,8 +8,8 @@ from loe_serve.errors import DataError
 from loe_serve.evaluation.estimates import Estimate
 from loe_serve.evaluation.fairness.results import Fairness, GroupFairness
 from loe_serve.evaluation.fairness.splitting import group_name
+from loe_serve.evaluation.significance import FALSE_ALARM_RATE
 
-SIGNIFICANCE = 0.05
 STRONG_PROXY_AUC = 0.65
 """A proxy is a concern if the whole interval of its AUC is above this."""
 
@@ -121,4 +121,4 @@ def _approval_gap(
 
 
 def _is_significant(p_value: float | None) -> bool:
-    return p_value is not None and p_value < SIGNIFICANCE
+    return p_value is not None and p_value < FALSE_ALARM_RATE

@@ -66,8 +66,6 @@ def split(
     A DataError is raised if there are too many groups, or if the spec does not fit the column.
     """
     texts, codes = _distinct(cells)
-    if texts == [None]:
-        raise DataError(f"--group {spec.column!r} is missing in every row")
     numbers = np.array([_number(text) for text in texts])
     words = [text for text, n in zip(texts, numbers, strict=True) if text and np.isnan(n)]
     numbers[np.isin(numbers, special_values)] = np.nan
