@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from loe_serve.evaluation.feature_bins import FeatureBins
+from loe_serve.evaluation.segment_names import segment_titles
 from loe_serve.evaluation.significance import FALSE_ALARM_RATE, holm
 from loe_serve.evaluation.stability import psi
 from loe_serve.model.columns import Columns
@@ -64,22 +65,29 @@ class Drift:
 
 def drift(model: Model, columns: Columns, segments: Indices) -> Drift:
     """Compare rows with the counts that the model stores. `segments` is `Decisions.segments`."""
+    features = [
+        shift(f.name, bins.names, bins.training_rows, bins.count(columns[f.name]))
+        for f, bins in zip(model.used, map(FeatureBins, model.used), strict=True)
+    ]
+    score, *features = tested_together([score_shift(model, segments), *features])
+    return Drift(score, tuple(sorted(filter(None, features), key=lambda one: -one.psi)))
+
+
+def score_shift(model: Model, segments: Indices) -> Shift | None:
+    """Compare the spread of some rows over the model's segments with that of training."""
     stored = model.predictor.segments
-    score = shift(
+    return shift(
         "score",
-        [segment.name for segment in stored],
+        segment_titles(model),
         [segment.training_rows for segment in stored],
         np.bincount(segments, minlength=len(stored)).tolist(),
     )
-    features = [
-        shift(bins.feature.name, bins.names, bins.training_rows, bins.count(columns[f.name]))
-        for f, bins in zip(model.used, map(FeatureBins, model.used), strict=True)
-    ]
-    shifts = [one for one in (*features, score) if one]
-    adjusted = holm([one.p_value for one in shifts])
-    shifts = [replace(one, p_value=p) for one, p in zip(shifts, adjusted, strict=True)]
-    score = shifts.pop() if score else None
-    return Drift(score, tuple(sorted(shifts, key=lambda one: -one.psi)))
+
+
+def tested_together(shifts: Sequence[Shift | None]) -> list[Shift | None]:
+    """The shifts with their p-values adjusted for their number."""
+    adjusted = iter(holm([one.p_value for one in shifts if one]))
+    return [one and replace(one, p_value=next(adjusted)) for one in shifts]
 
 
 def shift(

@@ -1,20 +1,35 @@
 """Evaluates a model on labelled rows, exactly as it is served. See docs/report.md."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import assert_never
 
+import numpy as np
+
+from loe_serve.errors import DataError
+from loe_serve.evaluation import attention
+from loe_serve.evaluation.attention import Attention
 from loe_serve.evaluation.baselines import Baseline, baselines
 from loe_serve.evaluation.calibration import CalibrationPoint, calibration
+from loe_serve.evaluation.data_summary import DataSummary, summarise_data
+from loe_serve.evaluation.fairness.concerns import concerns
+from loe_serve.evaluation.fairness.results import Fairness
+from loe_serve.evaluation.fairness.splitting import MAX_GROUPS
 from loe_serve.evaluation.groups import Grouping, group_by
 from loe_serve.evaluation.league import LeagueEvaluation, evaluate_league
+from loe_serve.evaluation.membership import membership
+from loe_serve.evaluation.parts import PeriodResults, measure_part, results_by_period
 from loe_serve.evaluation.performance import Performance, measure_performance
+from loe_serve.evaluation.periods import PeriodLength, Periods, split_periods
 from loe_serve.evaluation.ranking import rank_features
 from loe_serve.evaluation.rule_set import RuleSetEvaluation, evaluate_rule_set
 from loe_serve.evaluation.scorecard import ScorecardEvaluation, evaluate_scorecard
 from loe_serve.evaluation.scored import ScoredSample, SegmentSummary
+from loe_serve.evaluation.validation import Validation, validate
 from loe_serve.interpret import Interpretation
 from loe_serve.model.columns import Column, Columns, read_columns
+from loe_serve.model.dates import read_dates
 from loe_serve.model.deriving import with_derived
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
@@ -32,17 +47,13 @@ KindEvaluation = RuleSetEvaluation | LeagueEvaluation | ScorecardEvaluation
 
 
 @dataclass(frozen=True)
-class DataSummary:
-    """Facts about the rows that a model was evaluated on."""
+class Dates:
+    """The column that holds each row's date, and how to split the rows by it."""
 
-    rows: int
-    is_weighted: bool
-    is_training_data: bool
-    """Whether the model's stored counts came from these very rows, in training or its last edit."""
-    unseen: Mapping[str, int]
-    """For each used feature that has any, the number of rows with a value unseen in training."""
-    unresolved_rows: int = 0
-    """The rows that were left out because their status is unresolved. `rows` excludes them."""
+    column: str
+    date_format: str = ""
+    """In strptime's codes. It is needed only if the dates could be read in two ways."""
+    length: PeriodLength | None = None
 
 
 @dataclass(frozen=True)
@@ -60,8 +71,31 @@ class Evaluation:
     """The rows that get each action. It is empty if the model has no policy."""
     details: KindEvaluation
     """The part that depends on the kind of model."""
-    grouping: Grouping | None
+    groupings: tuple[Grouping, ...]
     ranking: Interpretation | None
+    validation: Validation
+    periods: PeriodResults | None
+    fairness: tuple[Fairness, ...] = ()
+    """It also counts applicants with no outcome, so `operations.evaluate` adds it afterwards."""
+    min_impact_ratio: float | None = None
+
+    @cached_property
+    def attention(self) -> tuple[Attention, ...]:
+        """What a person should look at, the most severe first."""
+        model, validation = self.model, self.validation
+        found = [
+            *attention.of_data(model, self.data),
+            *attention.of_ranking(validation),
+            *attention.of_calibration(model, validation),
+            *attention.of_drift(model, validation.drift),
+        ]
+        if self.periods:
+            found += attention.of_periods(model, self.periods)
+        for result in self.fairness:
+            found += attention.of_fairness(concerns(result, self.min_impact_ratio))
+        if not isinstance(self.details, LeagueEvaluation):
+            found += attention.of_checks(self.details.findings)
+        return attention.ranked(found)
 
     @property
     def bad_label(self) -> str | None:
@@ -76,28 +110,38 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model, table: Mapping[str, Column], weights: Floats, group: str | None = None
+    model: Model,
+    table: Mapping[str, Column],
+    weights: Floats,
+    *,
+    groups: Sequence[str] = (),
+    dates: Dates | None = None,
+    all_rows: bool = False,
 ) -> Evaluation:
     """Evaluate a model on a table of one or more rows, each with an outcome and a positive weight.
 
-    The table holds all of the model's inputs, the target columns and, if `group` names one, the
-    column to group the rows by. Rows whose status is unresolved are left out, with a warning.
+    The table holds all of the model's inputs, the target columns, and the columns that `groups` and
+    `dates` name. Rows whose status is unresolved are left out, with a warning. If the table holds
+    the model's training rows among others, only the others are evaluated, unless `all_rows` is set.
     """
-    all_rows = len(weights)
+    rows_given = len(weights)
     table, weights = resolved_rows(model.target, table, weights)
-    given = Sample(
-        _all_features(model, table), outcomes(model.target, table), weights, model.target
-    )
-    sample = given
-    if model.inputs.snaps:
-        served = model.read(table)
-        snapped = {name: served[name] for name in model.inputs.snaps}
-        sample = replace(given, columns=_all_features(model, {**table, **snapped}))
-    scored = ScoredSample(model, sample)
-    # Group first, so that a column with too many values is refused before the slow work.
-    grouping = group_by(scored, group, table[group]) if group else None
-    data = _summarise_data(model, sample, fingerprint(given), all_rows)
+    periods = _periods(table, dates) if dates else None
+    met, unresolved = membership(model, table, weights), rows_given - len(weights)
+    evaluated = met.unseen if met.unseen.any() and not all_rows else np.ones(len(weights), bool)
+    given, served = _samples(model, table, weights)
+    whole = scored = ScoredSample(model, served)
+    training = None
+    if not evaluated.all():
+        table = {name: column[evaluated] for name, column in table.items()}
+        given, scored = given.take(evaluated), ScoredSample(model, served.take(evaluated))
+        training = measure_part(whole, "training", ~evaluated)
+    sample, by_period = scored.sample, None
+    data = summarise_data(model, sample, fingerprint(given), met, evaluated, unresolved)
+    if dates and periods:
+        by_period = results_by_period(whole, dates.column, periods, evaluated, met.training)
     details, baseline_leaves = _evaluate_kind(scored)
+    few_valued = [name for name in groups if len(set(table[name].tolist())) <= MAX_GROUPS]
     return Evaluation(
         model=model,
         data=data,
@@ -107,9 +151,29 @@ def evaluate(
         calibration=calibration(sample, scored.outputs, scored.bad_class),
         actions=_summarise_actions(scored),
         details=details,
-        grouping=grouping,
+        groupings=tuple(group_by(scored, name, table[name]) for name in few_valued),
         ranking=rank_features(model, table, sample),
+        validation=validate(scored, training, is_unseen=not data.training_rows),
+        periods=by_period,
     )
+
+
+def _periods(table: Mapping[str, Column], dates: Dates) -> Periods:
+    days, _ = read_dates(table[dates.column], dates.column, dates.date_format)
+    if np.isnat(days).all():
+        raise DataError(f"the date column {dates.column!r} is missing in every row")
+    return split_periods(days, dates.length)
+
+
+def _samples(model: Model, table: Mapping[str, Column], weights: Floats) -> tuple[Sample, Sample]:
+    """The rows as they were given, and with their values as the served model reads them."""
+    y = outcomes(model.target, table)
+    given = Sample(_all_features(model, table), y, weights, model.target)
+    if not model.inputs.snaps:
+        return given, given
+    served = model.read(table)
+    snapped = {name: served[name] for name in model.inputs.snaps}
+    return given, replace(given, columns=_all_features(model, {**table, **snapped}))
 
 
 def _all_features(model: Model, table: Mapping[str, Column]) -> Columns:
@@ -129,20 +193,6 @@ def _evaluate_kind(scored: ScoredSample) -> tuple[KindEvaluation, int]:
             return evaluate_scorecard(scored, predictor), _BASELINE_LEAVES
         case _:
             assert_never(predictor)
-
-
-def _summarise_data(
-    model: Model, sample: Sample, data_fingerprint: str, all_rows: int
-) -> DataSummary:
-    counted_on = (model.edits[-1] if model.edits else model.training).data_fingerprint
-    unseen = sample.columns.count_unseen()
-    return DataSummary(
-        rows=len(sample),
-        is_weighted=bool((sample.weights != 1).any()),
-        is_training_data=data_fingerprint == counted_on,
-        unseen={f.name: unseen[f.name] for f in model.used if unseen[f.name]},
-        unresolved_rows=all_rows - len(sample),
-    )
 
 
 def _summarise_actions(scored: ScoredSample) -> dict[Action, SegmentSummary]:

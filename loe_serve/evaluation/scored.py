@@ -60,6 +60,11 @@ class ScoredSample:
         risks = self.outputs[rows, self.bad_class]
         return float(np.average(risks, weights=self.sample.weights[rows]))
 
+    def risks_and_outcomes(self) -> tuple[Floats, Flags, Floats]:
+        """Each row's probability of the bad class, whether the row is bad, and its weight."""
+        assert self.bad_class is not None
+        return self.outputs[:, self.bad_class], self.sample.y == self.bad_class, self.sample.weights
+
     def observed(self, rows: Flags, label: int | None) -> Estimate | None:
         """The rate of the class at position `label`, or the mean of a regression's first target."""
         y = self.sample.y

@@ -18,6 +18,7 @@ from loe_serve.evaluation.estimates import Estimate
 from loe_serve.evaluation.evaluation import Evaluation
 from loe_serve.evaluation.league import MapPoint
 from loe_serve.evaluation.scorecard import ScorecardEvaluation
+from loe_serve.report.period_charts import draw_periods
 from loe_serve.report.scorecard_charts import draw_characteristic, draw_distribution
 from loe_serve.report.sections import KindSections
 
@@ -38,6 +39,9 @@ _Points = Sequence[tuple[float, Estimate]]
 def draw_charts(evaluation: Evaluation, sections: KindSections) -> dict[str, str]:
     """The data URL of each chart that has something to show, by the name that the page uses."""
     charts = {"calibration": _data_url(lambda axes: _calibration(axes, evaluation))}
+    if evaluation.periods and evaluation.validation.overall.observed:
+        is_rate = evaluation.bad_class is not None
+        charts["periods"] = _figure_url(partial(draw_periods, evaluation.periods.periods, is_rate))
     if sections.rule_set:
         charts |= _cut_off_chart(sections.rule_set.cut_offs)
     if sections.scorecard:

@@ -7,26 +7,23 @@ results, so that renaming a field cannot change them.
 import json
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any, assert_never
+from typing import Any
 
 from loe_serve.evaluation.cards import CardEvaluation, CharacteristicEvaluation, PartCounts
 from loe_serve.evaluation.cut_offs import CutOff
-from loe_serve.evaluation.estimates import Estimate
 from loe_serve.evaluation.evaluation import Evaluation
 from loe_serve.evaluation.groups import Group
 from loe_serve.evaluation.league import LeagueEvaluation
-from loe_serve.evaluation.performance import (
-    ClassifierPerformance,
-    Performance,
-    RegressionPerformance,
-)
 from loe_serve.evaluation.rule_set import RuleCounts, RuleSetEvaluation
 from loe_serve.evaluation.scorecard import ScorecardEvaluation, ScoreGroup
 from loe_serve.evaluation.scored import SegmentSummary
 from loe_serve.lending.policy.facts import policy_facts
 from loe_serve.lending.review.findings import Finding
 from loe_serve.model.model import Model
+from loe_serve.report.fairness_json import fairness_json
+from loe_serve.report.figures_json import estimate_json, performance_json
 from loe_serve.report.sections import kind_sections
+from loe_serve.report.validation_json import validation_json
 
 _Json = dict[str, Any]
 
@@ -36,10 +33,16 @@ def render_json(evaluation: Evaluation) -> str:
     model, sections = evaluation.model, kind_sections(evaluation)
     form: _Json = {
         "model": _model(evaluation),
-        "performance": _performance(evaluation.performance),
-        "baselines": {each.name: _performance(each.performance) for each in evaluation.baselines},
+        "performance": performance_json(evaluation.performance),
+        "baselines": {
+            each.name: performance_json(each.performance) for each in evaluation.baselines
+        },
         "calibration": [
-            {"rows": each.rows, "predicted": each.predicted, "observed": _estimate(each.observed)}
+            {
+                "rows": each.rows,
+                "predicted": each.predicted,
+                "observed": estimate_json(each.observed),
+            }
             for each in evaluation.calibration
         ],
         "unseen": dict(evaluation.data.unseen),
@@ -52,11 +55,14 @@ def render_json(evaluation: Evaluation) -> str:
         form["actions"] = {action.value: _segment(model, actions[action]) for action in actions}
     if sections.league:
         form["league"] = _league(model, sections.league)
-    if grouping := evaluation.grouping:
+    for grouping in evaluation.groupings[:1]:
         groups = [_group(model, group) for group in grouping.groups]
         form["groups"] = {"column": grouping.column, "values": groups}
     if ranking := evaluation.ranking:
         form["ranking"] = {"combined": ranking.ranking, "lists": ranking.lists}
+    form |= validation_json(evaluation)
+    if evaluation.fairness:
+        form["fairness"] = fairness_json(evaluation.fairness, evaluation.min_impact_ratio)
     return json.dumps(form, indent=1, ensure_ascii=False, allow_nan=False)
 
 
@@ -83,43 +89,31 @@ def _model(evaluation: Evaluation) -> _Json:
         "policy": policy_facts(model),
         "edits": [asdict(edit) for edit in model.edits],
         "unresolved_rows": data.unresolved_rows,
+        "hold_out": model.training.hold_out and model.training.hold_out.text,
+        "rows_seen_in_training": data.training_rows,
+        "rows_held_out": data.held_out_rows,
+        "training_rows_set_aside": data.training_rows_set_aside,
+        "split_is_exact": data.is_split_exact,
     }
-
-
-def _estimate(estimate: Estimate | None) -> _Json | None:
-    if estimate is None:
-        return None
-    return {"value": estimate.value, "low": estimate.low, "high": estimate.high}
-
-
-def _performance(measures: Performance) -> _Json:
-    match measures:
-        case ClassifierPerformance(accuracy=accuracy, auc=auc, gini=gini, ks=ks, brier=brier):
-            ranking = {"auc": auc, "gini": gini, "ks": ks}
-            return {"accuracy": _estimate(accuracy), **ranking, "brier": brier}
-        case RegressionPerformance(r2=r2, rmse=rmse, mae=mae, bias=bias):
-            return {"r2": r2, "rmse": rmse, "mae": mae, "bias": bias}
-        case _:
-            assert_never(measures)
 
 
 def _segment(model: Model, summary: SegmentSummary) -> _Json:
     form = {
         "rows": summary.rows,
-        "share": _estimate(summary.share),
-        "observed": _estimate(summary.observed),
+        "share": estimate_json(summary.share),
+        "observed": estimate_json(summary.observed),
     }
     if model.target.classes:
-        return form | {"accuracy": _estimate(summary.accuracy)}
-    return form | {"mae": _estimate(summary.mae)}
+        return form | {"accuracy": estimate_json(summary.accuracy)}
+    return form | {"mae": estimate_json(summary.mae)}
 
 
 def _group(model: Model, group: Group) -> _Json:
     form: _Json = {"value": group.value, **_segment(model, group.summary)}
     if rates := group.action_rates:
-        form["actions"] = {action.value: _estimate(rates[action]) for action in rates}
+        form["actions"] = {action.value: estimate_json(rates[action]) for action in rates}
     if group.predicted:
-        form["predicted"] = _estimate(group.predicted)
+        form["predicted"] = estimate_json(group.predicted)
     return form
 
 
@@ -160,10 +154,10 @@ def _rule_counts(model: Model, counts: RuleCounts) -> _Json:
     form = {
         "matched": counts.matched,
         "decided": counts.decided,
-        "observed": _estimate(counts.observed),
+        "observed": estimate_json(counts.observed),
     }
     if model.target.classes:
-        form["precision"] = _estimate(counts.precision)
+        form["precision"] = estimate_json(counts.precision)
     return form
 
 
@@ -192,7 +186,7 @@ def _scorecard(model: Model, scorecard: ScorecardEvaluation) -> _Json:
             | {
                 "training": {
                     "rows": band.training_rows,
-                    "observed": _estimate(band.training_observed),
+                    "observed": estimate_json(band.training_observed),
                 }
             }
             for band in scorecard.bands
@@ -222,7 +216,7 @@ def _card(result: CardEvaluation) -> _Json:
         "training": _part(result.training),
         "data": _part(result.data),
         "mean_pd": result.mean_pd,
-        "performance": _performance(result.performance) if result.performance else None,
+        "performance": performance_json(result.performance) if result.performance else None,
         "characteristics": [_characteristic(each) for each in result.characteristics],
     }
 
@@ -249,19 +243,19 @@ def _characteristic(result: CharacteristicEvaluation) -> _Json:
 
 
 def _part(counts: PartCounts) -> _Json:
-    observed = _estimate(counts.observed)
+    observed = estimate_json(counts.observed)
     return {"rows": counts.rows, "share": counts.share, "observed": observed, "woe": counts.woe}
 
 
 def _league(model: Model, league: LeagueEvaluation) -> _Json:
     form: _Json = {
-        "performance": _performance(league.performance),
+        "performance": performance_json(league.performance),
         "importances": dict(league.importances),
         "territories": [_segment(model, territory) for territory in league.territories],
         "map": [[point.x, point.y, float(point.expert)] for point in league.map],
     }
     if league.agreement:
-        form["agreement"] = _estimate(league.agreement)
+        form["agreement"] = estimate_json(league.agreement)
     if league.mean_difference:
-        form["mean_difference"] = _estimate(league.mean_difference)
+        form["mean_difference"] = estimate_json(league.mean_difference)
     return form

@@ -173,7 +173,7 @@ def test_a_league_of_several_classes_on_few_rows(loan_book, tmp_path):
     assert sum(part["rows"] for part in figures["league"]["territories"]) == 40
 
 
-def test_a_group_must_not_be_an_input(made):
+def test_a_group_must_not_be_the_outcome(made):
     folder = made[2]
-    result = loe("report", folder / "m.loe", folder / "d.csv", "--group", "job", expect=1)
-    assert "is an input" in result.err
+    result = loe("report", folder / "m.loe", folder / "d.csv", "--group", "outcome", expect=1)
+    assert "is the outcome" in result.err

@@ -1,12 +1,19 @@
 """`loe report`: write the validation report of a model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from loe_serve.cli.options import DataFile, ModelFile, check_output
 from loe_serve.cli.output import note
+from loe_serve.cli.review.group_flags import (
+    BandsFlag,
+    GroupFlag,
+    MinImpactRatioFlag,
+    ReferenceFlag,
+    group_specs,
+)
 from loe_serve.cli.table_command import read_options
 from loe_serve.errors import DataError
 
@@ -18,11 +25,27 @@ def report(
     out: Annotated[Path, typer.Option(help="The HTML; the JSON goes beside it.")] = Path(
         "report.html"
     ),
-    group: Annotated[str | None, typer.Option(help="A column, not an input, to split by.")] = None,
+    group: GroupFlag = None,
+    bands: BandsFlag = None,
+    reference: ReferenceFlag = None,
+    min_impact_ratio: MinImpactRatioFlag = None,
+    date: Annotated[str, typer.Option(metavar="COLUMN", help="Dates, for results by period.")] = "",
+    period: Annotated[
+        Literal["month", "quarter", "year"] | None,
+        typer.Option(help="By default, the shortest that gives at most 18 periods."),
+    ] = None,
+    date_format: Annotated[
+        str, typer.Option(metavar="CODES", help="How ambiguous dates are written, as %d/%m/%y.")
+    ] = "",
+    all_rows: Annotated[
+        bool, typer.Option("--all-rows", help="Do not set the model's training rows aside.")
+    ] = False,
     weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
     context: typer.Context,
 ) -> None:
     """Evaluate a model on labelled rows, as one HTML page and the same figures as JSON."""
+    from loe_serve.evaluation.evaluation import Dates
+    from loe_serve.evaluation.periods import PeriodLength
     from loe_serve.model.model import load
     from loe_serve.operations.evaluate import evaluate_file
     from loe_serve.report.writing import write_report
@@ -32,6 +55,20 @@ def report(
     json_out = out.with_suffix(".json")
     for path in (out, json_out):
         check_output(path, model, data)
-    evaluation = evaluate_file(load(model), data, read_options(context), group=group, weight=weight)
+    dates = Dates(date, date_format, PeriodLength(period) if period else None)
+    evaluation = evaluate_file(
+        load(model),
+        data,
+        read_options(context),
+        groups=group_specs(group, bands, reference),
+        min_impact_ratio=min_impact_ratio,
+        dates=None if dates == Dates("") else dates,
+        weight=weight,
+        all_rows=all_rows,
+    )
     write_report(evaluation, out, json_out)
+    if aside := evaluation.data.training_rows_set_aside:
+        note(f"set {aside:,} training rows aside, and evaluated {evaluation.data.rows:,} others")
+    for finding in evaluation.attention:
+        note(f"{finding.severity}: {finding.text}")
     note(f"wrote {out} and {json_out}")
