@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loe_serve.evaluation.discrimination import discrimination, gini_change
+from loe_serve.evaluation.discrimination import gini_change
 from loe_serve.evaluation.estimates import Estimate
-from loe_serve.evaluation.performance import Performance, measure_performance
+from loe_serve.evaluation.parts import Part, measure_part
 from loe_serve.evaluation.scored import ScoredSample
 from loe_serve.model.columns import Column
 from loe_serve.model.model import Model
@@ -19,17 +19,11 @@ from loe_serve.model.values import Floats
 
 @dataclass(frozen=True)
 class Side:
-    """A model's results on one side of a hold-out. What does not apply to the model is None."""
+    """A model's results on one side of a hold-out."""
 
-    rows: int
-    performance: Performance
-    observed: Estimate | None
-    """The bad rate, or the mean of a regression's target."""
-    gini: Estimate | None = None
-    ks: Estimate | None = None
-    mean_pd: float | None = None
-    approval_rate: Estimate | None = None
-    approved_bad_rate: Estimate | None = None
+    part: Part
+    approved_bad_rate: Estimate | None
+    """None unless the model has a policy and approves some of the rows."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +38,8 @@ class Sides:
     @property
     def gini_change(self) -> Estimate | None:
         """The held-out Gini minus the training Gini."""
-        return gini_change(self.training.gini, self.held_out.gini)
+        before, after = self.training.part, self.held_out.part
+        return gini_change(before.discrimination.gini, after.discrimination.gini)
 
 
 def score_rows(model: Model, table: Mapping[str, Column], weights: Floats) -> ScoredSample:
@@ -56,25 +51,12 @@ def score_rows(model: Model, table: Mapping[str, Column], weights: Floats) -> Sc
 def compare_sides(training: ScoredSample, held_out: ScoredSample) -> Sides:
     """Measure one model on the two sides of its hold-out."""
     classes, bad = training.model.target.classes, training.bad_class
-    return Sides(_measure(training), _measure(held_out), None if bad is None else classes[bad])
+    bad_label = None if bad is None else classes[bad]
+    return Sides(_measure(training, "Training"), _measure(held_out, "Held out"), bad_label)
 
 
-def _measure(scored: ScoredSample) -> Side:
-    sample, bad = scored.sample, scored.bad_class
-    everyone = np.ones(len(sample), bool)
-    performance = measure_performance(sample, scored.outputs, bad, scored.classes)
-    observed = scored.observed(everyone, bad)
-    if bad is None:
-        return Side(len(sample), performance, observed)
-    ranking = discrimination(scored.outputs[:, bad], sample.y == bad, sample.weights)
-    approved = None if scored.actions is None else scored.actions == Action.APPROVE.value
-    return Side(
-        len(sample),
-        performance,
-        observed,
-        gini=ranking.gini,
-        ks=ranking.ks,
-        mean_pd=scored.mean_risk(everyone) if scored.model.gives_pd else None,
-        approval_rate=None if approved is None else scored.rate_among(everyone, approved),
-        approved_bad_rate=None if approved is None else scored.observed(approved, bad),
-    )
+def _measure(scored: ScoredSample, name: str) -> Side:
+    part = measure_part(scored, name, np.ones(len(scored.sample), bool))
+    if scored.actions is None:
+        return Side(part, None)
+    return Side(part, scored.observed(scored.actions == Action.APPROVE.value, scored.bad_class))

@@ -1,6 +1,5 @@
 """Edits a model file, or builds a model from written rules, and counts it on a data file."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -88,12 +87,6 @@ def edit_file(
                 "run `loe edit MODEL DATA --rules FILE.json`"
             )
         written = parse_form(ModelForm, text, str(source))
-        if "hold_out" in parse_json(text, str(source)):
-            warnings.warn(
-                f"{source} cannot tell which rows its model held out, so every row is counted; "
-                "`loe edit MODEL DATA --rules FILE.json` keeps the hold-out",
-                stacklevel=2,
-            )
         parent, parent_digest = empty_rule_set(written, target_column), written.digest
         changes = [ReplaceRules(tuple(written.rules)), *changes]
         if policy.replacement is None:

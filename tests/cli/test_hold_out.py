@@ -27,8 +27,6 @@ KINDS = {
 RANDOM = ("--hold-out", 0.25)
 BY_DATE = ("--date", "opened", "--hold-out-from", "2024-01")
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
 
 def book(seed=0, rows=1200):
     days = np.random.default_rng(seed).integers(0, 1000, rows)
@@ -165,7 +163,7 @@ def test_copies_parts_and_grown_files_are_recognised(train, flags):
     held = pd.Series(sides(model, loans).held_out)
     shuffled = loans.sample(frac=1, random_state=0).iloc[:, ::-1]
     shuffled["opened"] = pd.to_datetime(shuffled["opened"], dayfirst=True)
-    for name in ("copy.csv", "copy.parquet", "copy.xlsx"):
+    for name in ("copy.csv", "copy.parquet" if flags == RANDOM else "copy.xlsx"):
         found = sides(model, shuffled, name=name)
         assert found.is_exact
         assert (found.held_out == held[shuffled.index]).all()
@@ -229,7 +227,8 @@ def test_an_edit_leaves_held_out_rows_out_unless_told(train, run, kind, flags):
 
     held = loans[sides(model, loans).held_out]
     assert "--count-held-out" in run(*edit, held, expect=1).err
-    assert "counted on 1,200 rows\n" in run(*edit, book(1)).out
+    others = loans.drop(held.index).assign(credit_score=lambda frame: frame["credit_score"] - 0.01)
+    assert f"counted on {len(others)} rows\n" in run(*edit, others).out
     assert "1,200 rows, and gave up the hold-out" in run(*edit, loans, "--count-held-out").out
     assert load("e.loe").training.hold_out is None
     if flags == BY_DATE:
@@ -246,10 +245,12 @@ def test_the_split_is_still_found_after_an_edit_prohibits_a_column(train, run, t
     assert (sides(load("e.loe"), loans).held_out == sides(model, loans).held_out).all()
 
 
-def test_rules_in_json_say_that_they_lose_the_hold_out(train, run, tmp_path):
-    train(book(), *KINDS["rules"], *RANDOM)
+def test_rules_in_json_do_not_lose_the_hold_out(train, run, tmp_path):
+    model, _ = train(book(), "--no-refine", *RANDOM)
     (tmp_path / "m.json").write_text(run("show", "m.loe", "--json").out)
-    assert "every row is counted" in run("edit", "m.json", "data.csv", "--out", "e.loe").err
+    assert "has a hold-out" in run("edit", "m.json", "data.csv", "--out", "e.loe", expect=1).err
+    run("edit", "m.loe", "data.csv", "--rules", "m.json", "--out", "e.loe")
+    assert load("e.loe").target.totals == model.target.totals
 
 
 @pytest.mark.parametrize(

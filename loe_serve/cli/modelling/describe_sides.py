@@ -13,7 +13,7 @@ _RATE, _SCORE, _QUANTITY = ".1%", "z.3f", "z,.6g"
 def print_sides(sides: Sides) -> None:
     """Print a row for each measure, and say how the Gini changed."""
     training, held_out = (_cells(s, sides.bad_label) for s in (sides.training, sides.held_out))
-    result = table("Measure (95% interval)", "Training", "Held out")
+    result = table("Measure (95% interval)", sides.training.part.name, sides.held_out.part.name)
     for name, text in training.items():
         if text or held_out[name]:
             result.add_row(name, text or "-", held_out[name] or "-")
@@ -32,24 +32,26 @@ def print_sides(sides: Sides) -> None:
 
 def _cells(side: Side, bad_label: str | None) -> dict[str, str]:
     """The text of each measure by its name. It is empty for one that does not apply."""
-    cells = {"Rows": f"{side.rows:,}"}
-    match measures := side.performance:
+    part = side.part
+    cells = {"Rows": f"{part.rows:,}"}
+    match measures := part.performance:
         case ClassifierPerformance():
             return cells | {
-                f"Bad rate ({escaped(bad_label or '')})": _text(side.observed, _RATE),
-                "Mean PD": _text(side.mean_pd, _RATE),
-                "Gini": _text(side.gini or measures.gini, _SCORE),
+                f"Bad rate ({escaped(bad_label or '')})": _text(part.observed, _RATE),
+                "Predicted bad rate": _text(part.predicted, _RATE),
+                "Gini": _text(part.discrimination.gini or measures.gini, _SCORE),
                 "AUC": _text(measures.auc, _SCORE),
-                "KS": _text(side.ks or measures.ks, _SCORE),
+                "KS": _text(part.discrimination.ks or measures.ks, _SCORE),
                 "Brier score": _text(measures.brier, ".4f"),
                 # With one bad class, accuracy says little more than the bad rate does.
-                "Accuracy": _text(measures.accuracy if side.mean_pd is None else None, _RATE),
-                "Approved": _text(side.approval_rate, _RATE),
+                "Accuracy": _text(measures.accuracy if bad_label is None else None, _RATE),
+                "Approved": _text(part.approval_rate, _RATE),
                 "Bad rate of the approved": _text(side.approved_bad_rate, _RATE),
             }
         case RegressionPerformance():
             return cells | {
-                "Mean outcome": _text(side.observed, _QUANTITY),
+                "Mean outcome": _text(part.observed, _QUANTITY),
+                "Mean prediction": _text(part.predicted, _QUANTITY),
                 "R²": _text(measures.r2, _SCORE),
                 "RMSE": _text(measures.rmse, _QUANTITY),
                 "MAE": _text(measures.mae, _QUANTITY),

@@ -3,8 +3,11 @@
 import warnings
 from collections.abc import Mapping
 
+import numpy as np
+
 from loe_serve.errors import DataError
 from loe_serve.model.columns import Column
+from loe_serve.model.dates import read_dates
 from loe_serve.model.hold_out import HoldOut
 from loe_serve.model.splitting import find_split
 from loe_serve.model.target import Target
@@ -33,4 +36,9 @@ def without_held_out(
         f"{count} {were} held out from training and are left out; {_REMEDY}", stacklevel=2
     )
     kept = ~found.held_out
+    if name := hold_out.date_column:  # A row without a date may belong to the held-out period.
+        undated = np.isnat(read_dates(table[name], name, hold_out.date_format)[0])
+        if undated.any():
+            warnings.warn(f"{undated.sum():,} rows have no {name!r} and are left out", stacklevel=2)
+        kept &= ~undated
     return {name: column[kept] for name, column in table.items()}, weights[kept]

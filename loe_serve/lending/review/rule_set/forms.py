@@ -117,3 +117,4 @@ class ModelForm(RulesForm):
     target: list[str] = []
     class_weights: list[Number] = []
     policy: dict[str, Any] | None = None
+    hold_out: dict[str, Any] | None = None

@@ -27,6 +27,11 @@ def empty_rule_set(form: ModelForm, target_column: str | None) -> Model:
             "this JSON has a policy or class weights, which only its model keeps whole; "
             "run `loe edit MODEL DATA --rules FILE.json`"
         )
+    if form.hold_out:
+        raise DataError(
+            "this JSON's model has a hold-out, whose rows only the model can recognise; "
+            "run `loe edit MODEL DATA --rules FILE.json`"
+        )
     names = (target_column,) if target_column else tuple(form.target)
     if not names:
         raise DataError("name the outcome's column with --target")
