@@ -13,9 +13,9 @@ from loe_serve.evaluation.data_summary import DataSummary
 from loe_serve.evaluation.drift import LARGE_PSI, Drift, Shift
 from loe_serve.evaluation.estimates import Estimate
 from loe_serve.evaluation.fairness.concerns import Concern, ConcernKind
-from loe_serve.evaluation.incumbent import IncumbentComparison
 from loe_serve.evaluation.parts import PeriodResults
 from loe_serve.evaluation.segment_names import segment_noun
+from loe_serve.evaluation.strategy_study import StrategyStudy
 from loe_serve.evaluation.validation import Validation
 from loe_serve.lending.review.findings import Finding, FindingKind
 from loe_serve.model.model import Model
@@ -172,8 +172,16 @@ def of_fairness(concerns: Sequence[Concern]) -> Iterator[Attention]:
             yield Attention(_high_if(is_high), Topic.FAIRNESS, text, (own[0].column,))
 
 
-def of_incumbent(comparison: IncumbentComparison) -> Iterator[Attention]:
-    """The finding that the model ranks worse than the incumbent, or is not shown to do better."""
+def of_incumbent(study: StrategyStudy, data: DataSummary) -> Iterator[Attention]:
+    """Findings that the model does not beat the incumbent, or that its declines have outcomes."""
+    if not (comparison := study.incumbent):
+        return
+    if (doubted := data.rows - (study.rows - study.unknown_rows)) > 0:
+        text = (
+            f"{doubted:,} rows have an outcome although {comparison.name} declined them. The "
+            "strategy and the swap sets count it as unknown, but the other figures use it."
+        )
+        yield Attention(Severity.HIGH, Topic.DATA, text, (comparison.name,))
     change = comparison.gini_difference
     if change and not (change.value > 0 and _excludes(change, 0)):
         is_worse = _is_below(change, 0)

@@ -15,7 +15,7 @@ from loe_serve.evaluation.calibration import CalibrationPoint, calibration
 from loe_serve.evaluation.data_summary import DataSummary, summarise_data
 from loe_serve.evaluation.fairness.concerns import concerns
 from loe_serve.evaluation.fairness.results import Fairness
-from loe_serve.evaluation.fairness.splitting import MAX_GROUPS
+from loe_serve.evaluation.fairness.splitting import GroupSpec
 from loe_serve.evaluation.groups import Grouping, group_by
 from loe_serve.evaluation.league import LeagueEvaluation, evaluate_league
 from loe_serve.evaluation.membership import membership
@@ -26,6 +26,7 @@ from loe_serve.evaluation.ranking import rank_features
 from loe_serve.evaluation.rule_set import RuleSetEvaluation, evaluate_rule_set
 from loe_serve.evaluation.scorecard import ScorecardEvaluation, evaluate_scorecard
 from loe_serve.evaluation.scored import ScoredSample, SegmentSummary
+from loe_serve.evaluation.strategy_study import StrategyStudy
 from loe_serve.evaluation.validation import Validation, validate
 from loe_serve.interpret import Interpretation
 from loe_serve.model.columns import Column, Columns, read_columns
@@ -76,8 +77,9 @@ class Evaluation:
     validation: Validation
     periods: PeriodResults | None
     fairness: tuple[Fairness, ...] = ()
-    """It also counts applicants with no outcome, so `operations.evaluate` adds it afterwards."""
+    """This and `strategy` also count applicants with no outcome. `evaluate_file` adds them."""
     min_impact_ratio: float | None = None
+    strategy: StrategyStudy | None = None
 
     @cached_property
     def attention(self) -> tuple[Attention, ...]:
@@ -93,6 +95,8 @@ class Evaluation:
             found += attention.of_periods(model, self.periods)
         for result in self.fairness:
             found += attention.of_fairness(concerns(result, self.min_impact_ratio))
+        if self.strategy:
+            found += attention.of_incumbent(self.strategy, self.data)
         if not isinstance(self.details, LeagueEvaluation):
             found += attention.of_checks(self.details.findings)
         return attention.ranked(found)
@@ -114,7 +118,7 @@ def evaluate(
     table: Mapping[str, Column],
     weights: Floats,
     *,
-    groups: Sequence[str] = (),
+    groups: Sequence[GroupSpec] = (),
     dates: Dates | None = None,
     all_rows: bool = False,
 ) -> Evaluation:
@@ -141,7 +145,6 @@ def evaluate(
     if dates and periods:
         by_period = results_by_period(whole, dates.column, periods, evaluated, met.training)
     details, baseline_leaves = _evaluate_kind(scored)
-    few_valued = [name for name in groups if len(set(table[name].tolist())) <= MAX_GROUPS]
     return Evaluation(
         model=model,
         data=data,
@@ -151,7 +154,7 @@ def evaluate(
         calibration=calibration(sample, scored.outputs, scored.bad_class),
         actions=_summarise_actions(scored),
         details=details,
-        groupings=tuple(group_by(scored, name, table[name]) for name in few_valued),
+        groupings=tuple(group_by(scored, g.column, table[g.column], g.edges) for g in groups),
         ranking=rank_features(model, table, sample),
         validation=validate(scored, training, is_unseen=not data.training_rows),
         periods=by_period,

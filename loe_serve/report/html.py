@@ -10,6 +10,7 @@ from loe_serve.report.charts import draw_charts
 from loe_serve.report.fairness_html import fairness_sections
 from loe_serve.report.json_form import training_settings
 from loe_serve.report.sections import kind_sections
+from loe_serve.report.strategy_tables import strategy_sections
 from loe_serve.report.summary import LINKS, untested
 
 
@@ -36,6 +37,7 @@ def render_html(evaluation: Evaluation) -> str:
         segment_noun=segment_noun(model),
         notable_psi=NOTABLE_PSI,
         links=LINKS,
+        strategy=strategy_sections(evaluation.strategy),
         untested=untested(evaluation),
         fairness=fairness_sections(evaluation.fairness, evaluation.min_impact_ratio),
     )

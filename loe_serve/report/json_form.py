@@ -23,6 +23,7 @@ from loe_serve.model.model import Model
 from loe_serve.report.fairness_json import fairness_json
 from loe_serve.report.figures_json import estimate_json, performance_json
 from loe_serve.report.sections import kind_sections
+from loe_serve.report.strategy_json import strategy_form
 from loe_serve.report.validation_json import validation_json
 
 _Json = dict[str, Any]
@@ -63,6 +64,8 @@ def render_json(evaluation: Evaluation) -> str:
     form |= validation_json(evaluation)
     if evaluation.fairness:
         form["fairness"] = fairness_json(evaluation.fairness, evaluation.min_impact_ratio)
+    if evaluation.strategy:
+        form["strategy"] = strategy_form(evaluation.strategy)
     return json.dumps(form, indent=1, ensure_ascii=False, allow_nan=False)
 
 

@@ -10,7 +10,7 @@ LINKS = {
     Topic.STABILITY: ("drift", "Stability"),
     Topic.PERIODS: ("by-period", "Periods"),
     Topic.FAIRNESS: ("fair-lending", "Fair lending"),
-    Topic.INCUMBENT: ("incumbent", "The incumbent"),
+    Topic.INCUMBENT: ("strategy-and-incumbent", "Strategy"),
     Topic.CHECKS: ("findings", "Checks"),
 }
 """For a topic that has a section on the page, the ID of that section and the text of the link."""
@@ -26,5 +26,7 @@ def untested(evaluation: Evaluation) -> list[str]:
         ),
         "results by period (--date)": not evaluation.periods,
         "fair lending (--group)": not evaluation.fairness,
+        "the incumbent (--incumbent)": evaluation.model.gives_pd
+        and not (evaluation.strategy and evaluation.strategy.incumbent),
     }
     return [text for text, is_lacking in lacking.items() if is_lacking]

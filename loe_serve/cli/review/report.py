@@ -7,6 +7,7 @@ import typer
 
 from loe_serve.cli.options import DataFile, ModelFile, check_output
 from loe_serve.cli.output import note
+from loe_serve.cli.review import book_flags as flags
 from loe_serve.cli.review.group_flags import (
     BandsFlag,
     GroupFlag,
@@ -40,7 +41,15 @@ def report(
     all_rows: Annotated[
         bool, typer.Option("--all-rows", help="Do not set the model's training rows aside.")
     ] = False,
-    weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
+    weight: flags.Weight = None,
+    gain: flags.Gain = None,
+    loss: flags.Loss = None,
+    parcel: flags.Parcel = None,
+    incumbent: flags.IncumbentName = None,
+    incumbent_approves: flags.IncumbentApproves = None,
+    incumbent_higher: flags.IncumbentHigher = None,
+    incumbent_cut_off: flags.IncumbentCutOff = None,
+    declined_have_outcomes: flags.DeclinedHaveOutcomes = False,
     context: typer.Context,
 ) -> None:
     """Evaluate a model on labelled rows, as one HTML page and the same figures as JSON."""
@@ -60,10 +69,10 @@ def report(
         load(model),
         data,
         read_options(context),
+        flags.book_settings(context),
         groups=group_specs(group, bands, reference),
         min_impact_ratio=min_impact_ratio,
         dates=None if dates == Dates("") else dates,
-        weight=weight,
         all_rows=all_rows,
     )
     write_report(evaluation, out, json_out)
