@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loe_serve.cli.audit import options
-from loe_serve.cli.output import warn, warn_ignored
+from loe_serve.cli.output import note, warn, warn_ignored
 from loe_serve.cli.table_command import read_options
 from loe_serve.errors import DataError
 from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
@@ -23,7 +23,7 @@ def monitor(
     since: options.Since = None,
     until: options.Until = None,
     period: Annotated[
-        Period, typer.Option(help="Give the rates for each such period, in UTC.")
+        Period, typer.Option(help="Give the rates and trends for each such period, in UTC.")
     ] = Period.WEEK,
     outcomes: Annotated[
         Path | None,
@@ -52,10 +52,12 @@ def monitor(
     ] = None,
     bad_rate_margin: Annotated[
         float,
-        typer.Option(
-            min=0, max=1, help="How far a bad rate's interval may lie above the expected rate."
-        ),
+        typer.Option(min=0, max=1, help="Add this to each expected bad rate before testing it."),
     ] = MonitoringLimits.bad_rate_margin,
+    false_alarm_rate: Annotated[
+        float,
+        typer.Option(help="Highest chance of a false breach among a model's bad rates, or PSIs."),
+    ] = MonitoringLimits.false_alarm_rate,
     mean_margin: Annotated[
         float | None,
         typer.Option(help="How far a regression mean's interval may lie from the expected mean."),
@@ -67,6 +69,10 @@ def monitor(
         int, typer.Option(help="Outcomes needed to judge a rule or a score band.")
     ] = MonitoringLimits.min_outcomes,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PAGE.html", help="Also write an HTML page, with trends by period."),
+    ] = None,
     *,
     context: typer.Context,
 ) -> None:
@@ -82,6 +88,7 @@ def monitor(
         mean_margin=mean_margin,
         min_decisions=min_decisions,
         min_outcomes=min_outcomes,
+        false_alarm_rate=false_alarm_rate,
     )
     only = options.record_filter(model=model, since=since, until=until)
     if not outcomes and (target, bad_label, mean_margin) != (None, None, None):
@@ -94,12 +101,21 @@ def monitor(
         )
     label = bad_label[0] if bad_label else None
     file = OutcomeFile(outcomes, read_options(context), target, label) if outcomes else None
+    if out:
+        if out.suffix.lower() not in (".html", ".htm"):
+            raise DataError(f"--out names an HTML page, so it must end in .html: {out}")
+        options.refuse_to_overwrite(out, audit, *([outcomes] if outcomes else []))
     report = monitor_decisions(audit, only, period, limits, file)
     if report.outcomes and not report.outcomes.used:
         warn(f"{outcomes} has no outcome for any of these decisions")
     if model is not None and not report.models:
         warn(f"no selected decision was made by the model {model!r}")
     _warn_of_unused_limits(report)
+    if out:
+        from loe_serve.report.monitoring.page import write_page
+
+        write_page(report, only, out)
+        note(f"wrote {out}")
     if as_json:
         print_json(report)
     else:

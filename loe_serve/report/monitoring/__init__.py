@@ -1,0 +1,1 @@
+"""Words a monitoring report for people, and renders it as an HTML page."""
