@@ -20,7 +20,7 @@ from tests.commands import loe
 
 LENDING = ("--bad-label", "default", "--approve-up-to", 0.1, "--decline-from", 0.3)
 KINDS = {
-    "rules": ("--no-refine", *LENDING),
+    "rules": ("--no-refine", "--min-rows", 40, *LENDING),
     "scorecard": ("--kind", "scorecard", "--max-experts", 1, *LENDING),
     "league": ("--kind", "tree-league"),
 }
