@@ -12,8 +12,10 @@ from loe_serve.model.columns import Columns
 from loe_serve.model.history import Setting, Training
 from loe_serve.model.model import Model
 from loe_serve.model.predictor import ModelKind
-from loe_serve.model.sample import Sample, fingerprint
+from loe_serve.model.sample import Sample, fingerprint, tally
+from loe_serve.model.values import Floats
 from loe_serve.train.column_order import in_table_order, learning_order
+from loe_serve.train.recalibration import recalibrated
 
 # The keys of a policy's `[features.NAME]` tables that guide training, and that no feature stores.
 _GUIDING_KEYS = {"force", "cuts", "routing"}
@@ -51,11 +53,12 @@ class Retrainer:
         features = self._model.features
         return frozenset(f.name for f in features if {f.name, *f.inputs}.intersection(names))
 
-    def fit(self, sample: Sample, dropped: Collection[str]) -> Model:
+    def fit(self, sample: Sample, dropped: Collection[str], factors: Floats | None = None) -> Model:
         """Learn a model from a sample of all the features, and give it the first model's policy.
 
         `dropped` are the features to leave out, with all that are derived from them. The policy
         loses what it says of them, and has yet to be counted by `with_policy_counts`.
+        `factors` multiply the rows' weights for learning only: the PDs are of the true weights.
         """
         names = learning_order(set(sample.columns.features).difference(dropped))
         given = sample.columns
@@ -63,7 +66,14 @@ class Retrainer:
         sample = replace(sample, columns=columns)
         training = Training(self._settings_without(dropped), fingerprint(sample))
         estimator = self._estimator(dropped)
-        model = estimator._learn(sample, self._settings["random_state"], training)
+        seed = self._settings["random_state"]
+        if factors is None:
+            model = estimator._learn(sample, seed, training)
+        else:
+            weights = sample.weights * factors
+            totals = tally(sample.y, weights, len(sample.target.classes))
+            altered = replace(sample, weights=weights, target=replace(sample.target, totals=totals))
+            model = recalibrated(estimator._learn(altered, seed, training), sample)
         if policy := self._model.policy:
             described = tuple(own for own in policy.features if own.name not in dropped)
             model = replace(model, policy=replace(policy, features=described, evidence=()))

@@ -32,6 +32,9 @@ def alternatives(
     retain: Annotated[
         list[str] | None, typer.Option(help="A feature that must not be dropped. Repeatable.")
     ] = None,
+    reweigh: Annotated[
+        bool, typer.Option(help="Also try training weights that even out the groups' bad rates.")
+    ] = True,
     weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="Decides how rows are divided.")] = 0,
     out: Annotated[Path | None, typer.Option(help="Write the chosen model to this file.")] = None,
@@ -54,7 +57,9 @@ def alternatives(
     if choose is not None and choose > candidates:
         raise DataError(f"--choose {choose} is above --candidates, which is {candidates}")
     specs = group_specs(group, bands, reference)
-    settings = SearchSettings(specs, approval_rate, max_auc_loss, candidates, retain or (), seed)
+    settings = SearchSettings(
+        specs, approval_rate, max_auc_loss, candidates, retain or (), reweigh, seed
+    )
     with progress_bars():
         found = search_file(load(model), data, read_options(context), settings, weight=weight)
     if as_json:
@@ -69,7 +74,7 @@ def alternatives(
     written.model.save(out)
     if abs((rate := written.reporting.own_approval_rate or 0) - found.approval_rate) > _NEAR_RATE:
         warn(
-            f"its cut-off approves {rate:.1%} of the reporting rows, not {found.approval_rate:.1%}; "
-            "`loe strategy` shows the rates that other cut-offs give"
+            f"its cut-off approves {rate:.1%} of the reporting rows, and not "
+            f"{found.approval_rate:.1%}; `loe strategy` shows the rates that other cut-offs give"
         )
     note(f"wrote alternative {written.number} to {out}")

@@ -4,23 +4,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
-from loe_serve.cli.output import console, counted, escaped, table
+from loe_serve.cli.output import console, escaped, table
 from loe_serve.evaluation.alternatives.results import Alternative, Alternatives, Standing
 from loe_serve.evaluation.estimates import Estimate
 
-_MOST_NAMES = 6
+_MOST_NAMES = 4
 
 
 def print_alternatives(found: Alternatives) -> None:
     """Print every model's figures on the reporting rows, and then the choice."""
     source = "the model's hold-out" if found.reports_on_hold_out else "a random quarter"
     headings = ("AUC", "Bad rate", "Impact ratio", "Change in ratio", "At its own cut-off")
-    models = table("#", "Without", *headings)
+    models = table("#", "How it was trained", *headings)
     given = "(has seen these rows)" if found.given_saw_reporting_rows else "(as given)"
     models.add_row("", f"your model {given}", *_figures(found.given))
     for own in found.alternatives:
         mark = "*" if own.is_on_frontier else ""
-        name = _listed(own.dropped, _MOST_NAMES) or "nothing more (the baseline)"
+        name = _recipe(own, _MOST_NAMES)
         models.add_row(f"{own.number}{mark}", escaped(name), *_figures(own.reporting, own.number))
     screen = console()
     screen.print(
@@ -46,6 +46,7 @@ def _alternative_form(own: Alternative) -> dict[str, Any]:
         "number": own.number,
         "digest": own.model.digest,
         "dropped": own.dropped,
+        "reweighing": own.reweighing,
         "added": own.added,
         "features": [feature.name for feature in own.model.used],
         "is_on_frontier": own.is_on_frontier,
@@ -74,16 +75,16 @@ def _conclusion(found: Alternatives) -> Iterator[str]:
     baseline, chosen = found.alternatives[0], found.alternatives[found.chosen]
     if not found.chosen:
         yield (
-            f"No alternative qualifies. Of {counted(len(found.alternatives) - 1, 'model')} "
-            f"trained from {counted(found.subsets_screened, 'screened set')} of features, none "
-            f"clearly raised the ratio for at most {found.max_auc_loss:g} of AUC."
+            f"No alternative qualifies. On the choosing rows, none of the "
+            f"{len(found.alternatives) - 1} clearly raised the ratio for at most "
+            f"{found.max_auc_loss:g} of AUC."
         )
     else:
         yield (
             f"Chosen: {chosen.number}, which had the highest ratio for at most "
             f"{found.max_auc_loss:g} of AUC on the choosing rows."
         )
-        yield f"  It drops {_listed(chosen.dropped)}."
+        yield f"  It was trained {_recipe(chosen)}."
         if chosen.added:
             yield f"  It brings in {_listed(chosen.added)}."
         yield f"  Its AUC changes by {_with_interval(chosen.reporting.auc_change, '+.4f')}."
@@ -96,6 +97,12 @@ def _conclusion(found: Alternatives) -> Iterator[str]:
         )
         now = f", {after.approval_rate:.1%} and {after.reference_rate:.1%} by {chosen.number}"
         yield line + (now if found.chosen else "")
+
+
+def _recipe(own: Alternative, most_names: int | None = None) -> str:
+    steps = [f"without {_listed(own.dropped, most_names)}"] if own.dropped else []
+    steps += [f"with reweighing at {own.reweighing:g}"] if own.reweighing else []
+    return ", ".join(steps) or "with the same settings (the baseline)"
 
 
 def _with_interval(estimate: Estimate, spec: str) -> str:

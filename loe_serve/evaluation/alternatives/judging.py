@@ -9,6 +9,7 @@ from loe_serve.errors import DataError
 from loe_serve.evaluation.alternatives.parity import GroupPair, Parity, approval_chances
 from loe_serve.evaluation.alternatives.proposals import TradeOff
 from loe_serve.evaluation.alternatives.results import Standing
+from loe_serve.evaluation.alternatives.reweighing import weight_factors
 from loe_serve.evaluation.book import Book
 from loe_serve.evaluation.discrimination import gini, gini_difference
 from loe_serve.evaluation.estimates import Estimate
@@ -95,6 +96,10 @@ class Judge:
             own_approval_rate=own_rate,
             own_impact_ratio=own_ratio,
         )
+
+    def weight_factors(self, strength: float) -> Floats:
+        """The factors that reweigh these rows."""
+        return weight_factors(self._pairs, self._is_bad, self.weights, strength)
 
     def separation(self, risks: Floats) -> float:
         """How well some risks tell a group from its reference: the largest Gini, without sign."""

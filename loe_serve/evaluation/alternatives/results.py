@@ -36,13 +36,15 @@ class Standing:
 
 @dataclass(frozen=True)
 class Alternative:
-    """A model that was trained again without some features. Number 0 is the baseline."""
+    """A model that was trained again, without some features or reweighed. 0 is the baseline."""
 
     number: int
     model: Model
     """It has the given model's policy, with cut-offs for the fixed approval rate."""
     dropped: tuple[str, ...]
     """The features that it was not given, besides the group columns."""
+    reweighing: float
+    """The strength of the reweighing in its training, or 0 if there was none."""
     added: tuple[str, ...]
     """The features that it uses and the baseline does not."""
     choosing: Standing

@@ -1,4 +1,4 @@
-"""Trains a model again without some of its features, and chooses among the results."""
+"""Trains a model again in ways that may be more even, and chooses among the results."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from loe_serve.errors import DataError
+from loe_serve.errors import DataError, ModelError
 from loe_serve.evaluation.alternatives.judging import Judge
 from loe_serve.evaluation.alternatives.parts import divide, group_pairs
 from loe_serve.evaluation.alternatives.proposals import (
@@ -17,10 +17,13 @@ from loe_serve.evaluation.alternatives.proposals import (
     shortlist,
 )
 from loe_serve.evaluation.alternatives.results import Alternative, Alternatives, Standing
+from loe_serve.evaluation.alternatives.reweighing import next_strength
 from loe_serve.evaluation.fairness.assessment import features_reading, split_table
 from loe_serve.evaluation.fairness.splitting import GroupSpec
 from loe_serve.evaluation.policy_actions import require_pd
 from loe_serve.lending.policy.applying import with_policy_counts
+from loe_serve.lending.review.checks import check
+from loe_serve.lending.review.findings import FindingKind
 from loe_serve.model.columns import Column, read_columns
 from loe_serve.model.deriving import with_derived
 from loe_serve.model.history import Edit
@@ -42,6 +45,7 @@ class SearchSettings:
     max_auc_loss: float = 0.01
     candidates: int = 10
     retain: Sequence[str] = ()
+    reweigh: bool = True
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -53,6 +57,14 @@ class SearchSettings:
             raise DataError(f"--max-auc-loss must be from 0 to 0.5, not {self.max_auc_loss:g}")
         if self.candidates < 1:
             raise DataError("--candidates must be at least 1")
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """How one alternative is trained. The default is the baseline's."""
+
+    dropped: Dropped = frozenset()
+    reweighing: float = 0.0
 
 
 class Search:
@@ -78,9 +90,9 @@ class Search:
         self._parts = parts = divide(model, table, weights, self._barred, settings.seed)
         splits = [split_table(model, table, weights, spec) for spec in settings.groups]
         pairs = group_pairs(splits, parts, weights)
-        self._developing, self._choosing, self._reporting = (
+        self._developing, self._fitting, self._choosing, self._reporting = (
             Judge(table, is_bad, weights, pairs, rows)
-            for rows in (~parts.reporting, parts.choosing, parts.reporting)
+            for rows in (~parts.reporting, parts.fitting, parts.choosing, parts.reporting)
         )
         self._rate = settings.approval_rate or self._own_approval_rate()
         fitting = {name: column[parts.fitting] for name, column in table.items()}
@@ -92,17 +104,55 @@ class Search:
                 stacklevel=2,
             )
         with stage("Training the baseline"):
-            models = {Dropped(): self._train(Dropped())}
-        self._check_reach(models[Dropped()])
+            self._baseline = self._train(_Recipe())
+        self._check_reach(self._baseline)
         with stage("Screening sets of features"):
-            tried = self._screen(table, models[Dropped()])
-        proposed = self._proposals(tried, models[Dropped()])
-        for dropped in track(proposed, f"Training {len(proposed)} alternatives", len(proposed)):
-            # Their warnings would be about models that the user may never look at.
+            screened = self._screen(table, self._baseline)
+        return self._compare(self._train_candidates(screened), len(screened))
+
+    def _train_candidates(self, screened: Mapping[Dropped, TradeOff]) -> dict[_Recipe, Model]:
+        """Give half of the candidates to reweighing, and the rest to the best screened sets."""
+        settings, models = self._settings, {_Recipe(): self._baseline}
+        reweighed = (settings.candidates + 1) // 2 if settings.reweigh else 0
+        used = _scored_by(self._baseline)
+        useful = {own: found for own, found in screened.items() if not own or own & used}
+        drops = shortlist(useful, settings.candidates - reweighed, settings.max_auc_loss)
+        start = self._trade_off(self._baseline)
+        strengths: dict[float, TradeOff | None] = {0.0: start}
+        plan = [*[Dropped()] * reweighed, *drops]
+        for dropped in track(plan, "Training the alternatives", len(plan)):
+            strength = 0 if dropped else next_strength(strengths, start.auc - settings.max_auc_loss)
+            if model := self._candidate(recipe := _Recipe(dropped, strength)):
+                models[recipe] = model
+            if strength:
+                strengths[strength] = self._trade_off(model) if model else None
+        return models
+
+    def _candidate(self, recipe: _Recipe) -> Model | None:
+        """An alternative, or None with a warning if it cannot be made or breaks a direction."""
+        try:
+            # Training's warnings would be about models that the user may never look at.
             with reporting(lambda *_: None), warnings.catch_warnings():
                 warnings.simplefilter("ignore", UserWarning)
-                models[dropped] = self._train(dropped)
-        return self._compare(models, len(tried))
+                model = self._train(recipe)
+            self._check_reach(model)
+            # Rules keep the directions under the weights that they learned from, and not under all.
+            if recipe.reweighing and _breaks_direction(model):
+                raise DataError("it breaks a declared direction of risk")
+        except (DataError, ModelError) as error:
+            warnings.warn(f"the model {self._text(recipe)} is left out: {error}", stacklevel=2)
+            return None
+        return model
+
+    def _trade_off(self, model: Model) -> TradeOff:
+        ranking = self._choosing.rank(model)
+        return self._choosing.trade_off(ranking.risks, ranking.queue, self._rate)
+
+    def _text(self, recipe: _Recipe) -> str:
+        left_out = sorted(recipe.dropped | self._barred)
+        without = f" without {', '.join(left_out)}" if left_out else ""
+        reweighed = f" with reweighing at {recipe.reweighing:g}" if recipe.reweighing else ""
+        return f"trained again on {len(self._sample):,} rows{without}{reweighed}"
 
     def _bar(self, column: str) -> Dropped:
         """The features that no alternative may be given, because they read a group column."""
@@ -131,27 +181,27 @@ class Search:
             raise DataError(f"the model approves {who}, so give the share as --approval-rate")
         return float(np.average(approved, weights=judge.weights))
 
-    def _check_reach(self, baseline: Model) -> None:
+    def _check_reach(self, model: Model) -> None:
         judge = self._developing
-        most = np.average(judge.rank(baseline).queue < np.inf, weights=judge.weights)
+        most = np.average(judge.rank(model).queue < np.inf, weights=judge.weights)
         if most <= self._rate:
             raise DataError(
                 f"the policy's knock-outs and referrals let at most {most:.1%} be approved, so "
                 "give a lower --approval-rate"
             )
 
-    def _train(self, dropped: Dropped) -> Model:
-        """Train without some features, and add the policy, the cut-offs and the history."""
-        given, left_out = self._model, dropped | self._barred
-        model = self._retrainer.fit(self._sample, left_out)
+    def _train(self, recipe: _Recipe) -> Model:
+        """Train one model, and add the policy, the cut-offs and the history."""
+        given, left_out = self._model, recipe.dropped | self._barred
+        factors = self._fitting.weight_factors(recipe.reweighing) if recipe.reweighing else None
+        model = self._retrainer.fit(self._sample, left_out, factors)
         policy = self._developing.cut_offs(model, self._rate).put_in(model.policy)
         prohibited = {*policy.prohibited, *left_out, *(s.column for s in self._settings.groups)}
         policy = replace(policy, prohibited=tuple(sorted(prohibited)))
         model = with_policy_counts(replace(model, policy=policy), self._sample)
-        without = f" without {', '.join(sorted(left_out))}" if left_out else ""
         columns = ", ".join(spec.column for spec in self._settings.groups)
         changes = (
-            f"trained again on {len(self._sample):,} rows{without}",
+            self._text(recipe),
             f"cut-offs set to approve about {self._rate:.1%}",
         )
         note = f"from a search for alternatives by {columns}"
@@ -177,25 +227,20 @@ class Search:
         moves = [self._retrainer.with_dependants([name]) - self._barred for name in free]
         return explore(measure, [move for move in moves if not move & self._retained], free)
 
-    def _proposals(self, tried: Mapping[Dropped, TradeOff], baseline: Model) -> list[Dropped]:
-        """The sets to train for real. Each drops a feature that the baseline uses."""
-        settings, used = self._settings, _scored_by(baseline)
-        useful = {own: found for own, found in tried.items() if not own or own & used}
-        return shortlist(useful, settings.candidates, settings.max_auc_loss)
-
-    def _compare(self, models: Mapping[Dropped, Model], screened: int) -> Alternatives:
+    def _compare(self, models: Mapping[_Recipe, Model], screened: int) -> Alternatives:
         """Choose by the choosing rows alone, and then measure every model on the reporting rows."""
-        baseline, parts, limit = models[Dropped()], self._parts, self._settings.max_auc_loss
+        baseline, parts, limit = self._baseline, self._parts, self._settings.max_auc_loss
         choosing = {own: self._standing(self._choosing, m, baseline) for own, m in models.items()}
         best = frontier({k: TradeOff(s.auc, s.impact_ratio.value) for k, s in choosing.items()})
-        order = sorted(models, key=lambda own: (bool(own), -choosing[own].auc))
+        order = sorted(models, key=lambda own: (own != _Recipe(), -choosing[own].auc))
         affordable = [own for own in best if -choosing[own].auc_change.value <= limit]
         qualified = [own for own in affordable if choosing[own].is_more_even]
         alternatives = tuple(
             Alternative(
                 number,
                 models[own],
-                dropped=tuple(sorted(own)),
+                dropped=tuple(sorted(own.dropped)),
+                reweighing=own.reweighing,
                 added=tuple(sorted(_scored_by(models[own]) - _scored_by(baseline))),
                 choosing=choosing[own],
                 reporting=self._standing(self._reporting, models[own], baseline),
@@ -219,6 +264,11 @@ class Search:
 
     def _standing(self, judge: Judge, model: Model, baseline: Model) -> Standing:
         return judge.standing(judge.rank(model), judge.rank(baseline), self._rate)
+
+
+def _breaks_direction(model: Model) -> bool:
+    is_declared = any(feature.direction for feature in model.used)
+    return is_declared and any(found.kind is FindingKind.DIRECTION for found in check(model))
 
 
 def _scored_by(model: Model) -> set[str]:
