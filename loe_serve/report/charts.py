@@ -1,16 +1,10 @@
 """Draws the report's charts as SVG images, each embedded in a data URL."""
 
-import base64
-import io
-import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from loe_serve.evaluation.cut_offs import CutOff
@@ -21,35 +15,27 @@ from loe_serve.evaluation.scorecard import ScorecardEvaluation
 from loe_serve.report.period_charts import draw_periods
 from loe_serve.report.scorecard_charts import draw_characteristic, draw_distribution
 from loe_serve.report.sections import KindSections
+from loe_serve.report.svg import chart_label, data_url, figure_url
 
-_STYLE: Any = {
-    "text.parse_math": False,  # dollar signs in users' text must not start a formula
-    "svg.fonttype": "none",  # the browser draws the text, so that any alphabet shows
-    "svg.hashsalt": "loe-serve",  # the same figures give the same bytes
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 _MAX_BARS = 12
-_MAX_NAME_LENGTH = 32
 
 _Points = Sequence[tuple[float, Estimate]]
 
 
 def draw_charts(evaluation: Evaluation, sections: KindSections) -> dict[str, str]:
     """The data URL of each chart that has something to show, by the name that the page uses."""
-    charts = {"calibration": _data_url(lambda axes: _calibration(axes, evaluation))}
+    charts = {"calibration": data_url(lambda axes: _calibration(axes, evaluation))}
     if evaluation.periods and evaluation.validation.overall.observed:
         is_rate = evaluation.bad_class is not None
-        charts["periods"] = _figure_url(partial(draw_periods, evaluation.periods.periods, is_rate))
+        charts["periods"] = figure_url(partial(draw_periods, evaluation.periods.periods, is_rate))
     if sections.rule_set:
         charts |= _cut_off_chart(sections.rule_set.cut_offs)
     if sections.scorecard:
         charts |= _scorecard_charts(sections.scorecard)
     if league := sections.league:
-        charts["importances"] = _data_url(lambda axes: _importances(axes, league.importances))
+        charts["importances"] = data_url(lambda axes: _importances(axes, league.importances))
         if league.map:
-            charts["map"] = _data_url(lambda axes: _territory_map(axes, league.map))
+            charts["map"] = data_url(lambda axes: _territory_map(axes, league.map))
     return charts
 
 
@@ -57,33 +43,16 @@ def _cut_off_chart(cut_offs: Iterable[CutOff]) -> dict[str, str]:
     """The cut-off curve, or nothing if no cut-off approves anyone."""
     approved = [cut_off.approved for cut_off in cut_offs]
     points = [(each.share.value, each.observed) for each in approved if each.observed]
-    return {"cut_offs": _data_url(lambda axes: _cut_offs(axes, points))} if points else {}
+    return {"cut_offs": data_url(lambda axes: _cut_offs(axes, points))} if points else {}
 
 
 def _scorecard_charts(scorecard: ScorecardEvaluation) -> dict[str, str]:
     charts = _cut_off_chart(scorecard.cut_offs.values())
-    charts["distribution"] = _figure_url(partial(draw_distribution, scorecard))
+    charts["distribution"] = figure_url(partial(draw_distribution, scorecard))
     for card in scorecard.cards:
         for own in card.characteristics:
-            charts[f"{card.card.id} {own.feature}"] = _figure_url(partial(draw_characteristic, own))
+            charts[f"{card.card.id} {own.feature}"] = figure_url(partial(draw_characteristic, own))
     return charts
-
-
-def _data_url(draw: Callable[[Axes], None]) -> str:
-    """Let `draw` fill the only axes of a new figure, and return the figure as an SVG data URL."""
-    return _figure_url(lambda figure: draw(figure.add_subplot()))
-
-
-def _figure_url(draw: Callable[[Figure], None]) -> str:
-    """Let `draw` fill a new figure, and return the figure as an SVG data URL."""
-    svg = io.BytesIO()
-    with rc_context(_STYLE), warnings.catch_warnings():
-        # A glyph that matplotlib's font lacks does no harm, because the browser draws the text.
-        warnings.filterwarnings("ignore", "Glyph")
-        figure = Figure(figsize=(4.8, 3.3), layout="constrained")
-        draw(figure)
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
 def _calibration(axes: Axes, evaluation: Evaluation) -> None:
@@ -104,7 +73,7 @@ def _cut_offs(axes: Axes, points: _Points) -> None:
 
 def _importances(axes: Axes, importances: Mapping[str, float]) -> None:
     largest = sorted(importances, key=lambda name: importances[name])[-_MAX_BARS:]
-    labels = ["".join(filter(str.isprintable, name))[:_MAX_NAME_LENGTH] for name in largest]
+    labels = [chart_label(name) for name in largest]
     axes.barh(range(len(largest)), [importances[name] for name in largest], tick_label=labels)
     axes.set(xlabel="share of importance")
 
