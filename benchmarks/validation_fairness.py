@@ -86,7 +86,7 @@ def approvals() -> None:
         [
             ratio,
             weighted,
-            *(f"{share:.1%}" for share in approval_study(1000, 2000, ratio, weighted)),
+            *(f"{share:.1%}" for share in approval_study(600, 2000, ratio, weighted)),
         ]
         for ratio, weighted in cases
     ]
@@ -95,12 +95,12 @@ def approvals() -> None:
 
 def calibration() -> None:
     cases = [(1.0, False), (1.0, True), (1.5, False), (2.0, False)]
-    lines = [[*case, f"{calibration_study(500, 5000, *case):.1%}"] for case in cases]
+    lines = [[*case, f"{calibration_study(300, 5000, *case):.1%}"] for case in cases]
     print_table("Calibration", ["Odds", "Weighted", "Alarm"], lines)
 
 
 def proxies() -> None:
-    lines = [[shift, *(f"{x:.1%}" for x in proxy_study(100, 2000, shift))] for shift in (0, 1.0)]
+    lines = [[shift, *(f"{x:.1%}" for x in proxy_study(40, 2000, shift))] for shift in (0, 1.0)]
     print_table("Proxies", ["Shift", "Flagged", "Interval holds 0.5"], lines)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from loe_serve.evaluation.estimates import Estimate
 from loe_serve.evaluation.fairness.concerns import Concern, concerns, is_strong_proxy
@@ -67,7 +68,7 @@ def _table(groups: Sequence[GroupFairness]) -> FeatureTable:
     """List the features with the largest parts of the gaps, and every strong proxy."""
     gaps = [{each.feature: each.gap for each in group.drivers} for group in groups]
     aucs = [{p.feature: p.auc for p in g.proxies.features} if g.proxies else {} for g in groups]
-    names = list(dict.fromkeys(name for own in (*gaps, *aucs) for name in own))
+    names = list(dict.fromkeys([*chain(*gaps), *chain(*aucs)]))
     names.sort(key=lambda name: -sum(abs(own.get(name, 0.0)) for own in gaps))
     strong = {name for own in aucs for name, auc in own.items() if is_strong_proxy(auc)}
     shown = [name for at, name in enumerate(names) if at < _MOST_FEATURES or name in strong]

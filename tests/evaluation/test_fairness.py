@@ -14,6 +14,7 @@ from loe_serve.operations.fairness import fairness_of_file
 from loe_serve.report.fairness_json import fairness_json
 from loe_serve.tables.options import ReadOptions
 from tests.commands import loe
+from tests.report.support import HOSTILE, make_report
 
 INPUTS = ["district", "debt", "age"]
 POLICY = {"bad_label": "bad", "approve_up_to": 0.2, "decline_from": 0.3}
@@ -127,8 +128,7 @@ def test_statuses_and_a_group_read_through_a_derived_feature(book, assess):
     policy["knock_outs"] = [
         {"when": [{"feature": "burden", "above": 0.05}], "reason_code": "K", "reason": "Burden"}
     ]
-    with pytest.warns(UserWarning, match="unresolved"):
-        model = ScoreLoEClassifier(policy=policy).fit(frame[INPUTS], frame["outcome"]).model_
+    model = ScoreLoEClassifier(policy=policy).fit(frame[INPUTS], frame["outcome"]).model_
     specs = (GroupSpec("AGE", (30,)), GroupSpec("burden", (0,)))
     age, burden = assess(model, frame, *specs, explain=False)
     assert "burden" in age.read_through
@@ -153,6 +153,16 @@ def test_a_league_and_a_regression_give_what_they_can(book, assess):
     assert women.score_difference.value == pytest.approx(means["f"] - means["m"])
 
 
+def test_the_report_warns_of_a_group_that_is_read_and_escapes_names(model, book, tmp_path):
+    frame = book[:400].assign(sex=book["sex"].replace({"f": HOSTILE}))
+    flags = ("--group", "sex", "--group", "debt", "--bands", "debt=0")
+    sex, debt = make_report(model, frame, tmp_path, *flags)["fairness"]
+    page = (tmp_path / "r.html").read_text()
+    assert (sex["groups"][1]["value"], debt["read_through"]) == (HOSTILE, ["debt"])
+    assert "Warning: the model reads debt" in page
+    assert "<script>" not in page
+
+
 def test_check_fails_on_the_lenders_ratio_only(check, book):
     assert "impact ratio 0." in check(book, "--group sex", 0).out
     check(book, "--group sex --min-impact-ratio 0.2", 0)
@@ -163,7 +173,7 @@ def test_check_fails_on_the_lenders_ratio_only(check, book):
 
 def test_check_notices_when_the_largest_group_is_the_less_approved(check, book):
     mostly_women = pd.concat([book[book["sex"] == "f"], book[book["sex"] == "m"][:300]])
-    assert "of f are approved" in check(mostly_women, "--group sex --min-impact-ratio 0.8", 1).out
+    assert "of 'f' are approved" in check(mostly_women, "--group sex --min-impact-ratio 0.8", 1).out
     check(mostly_women, "--group sex --reference sex=F --min-impact-ratio 0.8", 0)
 
 

@@ -94,7 +94,8 @@ class _Applicants:
         for code, value in enumerate(groups.values):
             rows, is_compared = groups.codes == code, code != groups.reference
             is_small = round(effective_rows(weights[rows])) < SMALL_GROUP_ROWS
-            differences, drivers, proxies = None, (), None
+            differences, proxies = None, None
+            drivers: tuple[Driver, ...] = ()
             if is_compared and scores is not None:
                 differences = mean_difference(scores, weights, rows, reference)
             if is_compared and explain and not is_small:

@@ -66,7 +66,7 @@ def concerns(fairness: Fairness, min_ratio: float | None = None) -> tuple[Concer
 def _of_group(
     fairness: Fairness, group: GroupFairness, min_ratio: float | None
 ) -> Iterator[tuple[ConcernKind, str]]:
-    name, reference = group_name(group.value), group_name(fairness.reference.value)
+    name, reference = repr(group_name(group.value)), repr(group_name(fairness.reference.value))
     if group.impact and (gap := _approval_gap(fairness, group, min_ratio)):
         yield gap
     outcomes = group.outcomes
@@ -107,7 +107,7 @@ def _approval_gap(
     if low == high:
         return None
     text = (
-        f"{low:.1%} of {low_name} are approved against {high:.1%} of {high_name}, "
+        f"{low:.1%} of {low_name!r} are approved against {high:.1%} of {high_name!r}, "
         f"a ratio of {low / high:.3f}"
     )
     is_significant = _is_significant(group.impact.p_value)
