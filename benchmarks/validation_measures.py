@@ -1,9 +1,10 @@
 """Counts how often the report's intervals cover the truth, and how often its tests raise an alarm.
 
-Run `python -m benchmarks.validation_measures [intervals] [calibration] [drift] [speed]`.
+Run `python -m benchmarks.validation_measures [intervals] [calibration] [drift] [summary] [speed]`.
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -13,10 +14,16 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.protocol import print_table, run_parts
+from loe_serve import RuleLoEClassifier, ScoreLoEClassifier
+from loe_serve.cli.demo.loan_book import synthetic_loan_book
+from loe_serve.evaluation import attention
 from loe_serve.evaluation.calibration_tests import calibration_line, segment_tests
 from loe_serve.evaluation.discrimination import discrimination, gini_difference
 from loe_serve.evaluation.drift import shift
 from loe_serve.evaluation.estimates import Estimate
+from loe_serve.evaluation.sides import score_rows
+from loe_serve.evaluation.validation import validate
+from loe_serve.model.model import Model
 from loe_serve.model.values import Flags, Floats, Indices
 
 BOOKS = 1000
@@ -147,6 +154,49 @@ def drift() -> None:
     )
 
 
+def _topics(model: Model, seed: int, fault: str) -> set[str]:
+    """The topics of the summary's findings on 2,000 new loans of the demo's kind."""
+    loans, rng = synthetic_loan_book(2000, seed), np.random.default_rng(seed + 10**6)
+    if fault == "scores 40 lower":
+        loans["credit_score"] -= 40
+    if fault == "5% of the goods go bad":
+        loans.loc[rng.random(len(loans)) < 0.05, "outcome"] = "default"
+    table = {name: column.to_numpy() for name, column in loans.items()}
+    if fault == "outcomes drawn from the PDs":
+        is_bad = rng.random(len(loans)) < model.decide_table(model.read(table)).risks
+        table["outcome"] = np.where(is_bad, "default", "repaid").astype(object)
+    found = validate(score_rows(model, table, np.ones(len(loans))), None, is_unseen=True)
+    findings = (
+        *attention.of_ranking(found),
+        *attention.of_calibration(model, found),
+        *attention.of_drift(model, found.drift),
+    )
+    return {finding.topic for finding in findings}
+
+
+def summary() -> None:
+    """Print how often the summary lists each topic, for five trained models of each kind."""
+    faults = (
+        "outcomes drawn from the PDs",
+        "new loans",
+        "5% of the goods go bad",
+        "scores 40 lower",
+    )
+    topics, lines, seeds = ("gini-fall", "calibration", "stability"), [], range(100, 200)
+    for kind, estimator in (("rule set", RuleLoEClassifier), ("scorecard", ScoreLoEClassifier)):
+        policy = {"bad_label": "default", "approve_up_to": 0.1, "decline_from": 0.3}
+        models = [
+            estimator(policy=policy, random_state=0)
+            .fit(b.drop(columns="outcome"), b["outcome"])
+            .model_
+            for b in (synthetic_loan_book(6000, seed) for seed in range(5))
+        ]
+        for fault in faults:
+            counts = Counter(t for seed in seeds for t in _topics(models[seed % 5], seed, fault))
+            lines.append([kind, fault, *(f"{counts[t] / len(seeds):.0%}" for t in topics)])
+    print_table("Books with a finding", ["Model", "Book", *topics], lines)
+
+
 def _seconds(work: Callable[[], object]) -> float:
     times = []
     for _ in range(5):
@@ -174,4 +224,4 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    run_parts([intervals, calibration, drift, speed])
+    run_parts([intervals, calibration, drift, summary, speed])

@@ -169,6 +169,8 @@ def of_fairness(concerns: Sequence[Concern]) -> Iterator[Attention]:
             others = f" (and {len(own) - 1} more of this kind)" if own[1:] else ""
             is_high = kind in (ConcernKind.GROUP_READ, ConcernKind.IMPACT_RATIO)
             text = f"{own[0].text}{others}."
+            # The other kinds open with the column's name, whose case must stay.
+            text = text[0].upper() + text[1:] if kind is ConcernKind.GROUP_READ else text
             yield Attention(_high_if(is_high), Topic.FAIRNESS, text, (own[0].column,))
 
 
