@@ -127,6 +127,7 @@ class IncumbentComparison:
     """The rows that are left out, because the incumbent has no score or decision for them."""
     unknown_rows: int
     """Those of `rows` whose outcome is unknown."""
+    is_parcelled: bool
     approval_rate: float
     rate_source: RateSource
     model: Side
@@ -167,6 +168,8 @@ def compare_with_incumbent(
     rate, source = _common_rate(incumbent, judged, book, approval_rate, model_approves)
     ours, theirs = (_Queue(queue[judged], book) for queue in (actions.queue, incumbent.queue))
     (new, our_tie), (old, their_tie) = ours.approve(rate), theirs.approve(rate)
+    # Both sides break their ties by the same draw, so that equal queues swap nobody.
+    both = np.minimum(new, old)
     our_gini, their_gini, difference = _ginis(actions.risks, incumbent.risks, judged, book)
     reachable = [r for r in _CURVE_RATES.tolist() if ours.reaches(r) and theirs.reaches(r)]
     return IncumbentComparison(
@@ -176,19 +179,17 @@ def compare_with_incumbent(
         rows=len(book),
         unjudged_rows=int((~judged).sum()),
         unknown_rows=int(np.isnan(book.bad).sum()),
+        is_parcelled=book.parcelled is not None,
         approval_rate=rate,
         rate_source=source,
         model=Side(book.loans(new), our_tie, our_gini),
         incumbent=Side(book.loans(old), their_tie, their_gini),
-        both_approve=book.loans(new * old),
-        swap_in=book.loans(new * (1 - old)),
-        swap_out=book.loans((1 - new) * old),
-        neither_approves=book.loans((1 - new) * (1 - old)),
+        both_approve=book.loans(both),
+        swap_in=book.loans(new - both),
+        swap_out=book.loans(old - both),
+        neither_approves=book.loans(1 - np.maximum(new, old)),
         gini_difference=difference,
-        curve=tuple(
-            CurvePoint(r, book.loans(ours.approve(r)[0]), book.loans(theirs.approve(r)[0]))
-            for r in reachable
-        ),
+        curve=tuple(map(CurvePoint, reachable, ours.fronts(reachable), theirs.fronts(reachable))),
     )
 
 
@@ -196,6 +197,7 @@ class _Queue:
     """Approves applicants from the front of a queue."""
 
     def __init__(self, queue: Floats, book: Book) -> None:
+        self._book = book
         self._values, self._level = np.unique(queue, return_inverse=True)
         self._shares = np.bincount(self._level, book.weights) / book.total_weight
         self._before = self._shares.cumsum() - self._shares
@@ -204,6 +206,13 @@ class _Queue:
         lowest = self._shares[self._values == -np.inf].sum()
         highest = self._shares[self._values < np.inf].sum()
         return bool(lowest - _ROUNDING_ERROR <= rate <= highest + _ROUNDING_ERROR)
+
+    def fronts(self, rates: list[float]) -> list[Loans]:
+        """Those who are approved at each of these rates, all of which the queue `reaches`."""
+        shares = np.r_[self._before, 1.0]
+        running = (np.r_[0.0, np.bincount(self._level, own).cumsum()] for own in self._book.terms)
+        totals = np.array([np.interp(rates, shares, own) for own in running])
+        return [self._book.loans_from(own) for own in totals.T]
 
     def approve(self, rate: float) -> tuple[Floats, Tie | None]:
         """The share by which each applicant is approved, and the tie at the cut-off if any."""

@@ -86,7 +86,7 @@ class Strategy:
 
         def running(values: Column) -> Floats:
             """The total of the values in the first 0, 1, 2 and so on levels of risk."""
-            return np.r_[0.0, np.bincount(level, values, len(levels)).cumsum()]
+            return np.append(0.0, np.bincount(level, values, len(levels)).cumsum())
 
         always = actions.approved[2]
         movable = actions.approved[0] & ~always

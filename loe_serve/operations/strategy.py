@@ -42,5 +42,7 @@ def strategy_file(
         return StrategyResult(study, None)
     note = note or f"cut-offs for {study.goal.text} on {study.rows:,} rows"
     cut_offs = study.chosen.cut_offs
-    chosen = with_cut_offs(model, cut_offs, columns, book.weights, author=author, note=note)
+    chosen = with_cut_offs(
+        model, cut_offs, columns, book.bad, book.weights, author=author, note=note
+    )
     return StrategyResult(study, chosen)

@@ -94,9 +94,7 @@ def incumbent_blocks(comparison: IncumbentComparison) -> list[Block]:
         blocks.append(
             f"{comparison.unjudged_rows:,} rows have no {comparison.name} and are left out."
         )
-    is_parcelled = comparison.both_approve.parcelled_bad_rate is not None or (
-        comparison.neither_approves.parcelled_bad_rate is not None
-    )
+    is_parcelled = comparison.is_parcelled
     blocks += _unknown_note(comparison.unknown_rows, is_parcelled)
     if not comparison.rates_are_equal:
         blocks.append(
@@ -181,7 +179,7 @@ def _unknown_note(rows: int, is_parcelled: bool) -> list[str]:
     note = f"{rows:,} have an unknown outcome, and count in no observed bad rate or profit."
     if is_parcelled:
         return [f"{note} The parcelled figures include them, and rest on the assumed multiple."]
-    return [f"{note} --parcel shows what they could cost."]
+    return [f"{note} `loe strategy --parcel` shows what they could cost."]
 
 
 def _choice_notes(study: StrategyStudy) -> list[str]:

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from loe_serve.lending.policy.evidence import with_evidence
 from loe_serve.lending.policy.facts import policy_changes
 from loe_serve.model.columns import Columns
 from loe_serve.model.history import Edit
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Policy
+from loe_serve.model.sample import Sample
 from loe_serve.model.scorecard.counting import with_cut_off_baselines
 from loe_serve.model.values import Floats
 
@@ -39,6 +43,7 @@ def with_cut_offs(
     parent: Model,
     cut_offs: CutOffs,
     columns: Columns,
+    bad: Floats,
     weights: Floats,
     *,
     author: str = "",
@@ -47,14 +52,20 @@ def with_cut_offs(
     """Give a model other cut-offs, and record that in its history.
 
     Unlike an edit, this does not count the model again, because new counts would move the PDs that
-    the cut-offs were chosen for. The rows serve only a scorecard whose reasons compare an applicant
-    with those at the cut-off.
+    the cut-offs were chosen for. The rows serve only the reasons: a first policy takes its evidence
+    from them, and a scorecard its baseline at the cut-off. `bad` is 1, 0, or NaN if unknown.
     """
     policy = cut_offs.put_in(parent.policy)
     model = replace(parent, policy=policy)
     if parent.scorecard and policy.baseline_at_cut_off:
         cards = with_cut_off_baselines(parent.scorecard, columns, weights, policy.approve_up_to)
         model = replace(model, scorecard=cards)
+    if not parent.policy and (known := ~np.isnan(bad)).any():
+        bad_class = parent.target.bad_class
+        assert bad_class is not None
+        # The evidence only tells bad from not bad, so any other class stands for the good rows.
+        y = np.where(bad == 1, bad_class, int(bad_class == 0))
+        model = with_evidence(model, Sample(columns, y, weights, parent.target).take(known))
     changes = tuple(change.text for change in policy_changes(parent, model))
     counted_on = (parent.edits[-1] if parent.edits else parent.training).data_fingerprint
     record = Edit(parent.digest, author, note, changes, counted_on)
