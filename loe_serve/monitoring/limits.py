@@ -39,7 +39,7 @@ class MonitoringLimits:
     min_outcomes: int = 30
     """The fewest outcomes on which a segment's bad rate or mean is judged."""
     false_alarm_rate: float = FALSE_ALARM_RATE
-    """The highest chance of a false breach among one model's bad rates, and among its PSIs."""
+    """How often chance alone may give a breach among one model's bad rates, or among its PSIs."""
 
     def __post_init__(self) -> None:
         if not 0 < self.false_alarm_rate < 1:

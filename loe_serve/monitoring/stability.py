@@ -1,5 +1,6 @@
 """Checks whether live decisions are spread over some bins as the training rows were."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from heapq import nlargest
@@ -36,7 +37,7 @@ class StabilityCheck:
     decisions_needed: int
     bins: list[BinCounts]
     p_value: float | None = None
-    """The chance of so high a PSI if live traffic is drawn as the training rows were."""
+    """The chance of so large a difference if live traffic is drawn as the training rows were."""
     adjusted_p_value: float | None = None
     """Raised by Holm's method, to allow for the number of the model's indexes."""
     watch: bool = False
@@ -100,15 +101,21 @@ def _measure(spread: Spread, limits: MonitoringLimits) -> StabilityCheck:
     elif any(training):
         terms = psi_terms(training, live)
         psi = sum(terms)
-        p_value = _chance_of(psi, training, live)
+        p_value = _same_population_p_value(training, live)
     bins = [BinCounts(*row) for row in zip(spread.bin_names, training, live, terms, strict=True)]
     return StabilityCheck(spread.name, status, psi, decisions, needed, bins, p_value)
 
 
-def _chance_of(psi: float, training: Sequence[int], live: Sequence[int]) -> float:
-    """The chance of so high a PSI between two samples, of m and n rows, from one population.
+def _same_population_p_value(training: Sequence[int], live: Sequence[int]) -> float:
+    """The G-test of whether two samples come from one population.
 
-    `psi / (1 / m + 1 / n)` is close to chi-squared, with one degree fewer than there are bins.
+    G = 2 * sum(rows * ln(rows / expected rows)), over each sample's bins, is close to chi-squared.
+    Pearson's statistic would be far too large for one live row in a bin that training left empty.
     """
-    bins = sum(map(any, zip(training, live, strict=True)))
-    return chi_squared_tail(psi / (1 / sum(training) + 1 / sum(live)), bins - 1)
+    pooled = [sum(pair) for pair in zip(training, live, strict=True)]
+    half_g = 0.0
+    for sample in (training, live):
+        share = sum(sample) / sum(pooled)
+        bins = zip(sample, pooled, strict=True)
+        half_g += sum(rows * math.log(rows / (share * both)) for rows, both in bins if rows)
+    return chi_squared_tail(2 * half_g, max(sum(map(bool, pooled)) - 1, 1))

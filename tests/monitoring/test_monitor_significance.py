@@ -17,7 +17,7 @@ PDS = np.array([0.005, 0.011, 0.02, 0.03, 0.05, 0.08, 0.12, 0.2])
 def test_the_tails_agree_with_scipy():
     rng = np.random.default_rng(0)
     for _ in range(300):
-        trials, rate = int(10 ** rng.uniform(0, 6)), rng.beta(0.5, 1).clip(1e-5, 0.9999)
+        trials, rate = int(10 ** rng.uniform(0, 6)), np.clip(rng.beta(0.5, 1), 1e-5, 0.9999)
         count = rng.binomial(trials, min(rate * rng.choice([0.5, 1, 1.02, 3]), 1))
         expected = stats.binom.sf(count - 1, trials, rate)
         assert binomial_tail(count, trials, rate) == pytest.approx(expected, 1e-6, 1e-200)
@@ -61,6 +61,13 @@ def test_false_alarms_on_outcomes_are_near_the_stated_rate(training_rows):
     assert 0.01 < np.mean([has_breach(PDS) for _ in range(500)]) < 0.11
     planted = np.where(PDS == 0.011, 0.044, PDS)
     assert np.mean([has_breach(planted) for _ in range(100)]) > 0.9
+
+
+def test_the_test_of_drift_agrees_with_scipy():
+    training, live = [500, 300, 0, 9, 0], [100, 90, 2, 0, 0]
+    (check,) = check_stability([Spread("x", "abcde", training, live)], LIMITS)
+    expected = stats.chi2_contingency([training[:4], live[:4]], lambda_="log-likelihood")
+    assert check.p_value == pytest.approx(expected.pvalue)
 
 
 def test_small_clean_samples_are_not_drift_and_a_shift_is():

@@ -56,7 +56,7 @@ def monitor(
     ] = MonitoringLimits.bad_rate_margin,
     false_alarm_rate: Annotated[
         float,
-        typer.Option(help="Highest chance of a false breach among a model's bad rates, or PSIs."),
+        typer.Option(help="How often chance may breach a model's bad rates, or its PSIs."),
     ] = MonitoringLimits.false_alarm_rate,
     mean_margin: Annotated[
         float | None,
