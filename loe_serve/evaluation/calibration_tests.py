@@ -63,7 +63,8 @@ def calibration_line(
     )
     # Rows of equal risk are pooled, because a rule set or a scorecard has few distinct risks.
     pooled = np.array(
-        [np.bincount(level, w * rows) for w in (weights, weights**2) for rows in (is_bad, ~is_bad)]
+        [np.bincount(level, w * rows) for w in (weights, weights**2) for rows in (is_bad, ~is_bad)],
+        dtype=float,
     )
     ones = np.ones_like(log_odds)
     intercept = _last_coefficient(ones[:, None], log_odds, pooled)
@@ -87,7 +88,7 @@ def segment_tests(
     by_outcome = [weights[rows] if rows.any() else weights for rows in (is_bad, ~is_bad)]
     typical = [(float(own.mean()), float((own**2).mean())) for own in by_outcome]
     results = []
-    for at in np.flatnonzero(np.bincount(segments)):
+    for at in np.flatnonzero(np.bincount(segments)).tolist():
         rows = np.flatnonzero(segments == at)
         bad, own = is_bad[rows], weights[rows]
         mean_pd, observed = float(np.average(risks[rows], weights=own)), rate(bad, own)

@@ -42,7 +42,7 @@ def summarise_data(
     unresolved_rows: int,
 ) -> DataSummary:
     """Describe `sample`, which holds the `evaluated` rows of those that `met` describes."""
-    counted_on = [step.data_fingerprint for step in (model.training, *model.edits)]
+    counted_on = [model.training.data_fingerprint, *(edit.data_fingerprint for edit in model.edits)]
     is_counted = data_fingerprint in counted_on
     training_rows = len(sample) if is_counted else int(met.training[evaluated].sum())
     is_reordered = met.is_exact and training_rows == len(sample) == model.target.totals.total_rows

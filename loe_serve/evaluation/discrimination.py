@@ -111,7 +111,7 @@ class _Ranking:
     def deviations(self) -> Floats:
         """For each row, the share of the other outcome that it is ranked rightly against, - AUC."""
         right = np.where(self.is_bad, self.goods_below[self.level], self.bads_above[self.level])
-        return right - self.auc
+        return np.asarray(right - self.auc)
 
     def standard_error(self, deviations: Floats) -> float | None:
         """DeLong's standard error: the variances of the two outcomes' mean deviations, summed."""

@@ -144,8 +144,9 @@ def results_by_period(
     segments, calibration, p_values = scored.decisions.segments, {}, {}
     shifts = tested_together([score_shift(scored.model, segments[rows]) for rows in masks])
     if scored.bad_class is not None:
-        risks, is_bad, weights = (array[evaluated] for array in scored.risks_and_outcomes())
-        tests = segment_tests(risks, is_bad, weights, periods.positions[evaluated], periods.names)
+        risks, is_bad, weights = scored.risks_and_outcomes()
+        own = risks[evaluated], is_bad[evaluated], weights[evaluated]
+        tests = segment_tests(*own, periods.positions[evaluated], periods.names)
         calibration = {test.name: test for test in tests}
         p_values = _gini_p_values(scored, periods.names, masks, evaluated)
     results = (

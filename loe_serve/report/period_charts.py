@@ -20,7 +20,8 @@ def draw_periods(periods: Sequence[Period], is_rate: bool, figure: Figure) -> No
     parts = [period.part for period in periods]
     outcomes = figure.add_subplot(1, 2 if is_rate else 1, 1)
     _draw_series(outcomes, periods, [part.observed for part in parts], "observed")
-    outcomes.plot([part.predicted for part in parts], "_", ms=12, c="#d95f02", label="predicted")
+    predicted = np.array([part.predicted for part in parts], dtype=float)
+    outcomes.plot(predicted, "_", ms=12, c="#d95f02", label="predicted")
     outcomes.set(ylabel="bad rate" if is_rate else "mean")
     figure.legend(loc="outside upper left", frameon=False, ncols=3)
     if is_rate:
