@@ -127,7 +127,9 @@ def test_the_node_client_is_answered(service, tmp_path):
     assert (record["inputs"]["job"], record["inputs"]["debt_ratio"]) == (None, 51)
 
 
-@pytest.mark.parametrize("page", ["audit", "exports", "interpretation", "monitoring", "report"])
+@pytest.mark.parametrize(
+    "page", ["audit", "exports", "interpretation", "monitoring", "report", "strategy"]
+)
 def test_the_commands_of_a_page_run(page, folder, tmp_path):
     """They run on the demo's model and log, the tutorial's scorecard, and some small files."""
     for name in ("loans.loe", "audit.db"):
