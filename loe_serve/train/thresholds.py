@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, Decimal, localcontext
-from itertools import count
 from typing import TypeVar
 
 T = TypeVar("T")
+
+FINEST_EXPONENT = -345
+"""No float64 needs a decimal digit as small as ten to this power."""
 
 
 def shortest_threshold(low: float, high: float) -> float:
@@ -18,13 +20,14 @@ def shortest_threshold(low: float, high: float) -> float:
         start, stop = Decimal(repr(float(low))), Decimal(repr(float(high)))
         middle = (start + stop) / 2
         leading = abs(middle).adjusted()
-        for exponent in count(max(leading, 0), -1):
+        for exponent in range(max(leading, 0), FINEST_EXPONENT, -1):
             unit = Decimal(1).scaleb(exponent)
             above = (middle / unit).to_integral_value(ROUND_CEILING) * unit
             inside = [t for t in (above - unit, above) if low <= float(t) < high]
             if inside:  # adding 0.0 turns -0.0 into 0.0
                 return float(min(inside, key=lambda t: abs(t - middle))) + 0.0
-    raise AssertionError("the search ends at `low` at the latest")
+    # Between neighbouring floats, every decimal near the middle may round to `high`.
+    return float(low)
 
 
 def runs_of(ordered: Sequence[T], most: int) -> list[list[T]]:

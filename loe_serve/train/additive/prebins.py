@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from decimal import ROUND_FLOOR, Decimal, localcontext
-from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ from loe_serve.model.clauses import Clause, all_seen
 from loe_serve.model.columns import Column
 from loe_serve.model.features import Feature
 from loe_serve.model.values import Floats, Indices
-from loe_serve.train.thresholds import runs_of
+from loe_serve.train.thresholds import FINEST_EXPONENT, runs_of
 
 # The tails are cut more finely, because that is where the risk changes fastest.
 _QUANTILES = np.r_[0.012, 0.025, np.linspace(0.045, 0.955, 27), 0.975, 0.988]
@@ -114,9 +113,10 @@ def roundest(low: float, high: float) -> float:
     with localcontext(prec=800):  # exact for any two float64 values
         start, stop = Decimal(repr(float(low))), Decimal(repr(float(high)))
         middle = (start + stop) / 2
-        for exponent in count(max(abs(start), abs(stop)).adjusted(), -1):
+        for exponent in range(max(abs(start), abs(stop)).adjusted(), FINEST_EXPONENT, -1):
             for unit in (Decimal(1).scaleb(exponent), Decimal(5).scaleb(exponent - 1)):
                 below = (middle / unit).to_integral_value(ROUND_FLOOR) * unit
                 if inside := [t for t in (below, below + unit) if low <= float(t) < high]:
                     return float(min(inside, key=lambda t: abs(t - middle)))
-    raise AssertionError("the search ends at `low` at the latest")
+    # Between neighbouring floats, every decimal near the middle may round to `high`.
+    return float(low)
