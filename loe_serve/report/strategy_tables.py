@@ -10,7 +10,7 @@ from loe_serve.evaluation.strategy import StrategyPoint
 from loe_serve.evaluation.strategy_study import StrategyStudy
 from loe_serve.lending.policy.cut_offs import CutOffs
 
-# A choice that misses its target approval rate by more than this is explained.
+# A share that differs by more than this from what a reader expects is explained.
 _NOTABLE_MISS = 0.005
 _RATE_SOURCES = {
     RateSource.GIVEN: "",
@@ -116,6 +116,8 @@ def incumbent_blocks(comparison: IncumbentComparison) -> list[Block]:
         for name, loans in sets.items()
     ]
     blocks.append(TextTable.of("swap-sets", rows, {4, 5}))
+    if any(abs(own.rows / comparison.rows - own.share) > _NOTABLE_MISS for own in sets.values()):
+        blocks.append("Shares, rates and profits are by weight, and rows are not.")
     blocks += [*_tie_note("model", model), *_tie_note("incumbent", incumbent)]
     blocks += _gini_note(comparison)
     if comparison.curve and comparison.unknown_rows < comparison.rows:
@@ -150,7 +152,7 @@ def _outcome_cells(loans: Loans, has_unknown: bool, is_parcelled: bool) -> dict[
     if has_unknown:
         cells["Unknown"] = _percent(loans.unknown_share if loans.rows else None)
     if loans.profit is not None:
-        cells["Profit"] = _money(loans.profit)
+        cells["Profit"] = _money(loans.profit) if loans.bad_rate else Cell("-")
     if is_parcelled:
         cells["Parcelled bad rate"] = _percent(loans.parcelled_bad_rate)
     if loans.parcelled_profit is not None:
