@@ -87,7 +87,9 @@ def _conclusion(found: Alternatives) -> Iterator[str]:
         yield f"  It was trained {_recipe(chosen)}."
         if chosen.added:
             yield f"  It brings in {_listed(chosen.added)}."
-        yield f"  Its AUC changes by {_with_interval(chosen.reporting.auc_change, '+.4f')}."
+        change = chosen.reporting.auc_change
+        beyond = ", which is beyond the limit" if -change.value > found.max_auc_loss else ""
+        yield f"  Its AUC on the reporting rows moves {_with_interval(change, '+.4f')}{beyond}."
         confirm = "confirm" if chosen.reporting.is_more_even else "do not confirm"
         yield f"  The reporting rows {confirm} that its ratio is higher."
     for before, after in zip(baseline.reporting.ratios, chosen.reporting.ratios, strict=True):

@@ -86,4 +86,4 @@ def shortlist(tried: Mapping[Dropped, TradeOff], count: int, max_auc_loss: float
     picked = [own for own in better if start.auc - tried[own].auc <= max_auc_loss][-1:]
     while len(picked) < count and (rest := [own for own in better if own not in picked]):
         picked.append(max(rest, key=lambda own: _distance(own, picked, tried)))
-    return picked
+    return picked[:count]
