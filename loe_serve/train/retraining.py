@@ -5,7 +5,6 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, assert_never
 
-import loe_serve
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.config import read_config
 from loe_serve.model.columns import Columns
@@ -15,7 +14,10 @@ from loe_serve.model.predictor import ModelKind
 from loe_serve.model.sample import Sample, fingerprint, tally
 from loe_serve.model.values import Floats
 from loe_serve.train.column_order import in_table_order, learning_order
+from loe_serve.train.league.estimators import LoEClassifier
 from loe_serve.train.recalibration import recalibrated
+from loe_serve.train.rules.estimators import RuleLoEClassifier
+from loe_serve.train.scorecard.estimator import ScoreLoEClassifier
 
 # The keys of a policy's `[features.NAME]` tables that guide training, and that no feature stores.
 _GUIDING_KEYS = {"force", "cuts", "routing"}
@@ -91,10 +93,10 @@ class Retrainer:
         settings = self._settings | {"policy": guidance, "monotone": None}
         match kind := self._model.kind:
             case ModelKind.RULE_SET:
-                estimator: Any = loe_serve.RuleLoEClassifier()
+                estimator: Any = RuleLoEClassifier()
                 settings["league"] = _league(settings.get("league"))
             case ModelKind.SCORECARD:
-                estimator = loe_serve.ScoreLoEClassifier()
+                estimator = ScoreLoEClassifier()
                 settings["no_routing"] = [
                     n for n in settings.get("no_routing") or () if n not in dropped
                 ]
@@ -127,4 +129,4 @@ def _league(recorded: Any) -> Any:
             "the model was trained from a frozen league or from experts of your own, "
             "which its file does not hold, so it cannot be trained again"
         )
-    return loe_serve.LoEClassifier(**settings)
+    return LoEClassifier(**settings)

@@ -23,8 +23,9 @@ decline_from = 0.5
 [derived]
 stretch = "debt - income"
 local_debt = "debt + district"
-[features.debt]
+[features.stretch]
 risk = "rises"
+[features.debt]
 reason = "Debt is high"
 [features.district]
 max = 20
@@ -147,6 +148,7 @@ def test_the_written_model_keeps_the_policy_and_gives_the_figures_shown(kind, bo
     assert model.policy.knock_outs == parent.policy.knock_outs
     assert model.policy.of("debt").reason == "Debt is high"
     assert model.edits[-1].parent_digest == parent.digest
+    assert model.by_name["stretch"].direction == 1
     assert form["reports_on_hold_out"]
     assert not form["given_saw_reporting_rows"]
 
@@ -186,7 +188,7 @@ def test_dropping_an_input_drops_its_formulas_and_its_valid_range(folder):
     run(given, *flags, "--out", folder / "plain.loe")
     model = load(folder / "plain.loe")
     assert {"district", "local_debt"} <= set(model.policy.prohibited)
-    assert [own.name for own in model.policy.features] == ["debt"]
+    assert [own.name for own in model.policy.features] == ["debt", "stretch"]
 
 
 def test_the_reporting_rows_and_the_order_of_rows_play_no_part_in_the_choice(book, card, folder):

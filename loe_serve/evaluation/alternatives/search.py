@@ -136,8 +136,8 @@ class Search:
                 warnings.simplefilter("ignore", UserWarning)
                 model = self._train(recipe)
             self._check_reach(model)
-            # Rules keep the directions under the weights that they learned from, and not under all.
-            if recipe.reweighing and _breaks_direction(model):
+            # Training cannot keep a direction through a formula, or through a recalibration.
+            if _breaks_direction(model) and not _breaks_direction(self._baseline):
                 raise DataError("it breaks a declared direction of risk")
         except (DataError, ModelError) as error:
             warnings.warn(f"the model {self._text(recipe)} is left out: {error}", stacklevel=2)
