@@ -19,6 +19,7 @@ from loe_serve.evaluation.scorecard import ScorecardEvaluation, ScoreGroup
 from loe_serve.evaluation.scored import SegmentSummary
 from loe_serve.lending.policy.facts import policy_facts
 from loe_serve.lending.review.findings import Finding
+from loe_serve.model.json_form import hold_out_json
 from loe_serve.model.model import Model
 from loe_serve.report.fairness_json import fairness_json
 from loe_serve.report.figures_json import estimate_json, performance_json
@@ -92,7 +93,7 @@ def _model(evaluation: Evaluation) -> _Json:
         "policy": policy_facts(model),
         "edits": [asdict(edit) for edit in model.edits],
         "unresolved_rows": data.unresolved_rows,
-        "hold_out": model.training.hold_out and model.training.hold_out.text,
+        "hold_out": model.training.hold_out and hold_out_json(model.training.hold_out),
         "rows_seen_in_training": data.training_rows,
         "rows_held_out": data.held_out_rows,
         "training_rows_set_aside": data.training_rows_set_aside,
