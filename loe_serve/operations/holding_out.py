@@ -80,7 +80,7 @@ def _check_classes(split: SplitTable) -> None:
     if unlearned := tested - learned:
         raise DataError(
             f"every row with the outcome {text_form(min(unlearned))!r} is held out, so none is "
-            "left to learn from; give a later --hold-out-from"
+            "left to learn from; correct it, or give a later --hold-out-from"
         )
     if len(tested) == 1 < len(learned):
         warnings.warn(
