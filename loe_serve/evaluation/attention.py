@@ -163,15 +163,16 @@ def of_periods(model: Model, results: PeriodResults) -> Iterator[Attention]:
 
 
 def of_fairness(concerns: Sequence[Concern]) -> Iterator[Attention]:
-    """One finding for each kind of concern about one group column."""
+    """One finding for each kind of concern about one group column. It names the worst case."""
     for kind in ConcernKind:
         if own := [concern for concern in concerns if concern.kind is kind]:
+            worst = max(own, key=_size)
             others = f" (and {len(own) - 1} more of this kind)" if own[1:] else ""
             is_high = kind in (ConcernKind.GROUP_READ, ConcernKind.IMPACT_RATIO)
-            text = f"{own[0].text}{others}."
+            text = f"{worst.text}{others}."
             # The other kinds open with the column's name, whose case must stay.
             text = text[0].upper() + text[1:] if kind is ConcernKind.GROUP_READ else text
-            yield Attention(_high_if(is_high), Topic.FAIRNESS, text, (own[0].column,))
+            yield Attention(_high_if(is_high), Topic.FAIRNESS, text, (worst.column,))
 
 
 def of_incumbent(study: StrategyStudy, data: DataSummary) -> Iterator[Attention]:
@@ -199,6 +200,17 @@ def of_checks(findings: Sequence[Finding]) -> Iterator[Attention]:
         is_serious = {FindingKind.DIRECTION, FindingKind.CUT_OFF} & set(kinds)
         text = f"The checks of the model itself have findings: {', '.join(counts)}."
         yield Attention(Severity.MEDIUM if is_serious else Severity.LOW, Topic.CHECKS, text)
+
+
+def _size(concern: Concern) -> float:
+    """A measure by which concerns of one kind can be ordered."""
+    group = concern.group
+    if group and group.outcomes and concern.kind is ConcernKind.CALIBRATION:
+        return abs(group.outcomes.excess_bad_rate or 0)
+    if group and group.proxies and concern.kind is ConcernKind.PROXY:
+        return group.proxies.together.value
+    ratio = group.impact.ratio if group and group.impact else None
+    return 1 - min(ratio.value, 1 / ratio.value) if ratio and ratio.value else 1.0
 
 
 def _failures(

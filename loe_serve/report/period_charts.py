@@ -10,6 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from loe_serve.evaluation.estimates import Estimate
 from loe_serve.evaluation.parts import Period
+from loe_serve.evaluation.periods import NO_DATE
 
 _MOST_LABELS = 9
 
@@ -17,6 +18,7 @@ _MOST_LABELS = 9
 def draw_periods(periods: Sequence[Period], is_rate: bool, figure: Figure) -> None:
     """Draw the observed and the predicted outcome by period and, for a bad rate, the Gini."""
     figure.set_size_inches(9, 2.8)
+    periods = [period for period in periods if period.part.name != NO_DATE]
     parts = [period.part for period in periods]
     outcomes = figure.add_subplot(1, 2 if is_rate else 1, 1)
     _draw_series(outcomes, periods, [part.observed for part in parts], "observed")

@@ -100,7 +100,9 @@ def test_a_clean_book_is_compared_with_the_stored_counts_and_raises_no_alarm(fol
     both = figures["training_and_test"]["gini"]
     exact = gini_of(load(folder / "m.loe"), book[book["opened"] < "2023-07-01"])
     assert both["by_segment"]
-    assert both["training"]["value"] == pytest.approx(exact, abs=0.02 if "cards" in figures else 1e-9)
+    assert both["training"]["value"] == pytest.approx(
+        exact, abs=0.02 if "cards" in figures else 1e-9
+    )
     for shift in (figures["stability"]["score"], *figures["stability"]["features"]):
         before, now = np.array([[one["training"], one["data"]] for one in shift["bins"]]).T
         assert shift["psi"] == pytest.approx(
@@ -117,7 +119,7 @@ def test_planted_faults_lead_the_page(folder, monkeypatch):
     book["debt_ratio"] -= 8
     book["age"] = (book["credit_score"] / 10 - 30).round()
     flags = "--date", HOSTILE, "--incumbent", "old_score", "--gain", "1", "--loss", "5"
-    groups = "--group", "sex", "--group", "age", "--bands", "age=36", "--min-impact-ratio", "0.8"
+    groups = "--group", "sex", "--group", "age", "--bands", "age=33,36", "--min-impact-ratio", "0.8"
     figures = report(folder, book, *flags, *groups)
     assert ["debt_ratio"] in [each["subjects"] for each in findings(figures, "stability")]
     assert findings(figures, "periods")[0]["subjects"][0] == "2023-Q4"
@@ -125,6 +127,8 @@ def test_planted_faults_lead_the_page(folder, monkeypatch):
     high = {each["topic"] for each in figures["attention"] if each["severity"] == "high"}
     assert high >= {"calibration", "gini-fall", "stability", "fairness", "incumbent"}
     assert [each["column"] for each in figures["fairness"]] == ["sex", "age"]
+    lowest = min(group["impact_ratio"] for group in figures["fairness"][1]["groups"])
+    assert f"a ratio of {lowest:.3f}" in findings(figures, "fairness")[0]["text"]
     assert figures["strategy"]["most_profitable"]
     images = (folder / "r.html").read_text().count("<img")
     with opened(folder / "r.html", images) as page:
