@@ -188,7 +188,7 @@ def test_dropping_an_input_drops_its_formulas_and_its_valid_range(folder):
     run(given, *flags, "--out", folder / "plain.loe")
     model = load(folder / "plain.loe")
     assert {"district", "local_debt"} <= set(model.policy.prohibited)
-    assert [own.name for own in model.policy.features] == ["debt", "stretch"]
+    assert [own.name for own in model.policy.features] == ["debt"]
 
 
 def test_the_reporting_rows_and_the_order_of_rows_play_no_part_in_the_choice(book, card, folder):

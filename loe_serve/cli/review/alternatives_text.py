@@ -16,8 +16,9 @@ def print_alternatives(found: Alternatives) -> None:
     source = "the model's hold-out" if found.reports_on_hold_out else "a random quarter"
     headings = ("AUC", "Bad rate", "Impact ratio", "Change in ratio", "At its own cut-off")
     models = table("#", "How it was trained", *headings)
-    given = "(has seen these rows)" if found.given_saw_reporting_rows else "(as given)"
-    models.add_row("", f"your model {given}", *_figures(found.given))
+    has = "has" if found.given_saw_reporting_rows else "may have"
+    caution = "" if found.reports_on_hold_out else f" ({has} seen these rows)"
+    models.add_row("", f"your model{caution}", *_figures(found.given))
     for own in found.alternatives:
         mark = "*" if own.is_on_frontier else ""
         name = _recipe(own, _MOST_NAMES)

@@ -64,6 +64,7 @@ class Alternatives:
     given: Standing
     """The model that the search started from, on the reporting rows."""
     given_saw_reporting_rows: bool
+    """Whether some were recognised as its training rows. It may have seen rows that were not."""
     approval_rate: float
     max_auc_loss: float
     fitting_rows: int
