@@ -58,10 +58,11 @@ class Chain:
         sequence, link = self._sequence, self._link
         records: list[object] = []
         payloads: list[object] = []
+        events: list[tuple[str, str, str | None]] = []
         start, last_caller, last_request_id = 0, "", ""
         for decision_id, entry, key in zip(ids, entries, keys, strict=True):
             event, request_id, subject_ref, payload, _, caller = entry
-            header_part, model_digest, rule_id, is_decision = event
+            header_part, model_digest, rule_id, is_decision, index = event
             salt = salts[start : (start := start + SALT_BYTES)]
             header.decision_id = decision_id
             header.sequence = sequence = sequence + 1
@@ -76,5 +77,7 @@ class Chain:
             claim = key if is_decision else None  # a refusal leaves its request ID free
             records += (decision_id, model_digest, rule_id, claim, sealed, link)
             payloads += (decision_id, subject_ref.encode() or None, salt, payload)
+            if index:
+                events.append((decision_id, *index))
         self.time_us, self._sequence, self._link = time_us, sequence, link
-        return Rows(ids, records, payloads)
+        return Rows(ids, records, payloads, events)

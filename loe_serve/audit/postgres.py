@@ -69,7 +69,7 @@ class PostgresStore(Store):
         try:
             schema = Identifier(self._find_schema()).as_string(None)
             self._settings += f"; SET LOCAL search_path = {schema}"
-            self._prepare(create=create)
+            self._prepare(write=write, create=create)
         except AuditError:
             self.close()
             raise
@@ -91,6 +91,8 @@ class PostgresStore(Store):
         with self._as_audit_errors():
             self._copy("records", _RECORD_TYPES, rows.records)
             self._copy("payloads", _PAYLOAD_TYPES, rows.payloads)
+            if rows.events:
+                self._copy("events", ("text",) * 3, [value for row in rows.events for value in row])
         self._has_inserted |= bool(rows.records)
 
     def touch(self) -> None:

@@ -48,7 +48,8 @@ _RULE_TYPES = {"UPDATE": "2", "INSERT": "3", "DELETE": "4"}
 def storage_faults(store: Store) -> Iterator[LogFault]:
     """Check each table and index, and look every row up in its indexes. Call it in a snapshot."""
     for table in schema.WRITES:
-        yield from _check_table(store, table)
+        if table in schema.definitions(store.format_version):
+            yield from _check_table(store, table)
     # Without these, the planner could answer a look-up without the index, or without the table.
     for plan in ("seqscan", "sort", "bitmapscan", "indexonlyscan"):
         store.query(f"SET LOCAL enable_{plan} = off")

@@ -14,11 +14,14 @@ from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload
 from loe_serve.v1.decision_pb2 import ReasonBasis
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+INDEXED_KINDS = ("model_start", "model_end", "final_decision", "loan_outcome")
+"""The kinds of record that have a row in the table `events`."""
+
 _CUT_REFERENCE_CHARACTERS = 256
 
 
 class Event(NamedTuple):
-    """What happened: the model, and its outcome or a refusal, erasure, hold or release.
+    """What happened: the model, and its outcome or some other kind of event.
 
     Many records share one event, such as all full matches of a rule, so it is serialised once and
     reused. The other fields repeat the parts of it that the writer needs.
@@ -28,13 +31,29 @@ class Event(NamedTuple):
     model_digest: str
     rule_id: str | None
     is_decision: bool
+    index: tuple[str, str | None] | None
+    """The event's kind and the record that it is about, if it has a row in `events`."""
 
     @classmethod
     def of(cls, header: RecordHeader) -> "Event":
         """Make an event from a header in which only the model and the event are set."""
         rule_id = header.outcome.rule_id or None
         is_decision = header.HasField("outcome")
-        return cls(header.SerializeToString(), header.model_digest, rule_id, is_decision)
+        serialised = header.SerializeToString()
+        return cls(serialised, header.model_digest, rule_id, is_decision, event_index(header))
+
+
+def event_index(header: RecordHeader) -> tuple[str, str | None] | None:
+    """The `kind` and `about` of a record's row in `events`, or None if it has no such row."""
+    kind = header.WhichOneof("event")
+    if kind is None or kind not in INDEXED_KINDS:
+        return None
+    about = (
+        header.model_end.start_id
+        or header.final_decision.decision_id
+        or header.loan_outcome.decision_id
+    )
+    return kind, about or None
 
 
 class Entry(NamedTuple):
@@ -59,6 +78,7 @@ class Rows(NamedTuple):
     decision_ids: list[str]
     records: list[object]
     payloads: list[object]
+    events: list[tuple[str, str, str | None]]
 
 
 class StoredRecord(NamedTuple):
@@ -96,7 +116,7 @@ class Record:
 
     @property
     def kind(self) -> str:
-        """What the record is: "decision", "refusal", "erasure", "hold" or "release"."""
+        """What the record is: "decision", or else the name of its event in audit.proto."""
         field = self.header.WhichOneof("event")
         if field is None:
             raise AuditError(f"record {self.header.decision_id} is damaged")

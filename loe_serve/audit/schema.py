@@ -2,13 +2,13 @@
 
 import re
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FORMAT_KEY = "loe_audit_format"
 
 RECORD_COLUMNS = 6
 PAYLOAD_COLUMNS = 4
 
-STATEMENTS = (
+_FORMAT_1 = (
     "CREATE TABLE meta (name {text} PRIMARY KEY, value {text} NOT NULL)",
     "CREATE TABLE models (digest {text} PRIMARY KEY, file {blob} NOT NULL)",
     "CREATE TABLE records (decision_id {text} PRIMARY KEY, model_digest {text} NOT NULL,"
@@ -25,8 +25,18 @@ STATEMENTS = (
     "CREATE TABLE erasures (decision_id {text} PRIMARY KEY, erased_by {text} NOT NULL) {clustered}",
     "CREATE TABLE holds (decision_id {text} PRIMARY KEY, released_by {text}) {clustered}",
 )
-DEFINITIONS = {sql.partition(" (")[0].partition(" ON ")[0].split()[-1]: sql for sql in STATEMENTS}
-"""Each statement, by the name of the table or index that it creates."""
+_FORMAT_2 = (
+    # It finds the records of the kinds in `records.INDEXED_KINDS`. `about` is the record that one
+    # concerns. No hash covers these rows, so verification compares them with the headers.
+    "CREATE TABLE events (decision_id {text} PRIMARY KEY, kind {text} NOT NULL, about {text})"
+    " {clustered}",
+    "CREATE INDEX events_by_kind ON events (kind, decision_id)",
+    "CREATE INDEX events_by_about ON events (about, decision_id) WHERE about IS NOT NULL",
+)
+ADDED_IN = {1: _FORMAT_1, 2: _FORMAT_2}
+"""The statements that each format adds to the one before. None changes a row that exists."""
+
+STATEMENTS = (*_FORMAT_1, *_FORMAT_2)
 
 WRITES = {
     "meta": ("INSERT", "UPDATE"),
@@ -35,6 +45,7 @@ WRITES = {
     "payloads": ("INSERT", "DELETE"),
     "erasures": ("INSERT",),
     "holds": ("INSERT", "UPDATE"),
+    "events": ("INSERT",),
 }
 """The statements by which serving and erasure change each table."""
 
@@ -45,6 +56,12 @@ SELECT_RECORDS = (
     " CAST(link AS {blob}), subject_key, CAST(salt AS {blob}), CAST(payload AS {blob}), erased_by"
     " FROM records LEFT JOIN payloads USING (decision_id) LEFT JOIN erasures USING (decision_id)"
 )
+
+
+def definitions(version: int = FORMAT_VERSION) -> dict[str, str]:
+    """The statements of a log of some format, by the name of the table or index that each makes."""
+    statements = (sql for added_in in range(1, version + 1) for sql in ADDED_IN[added_in])
+    return {sql.partition(" (")[0].partition(" ON ")[0].split()[-1]: sql for sql in statements}
 
 
 def is_same_statement(first: str, second: str) -> bool:

@@ -60,7 +60,7 @@ class SqliteStore(Store):
         except sqlite3.Error as error:
             raise AuditError(f"{path}: {error}") from None
         try:
-            self._prepare(create=create)
+            self._prepare(write=write, create=create)
             if write:
                 with self._write_lock():
                     for pragma in _WRITER_PRAGMAS:
@@ -83,6 +83,7 @@ class SqliteStore(Store):
     def insert(self, rows: Rows) -> None:
         self._insert("records", RECORD_COLUMNS, rows.records)
         self._insert("payloads", PAYLOAD_COLUMNS, rows.payloads)
+        self._insert("events", 3, [value for row in rows.events for value in row])
 
     def delete_payloads(self, decision_ids: Sequence[str]) -> None:
         super().delete_payloads(decision_ids)

@@ -16,7 +16,7 @@ def storage_faults(store: Store) -> Iterator[LogFault]:
     """Compare the schema with the log's own, and have SQLite check every page and index."""
     objects = store.query("SELECT type, name, tbl_name, sql FROM sqlite_master")
     found = {name: sql for kind, name, _, sql in objects if kind != "trigger"}
-    for name, statement in schema.DEFINITIONS.items():
+    for name, statement in schema.definitions(store.format_version).items():
         if name not in found:
             yield WrongSchema(name, SchemaChange.MISSING)
         elif not schema.is_same_statement(found[name], statement.format_map(store.dialect)):

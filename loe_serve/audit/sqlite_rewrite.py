@@ -49,7 +49,7 @@ def _create_spare(store: Store) -> None:
     with store.transaction():
         definitions = _definitions(store)
         for name in ("payloads", "payloads_by_subject"):
-            statement = schema.DEFINITIONS[name].format_map(store.dialect)
+            statement = schema.definitions()[name].format_map(store.dialect)
             if not schema.is_same_statement(definitions.get(name, ""), statement):
                 raise AuditError(f"{store.name}: {name} was changed; run `loe audit verify`")
             store.query(statement.replace("payloads", _SPARE))

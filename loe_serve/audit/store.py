@@ -30,6 +30,8 @@ class Store(ABC):
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.format_version = schema.FORMAT_VERSION
+        """The log's format. A reader leaves an older log as it is, and a writer migrates it."""
         self._lock = RLock()
         self._in_transaction = False
         self._select = schema.SELECT_RECORDS.format_map(self.dialect)
@@ -168,6 +170,20 @@ class Store(ABC):
         rows = self.scan(self._select, only.conditions())
         return filter(only.keeps, (StoredRecord(*row).parse() for row in rows))
 
+    def events(self, *kinds: str) -> Iterator[Record]:
+        """Read the records of some of the `INDEXED_KINDS`, oldest first."""
+        return self._indexed(*self.one_of("kind", kinds))
+
+    def events_about(self, decision_id: str) -> Iterator[Record]:
+        """Read what followed a record, oldest first: its final decisions, outcomes or end."""
+        return self._indexed("about = ?", (decision_id,))
+
+    def _indexed(self, condition: str, values: Sequence[object]) -> Iterator[Record]:
+        if self.format_version < 2:
+            return iter(())
+        rows = self.scan(f"{self._select} JOIN events USING (decision_id)", {condition: (*values,)})
+        return (StoredRecord(*row).parse() for row in rows)
+
     def has_match(self, only: Filter) -> bool:
         """Whether a filter selects any record when its times are left out."""
         return next(self.records(replace(only, since=None, until=None)), None) is not None
@@ -214,8 +230,8 @@ class Store(ABC):
             finally:
                 self._in_transaction = False
 
-    def _prepare(self, *, create: bool) -> None:
-        """Create the tables if `create` is set and the database is empty, and check the format."""
+    def _prepare(self, *, write: bool, create: bool) -> None:
+        """Create the tables if `create` is set and there are none. A writer migrates an old log."""
         if create and not self._table_names():
             with self.transaction(exclusive=True):
                 if not self._table_names():  # another process may have just created them
@@ -223,10 +239,23 @@ class Store(ABC):
                         self.query(statement.format_map(self.dialect))
                     version = (schema.FORMAT_KEY, str(schema.FORMAT_VERSION))
                     self.query("INSERT INTO meta VALUES (?, ?)", version)
-        self._check_format()
+        self.format_version = self._read_format()
+        if write and self.format_version < schema.FORMAT_VERSION:
+            self._migrate()
 
-    def _check_format(self) -> None:
-        """Refuse a database that is not an audit log, or that a newer release wrote."""
+    def _migrate(self) -> None:
+        """Add the tables of the newer formats in one transaction, so a crash changes nothing."""
+        with self.transaction(exclusive=True):
+            # Read the version again, because another process may have just migrated the log.
+            for version in range(self._read_format() + 1, schema.FORMAT_VERSION + 1):
+                for statement in schema.ADDED_IN[version]:
+                    self.query(statement.format_map(self.dialect))
+                sql = "UPDATE meta SET value = ? WHERE name = ?"
+                self.query(sql, (str(version), schema.FORMAT_KEY))
+        self.format_version = schema.FORMAT_VERSION
+
+    def _read_format(self) -> int:
+        """The log's format version. A newer one is refused, as is a database that is no log."""
         meta = self.query("SELECT * FROM meta") if "meta" in self._table_names() else []
         version = next((str(row[-1]) for row in meta if row[0] == schema.FORMAT_KEY), "")
         if not version.isdecimal():
@@ -236,3 +265,4 @@ class Store(ABC):
                 f"{self.name}: newer format: the log has version {version} and this release "
                 f"reads up to {schema.FORMAT_VERSION}; upgrade loe-serve"
             )
+        return int(version)

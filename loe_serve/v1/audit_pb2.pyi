@@ -38,7 +38,12 @@ class RecordHeader(google.protobuf.message.Message):
     ERASURE_FIELD_NUMBER: builtins.int
     HOLD_FIELD_NUMBER: builtins.int
     RELEASE_FIELD_NUMBER: builtins.int
+    MODEL_START_FIELD_NUMBER: builtins.int
+    MODEL_END_FIELD_NUMBER: builtins.int
+    FINAL_DECISION_FIELD_NUMBER: builtins.int
+    LOAN_OUTCOME_FIELD_NUMBER: builtins.int
     CALLER_FIELD_NUMBER: builtins.int
+    OPERATOR_FIELD_NUMBER: builtins.int
     decision_id: builtins.str
     """32 hex digits: 14 of time_us, the 12 of the chain, and 6 of the position among the records
     committed together. IDs therefore sort by time, and by sequence within a chain.
@@ -68,6 +73,18 @@ class RecordHeader(google.protobuf.message.Message):
     def hold(self) -> global___Hold: ...
     @property
     def release(self) -> global___Release: ...
+    @property
+    def model_start(self) -> global___ModelStart: ...
+    @property
+    def model_end(self) -> global___ModelEnd: ...
+    @property
+    def final_decision(self) -> global___FinalDecision: ...
+    @property
+    def loan_outcome(self) -> global___LoanOutcome: ...
+    @property
+    def operator(self) -> global___Attribution:
+        """Who erased, held or released, or who recorded an event from the command line."""
+
     def __init__(
         self,
         *,
@@ -84,13 +101,163 @@ class RecordHeader(google.protobuf.message.Message):
         erasure: global___Erasure | None = ...,
         hold: global___Hold | None = ...,
         release: global___Release | None = ...,
+        model_start: global___ModelStart | None = ...,
+        model_end: global___ModelEnd | None = ...,
+        final_decision: global___FinalDecision | None = ...,
+        loan_outcome: global___LoanOutcome | None = ...,
         caller: builtins.str = ...,
+        operator: global___Attribution | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["erasure", b"erasure", "event", b"event", "hold", b"hold", "outcome", b"outcome", "refusal", b"refusal", "release", b"release"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["caller", b"caller", "chain", b"chain", "commitment", b"commitment", "decision_id", b"decision_id", "erasure", b"erasure", "event", b"event", "hold", b"hold", "model", b"model", "model_digest", b"model_digest", "outcome", b"outcome", "refusal", b"refusal", "release", b"release", "request_id", b"request_id", "sequence", b"sequence", "time_us", b"time_us"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["outcome", "refusal", "erasure", "hold", "release"] | None: ...
+    def HasField(self, field_name: typing.Literal["erasure", b"erasure", "event", b"event", "final_decision", b"final_decision", "hold", b"hold", "loan_outcome", b"loan_outcome", "model_end", b"model_end", "model_start", b"model_start", "operator", b"operator", "outcome", b"outcome", "refusal", b"refusal", "release", b"release"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["caller", b"caller", "chain", b"chain", "commitment", b"commitment", "decision_id", b"decision_id", "erasure", b"erasure", "event", b"event", "final_decision", b"final_decision", "hold", b"hold", "loan_outcome", b"loan_outcome", "model", b"model", "model_digest", b"model_digest", "model_end", b"model_end", "model_start", b"model_start", "operator", b"operator", "outcome", b"outcome", "refusal", b"refusal", "release", b"release", "request_id", b"request_id", "sequence", b"sequence", "time_us", b"time_us"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["outcome", "refusal", "erasure", "hold", "release", "model_start", "model_end", "final_decision", "loan_outcome"] | None: ...
 
 global___RecordHeader = RecordHeader
+
+@typing.final
+class Attribution(google.protobuf.message.Message):
+    """Both fields stay in the log for good, so they must hold nothing about an applicant."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    reason: builtins.str
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "reason", b"reason"]) -> None: ...
+
+global___Attribution = Attribution
+
+@typing.final
+class ModelStart(google.protobuf.message.Message):
+    """A replica is about to answer with the header's model. Its payload is empty."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REPLICA_FIELD_NUMBER: builtins.int
+    SOURCE_FIELD_NUMBER: builtins.int
+    APPROVALS_FIELD_NUMBER: builtins.int
+    replica: builtins.str
+    """Names one serving process. No other process has the same name."""
+    source: builtins.str
+    """The file or folder that the replica serves."""
+    @property
+    def approvals(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Approval]:
+        """The approvals that the replica accepted."""
+
+    def __init__(
+        self,
+        *,
+        replica: builtins.str = ...,
+        source: builtins.str = ...,
+        approvals: collections.abc.Iterable[global___Approval] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["approvals", b"approvals", "replica", b"replica", "source", b"source"]) -> None: ...
+
+global___ModelStart = ModelStart
+
+@typing.final
+class Approval(google.protobuf.message.Message):
+    """One person's signature on a model's digest."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_DIGEST_FIELD_NUMBER: builtins.int
+    APPROVER_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
+    TIME_US_FIELD_NUMBER: builtins.int
+    PUBLIC_KEY_FIELD_NUMBER: builtins.int
+    SIGNATURE_FIELD_NUMBER: builtins.int
+    model_digest: builtins.str
+    approver: builtins.str
+    note: builtins.str
+    time_us: builtins.int
+    """Microseconds since 1970, UTC, by the approver's clock."""
+    public_key: builtins.bytes
+    """The Ed25519 key that checks the signature."""
+    signature: builtins.bytes
+    def __init__(
+        self,
+        *,
+        model_digest: builtins.str = ...,
+        approver: builtins.str = ...,
+        note: builtins.str = ...,
+        time_us: builtins.int = ...,
+        public_key: builtins.bytes = ...,
+        signature: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["approver", b"approver", "model_digest", b"model_digest", "note", b"note", "public_key", b"public_key", "signature", b"signature", "time_us", b"time_us"]) -> None: ...
+
+global___Approval = Approval
+
+@typing.final
+class ModelEnd(google.protobuf.message.Message):
+    """A replica has made its last decision with the header's model. Its payload is empty. A replica that
+    is killed writes none.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    START_ID_FIELD_NUMBER: builtins.int
+    CAUSE_FIELD_NUMBER: builtins.int
+    start_id: builtins.str
+    """The ID of the record that started the release."""
+    cause: builtins.str
+    """Why it ended: "replaced", "removed" or "stopped"."""
+    def __init__(
+        self,
+        *,
+        start_id: builtins.str = ...,
+        cause: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cause", b"cause", "start_id", b"start_id"]) -> None: ...
+
+global___ModelEnd = ModelEnd
+
+@typing.final
+class FinalDecision(google.protobuf.message.Message):
+    """What the lender finally did with an application. The underwriter and the reason are in the payload.
+    Of several for one decision, the latest holds.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DECISION_ID_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
+    decision_id: builtins.str
+    action: loe_serve.v1.model_pb2.Action.ValueType
+    def __init__(
+        self,
+        *,
+        decision_id: builtins.str = ...,
+        action: loe_serve.v1.model_pb2.Action.ValueType = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "decision_id", b"decision_id"]) -> None: ...
+
+global___FinalDecision = FinalDecision
+
+@typing.final
+class LoanOutcome(google.protobuf.message.Message):
+    """What became of a loan. Its status is in the payload. Of several for one decision, the latest holds."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DECISION_ID_FIELD_NUMBER: builtins.int
+    decision_id: builtins.str
+    def __init__(
+        self,
+        *,
+        decision_id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["decision_id", b"decision_id"]) -> None: ...
+
+global___LoanOutcome = LoanOutcome
 
 @typing.final
 class Erasure(google.protobuf.message.Message):
@@ -163,6 +330,7 @@ class Outcome(google.protobuf.message.Message):
     SCORE_FIELD_NUMBER: builtins.int
     PD_FIELD_NUMBER: builtins.int
     GRADE_FIELD_NUMBER: builtins.int
+    ARM_FIELD_NUMBER: builtins.int
     prediction: builtins.str
     rule_id: builtins.str
     match: loe_serve.v1.decision_pb2.Match.ValueType
@@ -176,6 +344,8 @@ class Outcome(google.protobuf.message.Message):
     The PD is then the fired rule's bad rate in the archived model.
     """
     grade: builtins.str
+    arm: builtins.str
+    """"champion" or "challenger", if the traffic of the requested model was split."""
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Every output of a regression."""
@@ -192,9 +362,10 @@ class Outcome(google.protobuf.message.Message):
         score: builtins.int | None = ...,
         pd: builtins.float | None = ...,
         grade: builtins.str = ...,
+        arm: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_expert", b"_expert", "_pd", b"_pd", "_score", b"_score", "expert", b"expert", "pd", b"pd", "score", b"score"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expert", b"_expert", "_pd", b"_pd", "_score", b"_score", "action", b"action", "expert", b"expert", "grade", b"grade", "match", b"match", "pd", b"pd", "prediction", b"prediction", "rule_id", b"rule_id", "score", b"score", "values", b"values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_expert", b"_expert", "_pd", b"_pd", "_score", b"_score", "action", b"action", "arm", b"arm", "expert", b"expert", "grade", b"grade", "match", b"match", "pd", b"pd", "prediction", b"prediction", "rule_id", b"rule_id", "score", b"score", "values", b"values"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expert", b"_expert"]) -> typing.Literal["expert"] | None: ...
     @typing.overload
@@ -234,10 +405,19 @@ class RecordPayload(google.protobuf.message.Message):
     ERROR_FIELD_NUMBER: builtins.int
     REASONS_FIELD_NUMBER: builtins.int
     REASON_BASIS_FIELD_NUMBER: builtins.int
+    SHADOWS_FIELD_NUMBER: builtins.int
+    UNDERWRITER_FIELD_NUMBER: builtins.int
+    UNDERWRITER_REASON_FIELD_NUMBER: builtins.int
+    LOAN_STATUS_FIELD_NUMBER: builtins.int
     subject_ref: builtins.str
     error: builtins.str
     """What a refused caller was told."""
     reason_basis: loe_serve.v1.decision_pb2.ReasonBasis.ValueType
+    underwriter: builtins.str
+    """Who made a final decision, and why."""
+    underwriter_reason: builtins.str
+    loan_status: builtins.str
+    """A loan's outcome, as a label or status of the model's target."""
     @property
     def inputs(self) -> google.protobuf.struct_pb2.Struct:
         """The request's features as received, less the names outside the model's contract. A refusal
@@ -250,6 +430,10 @@ class RecordPayload(google.protobuf.message.Message):
     def reasons(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[loe_serve.v1.decision_pb2.Reason]:
         """Every reason, also those that the answer left out."""
 
+    @property
+    def shadows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ShadowResult]:
+        """What each shadow model would have decided. The caller saw none of these."""
+
     def __init__(
         self,
         *,
@@ -259,8 +443,47 @@ class RecordPayload(google.protobuf.message.Message):
         error: builtins.str = ...,
         reasons: collections.abc.Iterable[loe_serve.v1.decision_pb2.Reason] | None = ...,
         reason_basis: loe_serve.v1.decision_pb2.ReasonBasis.ValueType = ...,
+        shadows: collections.abc.Iterable[global___ShadowResult] | None = ...,
+        underwriter: builtins.str = ...,
+        underwriter_reason: builtins.str = ...,
+        loan_status: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["inputs", b"inputs"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "inputs", b"inputs", "reason_basis", b"reason_basis", "reasons", b"reasons", "subject_ref", b"subject_ref", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "inputs", b"inputs", "loan_status", b"loan_status", "reason_basis", b"reason_basis", "reasons", b"reasons", "shadows", b"shadows", "subject_ref", b"subject_ref", "underwriter", b"underwriter", "underwriter_reason", b"underwriter_reason", "warnings", b"warnings"]) -> None: ...
 
 global___RecordPayload = RecordPayload
+
+@typing.final
+class ShadowResult(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    MODEL_DIGEST_FIELD_NUMBER: builtins.int
+    OUTCOME_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    INPUTS_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    model_digest: builtins.str
+    """The log archives the model's file under this digest."""
+    error: builtins.str
+    """Why the shadow could not decide."""
+    @property
+    def outcome(self) -> global___Outcome: ...
+    @property
+    def inputs(self) -> google.protobuf.struct_pb2.Struct:
+        """The inputs that the shadow knows and the answering model does not."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        model_digest: builtins.str = ...,
+        outcome: global___Outcome | None = ...,
+        error: builtins.str = ...,
+        inputs: google.protobuf.struct_pb2.Struct | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["error", b"error", "inputs", b"inputs", "outcome", b"outcome", "result", b"result"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "inputs", b"inputs", "model", b"model", "model_digest", b"model_digest", "outcome", b"outcome", "result", b"result"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["result", b"result"]) -> typing.Literal["outcome", "error"] | None: ...
+
+global___ShadowResult = ShadowResult
