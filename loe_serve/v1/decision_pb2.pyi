@@ -1135,3 +1135,136 @@ class DerivedFeature(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["feature", b"feature", "formula", b"formula", "inputs", b"inputs"]) -> None: ...
 
 global___DerivedFeature = DerivedFeature
+
+@typing.final
+class RecordFinalDecisionRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DECISION_ID_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    REQUEST_CALLER_FIELD_NUMBER: builtins.int
+    SUPERSEDES_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
+    UNDERWRITER_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    decision_id: builtins.str
+    """The decision that this follows. Give either its decision_id or its request_id."""
+    request_id: builtins.str
+    request_caller: builtins.str
+    """The caller that sent the request_id, if it was not this caller."""
+    supersedes: builtins.str
+    """If set, the call is FAILED_PRECONDITION unless this is the record that it would supersede. Empty
+    means that it must supersede none. It keeps a late retry from undoing a correction.
+    """
+    action: loe_serve.v1.model_pb2.Action.ValueType
+    """ACTION_APPROVE or ACTION_DECLINE."""
+    underwriter: builtins.str
+    """Who decided. If it is empty, the caller's name is used, and a caller with no name is refused."""
+    reason: builtins.str
+    """Why. It is required, and is stored with the personal payload."""
+    def __init__(
+        self,
+        *,
+        decision_id: builtins.str = ...,
+        request_id: builtins.str = ...,
+        request_caller: builtins.str | None = ...,
+        supersedes: builtins.str | None = ...,
+        action: loe_serve.v1.model_pb2.Action.ValueType = ...,
+        underwriter: builtins.str = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_request_caller", b"_request_caller", "_supersedes", b"_supersedes", "request_caller", b"request_caller", "supersedes", b"supersedes"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_request_caller", b"_request_caller", "_supersedes", b"_supersedes", "action", b"action", "decision_id", b"decision_id", "reason", b"reason", "request_caller", b"request_caller", "request_id", b"request_id", "supersedes", b"supersedes", "underwriter", b"underwriter"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_request_caller", b"_request_caller"]) -> typing.Literal["request_caller"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_supersedes", b"_supersedes"]) -> typing.Literal["supersedes"] | None: ...
+
+global___RecordFinalDecisionRequest = RecordFinalDecisionRequest
+
+@typing.final
+class RecordFinalDecisionResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RECORD_ID_FIELD_NUMBER: builtins.int
+    DECISION_ID_FIELD_NUMBER: builtins.int
+    REPEATED_FIELD_NUMBER: builtins.int
+    SUPERSEDED_ID_FIELD_NUMBER: builtins.int
+    record_id: builtins.str
+    """The audit record that holds the final decision."""
+    decision_id: builtins.str
+    repeated: builtins.bool
+    """The log already said this, so no record was added."""
+    superseded_id: builtins.str
+    """The earlier record that this call superseded, if any."""
+    def __init__(
+        self,
+        *,
+        record_id: builtins.str = ...,
+        decision_id: builtins.str = ...,
+        repeated: builtins.bool = ...,
+        superseded_id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["decision_id", b"decision_id", "record_id", b"record_id", "repeated", b"repeated", "superseded_id", b"superseded_id"]) -> None: ...
+
+global___RecordFinalDecisionResponse = RecordFinalDecisionResponse
+
+@typing.final
+class RecordOutcomeRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DECISION_ID_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    REQUEST_CALLER_FIELD_NUMBER: builtins.int
+    SUPERSEDES_FIELD_NUMBER: builtins.int
+    OUTCOME_FIELD_NUMBER: builtins.int
+    decision_id: builtins.str
+    """These four are as in RecordFinalDecisionRequest."""
+    request_id: builtins.str
+    request_caller: builtins.str
+    supersedes: builtins.str
+    outcome: builtins.str
+    """A label or a loan status that the deciding model knows. For a regression, a number as text."""
+    def __init__(
+        self,
+        *,
+        decision_id: builtins.str = ...,
+        request_id: builtins.str = ...,
+        request_caller: builtins.str | None = ...,
+        supersedes: builtins.str | None = ...,
+        outcome: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_request_caller", b"_request_caller", "_supersedes", b"_supersedes", "request_caller", b"request_caller", "supersedes", b"supersedes"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_request_caller", b"_request_caller", "_supersedes", b"_supersedes", "decision_id", b"decision_id", "outcome", b"outcome", "request_caller", b"request_caller", "request_id", b"request_id", "supersedes", b"supersedes"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_request_caller", b"_request_caller"]) -> typing.Literal["request_caller"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_supersedes", b"_supersedes"]) -> typing.Literal["supersedes"] | None: ...
+
+global___RecordOutcomeRequest = RecordOutcomeRequest
+
+@typing.final
+class RecordOutcomeResponse(google.protobuf.message.Message):
+    """The fields mean what they do in RecordFinalDecisionResponse."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RECORD_ID_FIELD_NUMBER: builtins.int
+    DECISION_ID_FIELD_NUMBER: builtins.int
+    REPEATED_FIELD_NUMBER: builtins.int
+    SUPERSEDED_ID_FIELD_NUMBER: builtins.int
+    record_id: builtins.str
+    decision_id: builtins.str
+    repeated: builtins.bool
+    superseded_id: builtins.str
+    def __init__(
+        self,
+        *,
+        record_id: builtins.str = ...,
+        decision_id: builtins.str = ...,
+        repeated: builtins.bool = ...,
+        superseded_id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["decision_id", b"decision_id", "record_id", b"record_id", "repeated", b"repeated", "superseded_id", b"superseded_id"]) -> None: ...
+
+global___RecordOutcomeResponse = RecordOutcomeResponse

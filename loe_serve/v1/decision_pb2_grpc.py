@@ -30,6 +30,7 @@ class DecisionServiceStub(object):
 
     A call that gets no answer has one of these statuses:
     UNAUTHENTICATED     the server takes only known callers, and this is not one
+    PERMISSION_DENIED   the caller's token is limited to other methods or models
     INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
     request is malformed, or it names no model and several are served
     NOT_FOUND           no such model is served
@@ -72,6 +73,16 @@ class DecisionServiceStub(object):
                 request_serializer=loe__serve_dot_v1_dot_decision__pb2.GetModelRequest.SerializeToString,
                 response_deserializer=loe__serve_dot_v1_dot_decision__pb2.GetModelResponse.FromString,
                 _registered_method=True)
+        self.RecordFinalDecision = channel.unary_unary(
+                '/loe_serve.v1.DecisionService/RecordFinalDecision',
+                request_serializer=loe__serve_dot_v1_dot_decision__pb2.RecordFinalDecisionRequest.SerializeToString,
+                response_deserializer=loe__serve_dot_v1_dot_decision__pb2.RecordFinalDecisionResponse.FromString,
+                _registered_method=True)
+        self.RecordOutcome = channel.unary_unary(
+                '/loe_serve.v1.DecisionService/RecordOutcome',
+                request_serializer=loe__serve_dot_v1_dot_decision__pb2.RecordOutcomeRequest.SerializeToString,
+                response_deserializer=loe__serve_dot_v1_dot_decision__pb2.RecordOutcomeResponse.FromString,
+                _registered_method=True)
 
 
 class DecisionServiceServicer(object):
@@ -79,6 +90,7 @@ class DecisionServiceServicer(object):
 
     A call that gets no answer has one of these statuses:
     UNAUTHENTICATED     the server takes only known callers, and this is not one
+    PERMISSION_DENIED   the caller's token is limited to other methods or models
     INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
     request is malformed, or it names no model and several are served
     NOT_FOUND           no such model is served
@@ -129,6 +141,23 @@ class DecisionServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RecordFinalDecision(self, request, context):
+        """Records what the lender finally did with an application, in an audit record of its own. A call
+        that says the same as the decision's latest final decision adds nothing, so a retry is safe. Any
+        other supersedes it. The status is NOT_FOUND if the log has no such decision, and
+        FAILED_PRECONDITION if the decision was erased. A refused call leaves no record.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecordOutcome(self, request, context):
+        """Records what became of a loan. Retries, corrections and refusals are as for RecordFinalDecision.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_DecisionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -157,6 +186,16 @@ def add_DecisionServiceServicer_to_server(servicer, server):
                     request_deserializer=loe__serve_dot_v1_dot_decision__pb2.GetModelRequest.FromString,
                     response_serializer=loe__serve_dot_v1_dot_decision__pb2.GetModelResponse.SerializeToString,
             ),
+            'RecordFinalDecision': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecordFinalDecision,
+                    request_deserializer=loe__serve_dot_v1_dot_decision__pb2.RecordFinalDecisionRequest.FromString,
+                    response_serializer=loe__serve_dot_v1_dot_decision__pb2.RecordFinalDecisionResponse.SerializeToString,
+            ),
+            'RecordOutcome': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecordOutcome,
+                    request_deserializer=loe__serve_dot_v1_dot_decision__pb2.RecordOutcomeRequest.FromString,
+                    response_serializer=loe__serve_dot_v1_dot_decision__pb2.RecordOutcomeResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'loe_serve.v1.DecisionService', rpc_method_handlers)
@@ -170,6 +209,7 @@ class DecisionService(object):
 
     A call that gets no answer has one of these statuses:
     UNAUTHENTICATED     the server takes only known callers, and this is not one
+    PERMISSION_DENIED   the caller's token is limited to other methods or models
     INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
     request is malformed, or it names no model and several are served
     NOT_FOUND           no such model is served
@@ -306,6 +346,60 @@ class DecisionService(object):
             '/loe_serve.v1.DecisionService/GetModel',
             loe__serve_dot_v1_dot_decision__pb2.GetModelRequest.SerializeToString,
             loe__serve_dot_v1_dot_decision__pb2.GetModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecordFinalDecision(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/loe_serve.v1.DecisionService/RecordFinalDecision',
+            loe__serve_dot_v1_dot_decision__pb2.RecordFinalDecisionRequest.SerializeToString,
+            loe__serve_dot_v1_dot_decision__pb2.RecordFinalDecisionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecordOutcome(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/loe_serve.v1.DecisionService/RecordOutcome',
+            loe__serve_dot_v1_dot_decision__pb2.RecordOutcomeRequest.SerializeToString,
+            loe__serve_dot_v1_dot_decision__pb2.RecordOutcomeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -22,6 +22,7 @@ class DecisionServiceStub:
 
     A call that gets no answer has one of these statuses:
       UNAUTHENTICATED     the server takes only known callers, and this is not one
+      PERMISSION_DENIED   the caller's token is limited to other methods or models
       INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
                           request is malformed, or it names no model and several are served
       NOT_FOUND           no such model is served
@@ -71,11 +72,28 @@ class DecisionServiceStub:
     ]
     """Describes a served model. It leaves no audit record."""
 
+    RecordFinalDecision: grpc.UnaryUnaryMultiCallable[
+        loe_serve.v1.decision_pb2.RecordFinalDecisionRequest,
+        loe_serve.v1.decision_pb2.RecordFinalDecisionResponse,
+    ]
+    """Records what the lender finally did with an application, in an audit record of its own. A call
+    that says the same as the decision's latest final decision adds nothing, so a retry is safe. Any
+    other supersedes it. The status is NOT_FOUND if the log has no such decision, and
+    FAILED_PRECONDITION if the decision was erased. A refused call leaves no record.
+    """
+
+    RecordOutcome: grpc.UnaryUnaryMultiCallable[
+        loe_serve.v1.decision_pb2.RecordOutcomeRequest,
+        loe_serve.v1.decision_pb2.RecordOutcomeResponse,
+    ]
+    """Records what became of a loan. Retries, corrections and refusals are as for RecordFinalDecision."""
+
 class DecisionServiceAsyncStub:
     """Decides applicants with the served models, and records each decision in the audit log.
 
     A call that gets no answer has one of these statuses:
       UNAUTHENTICATED     the server takes only known callers, and this is not one
+      PERMISSION_DENIED   the caller's token is limited to other methods or models
       INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
                           request is malformed, or it names no model and several are served
       NOT_FOUND           no such model is served
@@ -124,11 +142,28 @@ class DecisionServiceAsyncStub:
     ]
     """Describes a served model. It leaves no audit record."""
 
+    RecordFinalDecision: grpc.aio.UnaryUnaryMultiCallable[
+        loe_serve.v1.decision_pb2.RecordFinalDecisionRequest,
+        loe_serve.v1.decision_pb2.RecordFinalDecisionResponse,
+    ]
+    """Records what the lender finally did with an application, in an audit record of its own. A call
+    that says the same as the decision's latest final decision adds nothing, so a retry is safe. Any
+    other supersedes it. The status is NOT_FOUND if the log has no such decision, and
+    FAILED_PRECONDITION if the decision was erased. A refused call leaves no record.
+    """
+
+    RecordOutcome: grpc.aio.UnaryUnaryMultiCallable[
+        loe_serve.v1.decision_pb2.RecordOutcomeRequest,
+        loe_serve.v1.decision_pb2.RecordOutcomeResponse,
+    ]
+    """Records what became of a loan. Retries, corrections and refusals are as for RecordFinalDecision."""
+
 class DecisionServiceServicer(metaclass=abc.ABCMeta):
     """Decides applicants with the served models, and records each decision in the audit log.
 
     A call that gets no answer has one of these statuses:
       UNAUTHENTICATED     the server takes only known callers, and this is not one
+      PERMISSION_DENIED   the caller's token is limited to other methods or models
       INVALID_ARGUMENT    a needed feature is absent, a value has the wrong type or is infinite, the
                           request is malformed, or it names no model and several are served
       NOT_FOUND           no such model is served
@@ -186,5 +221,25 @@ class DecisionServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[loe_serve.v1.decision_pb2.GetModelResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.GetModelResponse]]:
         """Describes a served model. It leaves no audit record."""
+
+    @abc.abstractmethod
+    def RecordFinalDecision(
+        self,
+        request: loe_serve.v1.decision_pb2.RecordFinalDecisionRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[loe_serve.v1.decision_pb2.RecordFinalDecisionResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.RecordFinalDecisionResponse]]:
+        """Records what the lender finally did with an application, in an audit record of its own. A call
+        that says the same as the decision's latest final decision adds nothing, so a retry is safe. Any
+        other supersedes it. The status is NOT_FOUND if the log has no such decision, and
+        FAILED_PRECONDITION if the decision was erased. A refused call leaves no record.
+        """
+
+    @abc.abstractmethod
+    def RecordOutcome(
+        self,
+        request: loe_serve.v1.decision_pb2.RecordOutcomeRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[loe_serve.v1.decision_pb2.RecordOutcomeResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.RecordOutcomeResponse]]:
+        """Records what became of a loan. Retries, corrections and refusals are as for RecordFinalDecision."""
 
 def add_DecisionServiceServicer_to_server(servicer: DecisionServiceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
