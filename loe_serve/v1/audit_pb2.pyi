@@ -331,6 +331,8 @@ class Outcome(google.protobuf.message.Message):
     PD_FIELD_NUMBER: builtins.int
     GRADE_FIELD_NUMBER: builtins.int
     ARM_FIELD_NUMBER: builtins.int
+    CHAMPION_FIELD_NUMBER: builtins.int
+    CHALLENGER_FIELD_NUMBER: builtins.int
     prediction: builtins.str
     rule_id: builtins.str
     match: loe_serve.v1.decision_pb2.Match.ValueType
@@ -345,7 +347,12 @@ class Outcome(google.protobuf.message.Message):
     """
     grade: builtins.str
     arm: builtins.str
-    """"champion" or "challenger", if the traffic of the requested model was split."""
+    """Set if the traffic of the requested model was split: "champion", "challenger", "fallback" (the
+    challenger could not decide, so the champion did) or "unassigned" (there was no subject).
+    """
+    champion: builtins.str
+    """The names of the two models of that split."""
+    challenger: builtins.str
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Every output of a regression."""
@@ -363,9 +370,11 @@ class Outcome(google.protobuf.message.Message):
         pd: builtins.float | None = ...,
         grade: builtins.str = ...,
         arm: builtins.str = ...,
+        champion: builtins.str = ...,
+        challenger: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_expert", b"_expert", "_pd", b"_pd", "_score", b"_score", "expert", b"expert", "pd", b"pd", "score", b"score"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expert", b"_expert", "_pd", b"_pd", "_score", b"_score", "action", b"action", "arm", b"arm", "expert", b"expert", "grade", b"grade", "match", b"match", "pd", b"pd", "prediction", b"prediction", "rule_id", b"rule_id", "score", b"score", "values", b"values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_expert", b"_expert", "_pd", b"_pd", "_score", b"_score", "action", b"action", "arm", b"arm", "challenger", b"challenger", "champion", b"champion", "expert", b"expert", "grade", b"grade", "match", b"match", "pd", b"pd", "prediction", b"prediction", "rule_id", b"rule_id", "score", b"score", "values", b"values"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expert", b"_expert"]) -> typing.Literal["expert"] | None: ...
     @typing.overload
