@@ -5,6 +5,7 @@ from datetime import datetime
 
 from loe_serve.audit.chain import id_prefix
 from loe_serve.audit.records import Record, cut_reference, index_key, microseconds
+from loe_serve.v1.model_pb2 import Action
 
 Conditions = dict[str, tuple[object, ...]]
 """SQL conditions that must all hold, each with the values of its placeholders."""
@@ -30,9 +31,14 @@ class Filter:
     """Records at exactly this time are left out."""
     request_id: str | None = None
     """Selects the decisions made under this request ID. Each caller has at most one."""
+    action: Action.ValueType | None = None
+    """Selects the decisions that were answered with this action, whatever was finally decided."""
+    caller: str | None = None
+    kinds: frozenset[str] | None = None
+    """Selects the records whose `Record.kind` is one of these."""
 
     def conditions(self) -> Conditions:
-        """The conditions as SQL. The model is left to `keeps`, because its name has no column."""
+        """The conditions as SQL. Those on fields that have no column are left to `keeps`."""
         conditions: Conditions = {}
         if self.rule_id is not None:
             conditions["rule_id = ?"] = (self.rule_id,)
@@ -59,6 +65,12 @@ class Filter:
         is_long = subject is not None and subject != cut_reference(subject)
         is_cut = is_long and record.payload is not None and record.payload.subject_ref != subject
         if is_cut and not header.HasField("refusal"):
+            return False
+        if self.action is not None and header.outcome.action != self.action:
+            return False
+        if self.caller is not None and header.caller != self.caller:
+            return False
+        if self.kinds is not None and record.kind not in self.kinds:
             return False
         if name is None or name == header.model:
             return True

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.struct_pb2 import Struct, Value
 
 from loe_serve.errors import AuditError
-from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload
+from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload, ShadowResult
 from loe_serve.v1.decision_pb2 import ReasonBasis
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -147,8 +147,9 @@ class Record:
             "model": header.model,
             "model_digest": header.model_digest,
         }
-        event = header.outcome if self.is_decision else getattr(header, self.kind)
-        form |= MessageToDict(event, preserving_proto_field_name=True)
+        form |= self._event_json()
+        if header.HasField("operator"):
+            form |= {"operator": header.operator.name, "operator_reason": header.operator.reason}
         if payload is None:
             form["payload"] = "erased" if self.erased_by else "missing"
         else:
@@ -163,7 +164,33 @@ class Record:
                 form["reason_basis"] = ReasonBasis.Name(payload.reason_basis)
             if payload.error:
                 form["error"] = payload.error
+            if payload.shadows:
+                form["shadows"] = [_shadow_json(shadow) for shadow in payload.shadows]
+        if payload is not None and self.kind == "final_decision":
+            form["underwriter"] = payload.underwriter
+            form["underwriter_reason"] = payload.underwriter_reason
+        if payload is not None and self.kind == "loan_outcome":
+            form["loan_status"] = payload.loan_status
         return form | {"chain": header.chain, "sequence": header.sequence}
+
+    def _event_json(self) -> dict[str, Any]:
+        """The keys of the header's event. `decision_id` and `action` keep their one meaning."""
+        event = self.header.outcome if self.is_decision else getattr(self.header, self.kind)
+        fields = MessageToDict(event, preserving_proto_field_name=True)
+        if self.kind not in ("final_decision", "loan_outcome"):
+            return fields
+        renamed = {"decision_id": "about", "action": "final_action"}
+        return {renamed.get(name, name): value for name, value in fields.items()}
+
+
+def _shadow_json(shadow: ShadowResult) -> dict[str, Any]:
+    """A shadow's result, with the keys of a decision or else with `error`."""
+    form: dict[str, Any] = {"model": shadow.model, "model_digest": shadow.model_digest}
+    if shadow.HasField("outcome"):
+        form |= MessageToDict(shadow.outcome, preserving_proto_field_name=True)
+    else:
+        form["error"] = shadow.error
+    return form | {"inputs": struct_json(shadow.inputs)}
 
 
 def index_key(text: str) -> bytes | None:

@@ -16,6 +16,8 @@ from loe_serve.errors import AuditError, ModelError
 from loe_serve.model.model import Model
 
 ROWS_PER_PAGE = 500
+# Few enough that a statement ends well within PostgreSQL's time limit, even from a cold disk.
+_ROWS_PER_COUNT = 50_000
 
 
 class WriteConflictError(AuditError):
@@ -164,11 +166,38 @@ class Store(ABC):
                 found[stored.request_key or b""] = stored.parse()
         return found
 
-    def records(self, only: Filter | None = None) -> Iterator[Record]:
+    def records(
+        self, only: Filter | None = None, *, newest_first: bool = False
+    ) -> Iterator[Record]:
         """Read the records that a filter selects, oldest first and in constant memory."""
         only = only or Filter()
-        rows = self.scan(self._select, only.conditions())
+        rows = self.scan(self._select, only.conditions(), newest_first=newest_first)
         return filter(only.keeps, (StoredRecord(*row).parse() for row in rows))
+
+    def record_ids(self) -> Iterator[str]:
+        """The IDs of all records, newest first."""
+        rows = self.scan("SELECT decision_id FROM records", {}, newest_first=True)
+        return (decision_id for (decision_id,) in rows)
+
+    def absent_ids(self, decision_ids: Sequence[str]) -> Iterator[str]:
+        """Those of the IDs that have no record."""
+        for start in range(0, len(decision_ids), ROWS_PER_PAGE):
+            page = decision_ids[start : start + ROWS_PER_PAGE]
+            listed, values = self.one_of("decision_id", page)
+            rows = self.query(f"SELECT decision_id FROM records WHERE {listed}", values)
+            yield from sorted(set(page) - {decision_id for (decision_id,) in rows})
+
+    def count_records(self) -> int:
+        """The number of records. Call it inside a snapshot."""
+        sql = (
+            "SELECT count(*), max(decision_id) FROM (SELECT decision_id FROM records"
+            f" WHERE decision_id > ? ORDER BY decision_id LIMIT {_ROWS_PER_COUNT}) AS page"
+        )
+        total, last = 0, ""
+        while last is not None:
+            ((count, last),) = self.query(sql, (last,))
+            total += count
+        return total
 
     def events(self, *kinds: str) -> Iterator[Record]:
         """Read the records of some of the `INDEXED_KINDS`, oldest first."""
@@ -200,18 +229,24 @@ class Store(ABC):
         )
         return (decision_id for decision_id, owner in self.scan(select, {}) if owner is None)
 
-    def scan(self, select: str, conditions: Conditions) -> Iterator[Any]:
+    def scan(
+        self, select: str, conditions: Conditions, *, newest_first: bool = False
+    ) -> Iterator[Any]:
         """Run a query a page at a time, in the order of the IDs. It changes `conditions`."""
+        order = "decision_id DESC" if newest_first else "decision_id"
         # One long query would let a slow reader hold a snapshot open, which hinders the writer.
         while True:
             where = " AND ".join(conditions) or "1 = 1"
-            sql = f"{select} WHERE {where} ORDER BY decision_id LIMIT {ROWS_PER_PAGE}"
+            sql = f"{select} WHERE {where} ORDER BY {order} LIMIT {ROWS_PER_PAGE}"
             page = self.query(sql, [value for some in conditions.values() for value in some])
             yield from page
             if len(page) < ROWS_PER_PAGE:
                 return
-            conditions.pop("decision_id >= ?", None)
-            conditions["decision_id > ?"] = (page[-1][0],)
+            if newest_first:
+                conditions["decision_id < ?"] = (page[-1][0],)
+            else:
+                conditions.pop("decision_id >= ?", None)
+                conditions["decision_id > ?"] = (page[-1][0],)
 
     @contextmanager
     def _atomically(self, begin: str) -> Iterator[None]:
