@@ -1,7 +1,9 @@
 """The flags that the `loe audit` commands and `loe monitor` share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,6 +56,64 @@ Until = Annotated[
 ]
 
 
+class ActionName(StrEnum):
+    """The values of --action."""
+
+    APPROVE = "approve"
+    REFER = "refer"
+    DECLINE = "decline"
+
+
+class EventName(StrEnum):
+    """The values of --event: each kind of record, and `all`."""
+
+    DECISION = "decision"
+    REFUSAL = "refusal"
+    FINAL_DECISION = "final_decision"
+    LOAN_OUTCOME = "loan_outcome"
+    ERASURE = "erasure"
+    HOLD = "hold"
+    RELEASE = "release"
+    MODEL_START = "model_start"
+    MODEL_END = "model_end"
+    ALL = "all"
+
+
+AnsweredAction = Annotated[
+    ActionName | None,
+    typer.Option(case_sensitive=False, help="Only the decisions answered with this action."),
+]
+Caller = Annotated[str | None, typer.Option(metavar="NAME", help="Only this caller's records.")]
+Events = Annotated[
+    list[EventName] | None,
+    typer.Option(
+        "--event",
+        help="Only this kind of record; repeat it for several. The default is every kind but "
+        "model_start and model_end.",
+    ),
+]
+NewestFirst = Annotated[bool, typer.Option("--newest-first", help="Start with the latest record.")]
+Limit = Annotated[
+    int | None, typer.Option(min=1, max=10**15, metavar="N", help="Stop after N records.")
+]
+
+
+def narrowed(
+    only: "Filter", action: ActionName | None, caller: str | None, events: Sequence[str] | None
+) -> "Filter":
+    """Add the flags that only `list` and `export` take to a filter."""
+    from loe_serve.v1.model_pb2 import Action
+
+    # Programs that read release 0.1.0's output expect no records but those that they caused.
+    kinds = events or set(EventName) - {EventName.ALL, EventName.MODEL_START, EventName.MODEL_END}
+    return replace(
+        only,
+        action=None if action is None else Action.Value(f"ACTION_{action.name}"),
+        caller=caller,
+        kinds=None if EventName.ALL in kinds else frozenset(map(str, kinds)),
+    )
+
+
 def record_filter(
     rule: str | None = None,
     model: str | None = None,
@@ -93,9 +153,9 @@ def records_to_check(store: "Store", only: "Filter") -> Iterator["Record"]:
     warn("there is no record to check")
 
 
-def refuse_to_overwrite(out: Path, audit: str, *inputs: Path) -> None:
-    """Refuse an --out that is the log, one of its side files or an input, or is not writable."""
+def refuse_to_overwrite(out: Path, audit: str, *inputs: Path, flag: str = "--out") -> None:
+    """Refuse an output that is the log, one of its side files or an input, or is not writable."""
     log = [] if "://" in audit else [Path(audit + end) for end in ("", "-wal", "-shm", "-lock")]
     if out.resolve() in [path.resolve() for path in (*log, *inputs)]:
-        raise AuditError(f"--out would overwrite {out}, which this command reads")
-    check_output(out)
+        raise AuditError(f"{flag} would overwrite {out}, which this command reads")
+    check_output(out, flag=flag)

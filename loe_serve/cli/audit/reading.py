@@ -1,6 +1,7 @@
 """`loe audit list` and `show`: print the records of a log."""
 
 import json
+from itertools import islice
 from typing import Annotated
 
 import typer
@@ -17,6 +18,11 @@ def list_records(
     since: options.Since = None,
     until: options.Until = None,
     request_id: options.RequestId = None,
+    action: options.AnsweredAction = None,
+    caller: options.Caller = None,
+    events: options.Events = None,
+    newest_first: options.NewestFirst = False,
+    limit: options.Limit = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print each whole record as a line of JSON.")
     ] = False,
@@ -27,11 +33,13 @@ def list_records(
     from loe_serve.cli.audit.texts import RECORD_HEADINGS, record_line
 
     only = options.record_filter(rule, model, subject, since, until, request_id)
+    only = options.narrowed(only, action, caller, events)
     with open_store(audit) as store:
         if not as_json:
             print(RECORD_HEADINGS)
         record = None
-        for record in with_pds(store, store.records(only)):
+        selected = islice(store.records(only, newest_first=newest_first), limit)
+        for record in with_pds(store, selected):
             print(json.dumps(record.to_json()) if as_json else escaped(record_line(record)))
     if record is None:
         note("no record matches")

@@ -38,6 +38,11 @@ def record_lines(record: Record) -> list[str]:
         "Model": header.model_digest and f"{header.model} ({header.model_digest})",
         "Chain": f"{header.chain}, number {header.sequence}",
         "Result": _result(record),
+        "Arm": header.outcome.arm,
+        "Source": header.model_start.source,
+        "Operator": header.operator.name,
+        "Underwriter": payload.underwriter if payload else "",
+        "Reason": (payload.underwriter_reason if payload else "") or header.operator.reason,
         "Error": payload.error if payload else "",
         "Payload": "" if payload else why_absent,
     }
@@ -202,6 +207,17 @@ def _result(record: Record) -> str:
             return f"{cause} of {len(header.erasure.decision_ids)} of the payloads"
         case "hold":
             return "legal hold"
+        case "final_decision":
+            final = header.final_decision
+            return f"final decision {action_text(final.action)} on {final.decision_id}"
+        case "loan_outcome":
+            status = f" {record.payload.loan_status}" if record.payload else ""
+            return f"loan outcome{status} of {header.loan_outcome.decision_id}"
+        case "model_start":
+            return f"model {header.model} started on {header.model_start.replica}"
+        case "model_end":
+            end = header.model_end
+            return f"model {header.model} {end.cause}, ending release {end.start_id}"
         case _:
             return f"release of hold {header.release.hold_id}"
 
