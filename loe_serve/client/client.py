@@ -11,9 +11,10 @@ import grpc
 from loe_serve.client.channel import channel_options
 from loe_serve.client.rows import Application, FindFeature, fill_features, fill_row
 from loe_serve.errors import RECORD_ID_KEY, DataError, ServiceError
+from loe_serve.model.values import is_missing
 from loe_serve.v1 import decision_pb2 as pb
 from loe_serve.v1.decision_pb2_grpc import DecisionServiceStub
-from loe_serve.v1.model_pb2 import Feature
+from loe_serve.v1.model_pb2 import Action, Feature
 
 _File = str | os.PathLike[str]
 
@@ -257,6 +258,114 @@ class Client:
                 timeout=self._timeout,
                 metadata=self._metadata,
             )
+
+    def record_final_decision(
+        self,
+        decision_id: str = "",
+        *,
+        action: Action.ValueType | str,
+        reason: str,
+        underwriter: str = "",
+        request_id: str = "",
+        request_caller: str | None = None,
+        supersedes: str | None = None,
+    ) -> pb.RecordFinalDecisionResponse:
+        """Record what the lender finally did with an application.
+
+        Saying the same again adds no record. Anything else supersedes the earlier final decision.
+
+        Parameters
+        ----------
+        decision_id : str, default ""
+            The decision that this follows. Give either this or `request_id`.
+        action : str or Action
+            "approve" or "decline", or ``ACTION_APPROVE`` or ``ACTION_DECLINE``.
+        reason : str
+            Why. It is erased with the decision.
+        underwriter : str, default ""
+            Who decided. By default it is the authenticated caller.
+        request_id : str, default ""
+            The ID under which the decision was requested.
+        request_caller : str, optional
+            The caller that sent `request_id`, if it was not this one.
+        supersedes : str, optional
+            Refuse the call unless this is the record that it would supersede, or "" for none.
+
+        Returns
+        -------
+        RecordFinalDecisionResponse
+            The `record_id` and the `decision_id`, whether the call `repeated` what the log said,
+            and any `superseded_id`.
+
+        Raises
+        ------
+        ServiceError
+            If the decision is unknown or erased, the request is refused or the server cannot be
+            reached.
+        DataError
+            If `action` is not the name of an action.
+        """
+        if isinstance(action, str):
+            try:
+                action = Action.Value("ACTION_" + action.upper().removeprefix("ACTION_"))
+            except ValueError:
+                raise DataError(f"action is 'approve' or 'decline', not {action!r}") from None
+        request = pb.RecordFinalDecisionRequest(
+            decision_id=decision_id,
+            request_id=request_id,
+            request_caller=request_caller,
+            supersedes=supersedes,
+            action=action,
+            underwriter=underwriter,
+            reason=reason,
+        )
+        with _service_errors():
+            return self._stub.RecordFinalDecision(
+                request, timeout=self._timeout, metadata=self._metadata
+            )
+
+    def record_outcome(
+        self,
+        decision_id: str = "",
+        *,
+        outcome: str | float,
+        request_id: str = "",
+        request_caller: str | None = None,
+        supersedes: str | None = None,
+    ) -> pb.RecordOutcomeResponse:
+        """Record what became of a loan, for `loe monitor` to use.
+
+        Saying the same again adds no record. Anything else supersedes the earlier outcome.
+
+        Parameters
+        ----------
+        decision_id : str, default ""
+            The decision that this follows. Give either this or `request_id`.
+        outcome : str or float
+            A label or a loan status that the deciding model knows, or a regression's number.
+        request_id, request_caller, supersedes : str, optional
+            As for `record_final_decision`.
+
+        Returns
+        -------
+        RecordOutcomeResponse
+            With the same fields as the answer of `record_final_decision`.
+
+        Raises
+        ------
+        ServiceError
+            If the decision is unknown or erased, the model does not know the outcome or the server
+            cannot be reached.
+        """
+        request = pb.RecordOutcomeRequest(
+            decision_id=decision_id,
+            request_id=request_id,
+            request_caller=request_caller,
+            supersedes=supersedes,
+            outcome="" if is_missing(outcome) else str(outcome),
+        )
+        with _service_errors():
+            return self._stub.RecordOutcome(request, timeout=self._timeout, metadata=self._metadata)
 
     def close(self) -> None:
         """Close the connection, and cancel any call in progress."""

@@ -5,8 +5,6 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from time import perf_counter
 
-from google.protobuf.struct_pb2 import Struct
-
 from loe_serve.audit.group_commit import GroupCommit
 from loe_serve.audit.records import Entry, Record
 from loe_serve.audit.writer import Receipt
@@ -14,6 +12,8 @@ from loe_serve.errors import DataError, ServiceError
 from loe_serve.service.runtime.answers import ServedModel
 from loe_serve.service.runtime.archive import Archive, is_same_request, recorded_response
 from loe_serve.service.runtime.capacity import Capacity
+from loe_serve.service.runtime.challengers import Trials
+from loe_serve.service.runtime.inputs import check_text_lengths
 from loe_serve.service.runtime.limits import MAX_ID_CHARACTERS, MAX_TEXT_CHARACTERS
 from loe_serve.service.runtime.long_work import LongWork
 from loe_serve.service.runtime.metrics import Metrics
@@ -28,6 +28,7 @@ from loe_serve.service.runtime.pending import (
     pending_refusal,
     size_bound,
 )
+from loe_serve.service.runtime.permissions import LimitedCaller, require_model
 from loe_serve.service.runtime.refusals import RefusalStatus, past_limit, refusal_for
 from loe_serve.service.runtime.registry import Registry
 from loe_serve.service.runtime.settings import Settings
@@ -67,6 +68,7 @@ class Decider:
     ) -> None:
         self._registry = registry
         self._audit = audit
+        self.store = audit.store
         self._metrics = metrics
         self._archive = Archive(audit.store)
         self._long_work = LongWork()
@@ -74,9 +76,19 @@ class Decider:
         self._max_rows = settings.max_batch_rows
         self._max_bytes = settings.max_message_bytes
         self._max_text = settings.max_text_characters
+        self._pairings = settings.pairings
+        self._trials = Trials(self._pairings, registry.by_key, self._max_text)
 
-    def describe(self, request: pb.GetModelRequest) -> pb.GetModelResponse:
+    @property
+    def trials(self) -> Trials:
+        """The shadows and the challengers of the models that are served now."""
+        if self._trials.served is not self._registry.by_key:
+            self._trials = Trials(self._pairings, self._registry.by_key, self._max_text)
+        return self._trials
+
+    def describe(self, request: pb.GetModelRequest, caller: str) -> pb.GetModelResponse:
         """Describe a served model. This leaves no record."""
+        self._authorise(caller, request.model)
         return self._require_model(request.model).description
 
     async def recourse(
@@ -86,8 +98,9 @@ class Decider:
 
         def find() -> pb.FindRecourseResponse:
             request = read()
+            self._authorise(caller, request.model)
             served = self._require_model(request.model)
-            self._check_text_lengths(served, request.features)
+            check_text_lengths(served.model.inputs.by_name, request.features, self._max_text)
             return served.recourse(request.features, request.max_options)
 
         with self.capacity.rows.holding(caller, 1):
@@ -130,7 +143,8 @@ class Decider:
             raise self.capacity.rows.refusal()
         request = read()
         name, count = request.model, len(request.rows)
-        call = Call(name, self._registry.by_key.get(name), not request.omit_traces, caller)
+        self._authorise(caller, name)
+        call = self._call_to(name, not request.omit_traces, caller)
         given = request.rows[:] if count <= self._max_rows else []
         request_ids = [row.request_id for row in given]
         rows: list[ReadRow] = [
@@ -150,6 +164,15 @@ class Decider:
                 raise
             return await self._commit(call, rows, decided)
 
+    def _call_to(self, name: str, trace: bool, caller: str) -> Call:
+        trial = self.trials.by_key.get(name) if self._pairings else None
+        return Call(name, self._registry.by_key.get(name), trace, caller, trial)
+
+    def _authorise(self, caller: str, model_name: str) -> None:
+        """Refuse a caller whose token does not cover the model that a name or a digest means."""
+        served = self._registry.by_key.get(model_name)
+        require_model(caller, served.name if served else model_name)
+
     def _require_model(self, model_name: str) -> ServedModel:
         served = self._registry.by_key.get(model_name)
         if served is None:
@@ -161,7 +184,9 @@ class Decider:
     def _decide_queued(self, queued: QueuedRequest, caller: str) -> Entry:
         request, trace = queued.read()
         name = request.model
-        queued.call = call = Call(name, self._registry.by_key.get(name), trace, caller)
+        if isinstance(caller, LimitedCaller):
+            self._authorise(caller, name)
+        queued.call = call = self._call_to(name, trace, caller)
         pending = self._decide_row(call, request)
         if (size := size_bound(pending.result)) > self._max_bytes:
             error = past_limit("the answer", size, self._max_bytes, "bytes")
@@ -200,7 +225,8 @@ class Decider:
     def _decide_row(self, call: Call, row: RequestRow) -> PendingResult:
         """Decide or refuse one row, and prepare its audit entry."""
         request_id, subject_ref = row.request_id, row.subject_ref
-        _, served, trace, caller = call
+        _, served, trace, caller, trial = call
+        trial_labels = None
         try:
             if len(request_id) > MAX_ID_CHARACTERS:
                 raise past_limit("request_id", len(request_id), MAX_ID_CHARACTERS, "characters")
@@ -210,19 +236,15 @@ class Decider:
                 raise _no_model(call.model_name)
             # `read_inputs` enforces the default limit, so only a lower one needs this extra pass.
             if self._max_text < MAX_TEXT_CHARACTERS:
-                self._check_text_lengths(served, row.features)
-            answer = served.answer(row.features, subject_ref, trace=trace)
+                check_text_lengths(served.model.inputs.by_name, row.features, self._max_text)
+            if trial:
+                answer, trial_labels = trial.answer(row.features, subject_ref, trace=trace)
+            else:
+                answer = served.answer(row.features, subject_ref, trace=trace)
         except (DataError, ServiceError) as error:
             return pending_refusal(call, row, refusal_for(error))
         entry = Entry(answer.event, request_id, subject_ref, answer.payload, True, caller)
-        return PendingResult(answer.response, entry, answer.labels)
-
-    def _check_text_lengths(self, served: ServedModel, inputs: Struct) -> None:
-        known = served.model.inputs.by_name
-        for name in known:
-            value = inputs.fields.get(name)
-            if value is not None and (size := len(value.string_value)) > self._max_text:
-                raise past_limit(f"feature {name!r}", size, self._max_text, "characters")
+        return PendingResult(answer.response, entry, answer.labels, trial_labels)
 
     async def _answer_retry(self, call: Call, read: ReadRow, first: Record) -> PendingResult:
         """Repeat the decision that holds the row's request ID, or refuse a row that differs."""
@@ -271,13 +293,15 @@ class Decider:
 
     def _mark_recorded(self, pending: PendingResult, record_id: str) -> DecisionOrError:
         """Write the new record's ID into the result, and count it if it is a decision."""
-        result, _, labels = pending
+        result, _, labels, trial_labels = pending
         if isinstance(result, ServiceError):
             result.record_id = record_id
             return result
         assert labels
         result.decision_id = record_id
         self._metrics.count_decision(labels)
+        if trial_labels:
+            self._metrics.count_trial(trial_labels)
         return result
 
 

@@ -10,9 +10,11 @@ from google.protobuf.message import Message
 
 from loe_serve.errors import ServiceError
 from loe_serve.service.runtime.decider import Decider
+from loe_serve.service.runtime.follow_up_calls import FollowUpCalls
 from loe_serve.service.runtime.identity import Identify
 from loe_serve.service.runtime.metrics import Metrics
 from loe_serve.service.runtime.pending import fill_row_result
+from loe_serve.service.runtime.permissions import require_method
 from loe_serve.service.runtime.refusals import RefusalStatus, refusal_for
 from loe_serve.service.runtime.stream import STREAM_METHOD, DecisionStream
 from loe_serve.service.runtime.transport import CallerLeftError, IncomingCall, IncomingStream
@@ -37,11 +39,14 @@ class Handler:
         self._metrics = metrics
         self._streams: set[DecisionStream] = set()
         self._draining = False
+        follow_ups = FollowUpCalls(decider.store, decider.capacity)
         self._unary: dict[str, tuple[type[Message], _Respond]] = {
             "Decide": (pb.DecideRequest, self._decide),
             "DecideBatch": (pb.DecideBatchRequest, self._decide_batch),
             "FindRecourse": (pb.FindRecourseRequest, decider.recourse),
             "GetModel": (pb.GetModelRequest, self._get_model),
+            "RecordFinalDecision": (pb.RecordFinalDecisionRequest, follow_ups.final_decision),
+            "RecordOutcome": (pb.RecordOutcomeRequest, follow_ups.outcome),
         }
         # Made now, so that a method that has had no call is scraped as zero.
         self._latency = {method: metrics.latency[method] for method in self._unary}
@@ -57,6 +62,7 @@ class Handler:
         kind, respond = self._unary[method]
         try:
             caller = self._identify(call)
+            require_method(caller, method)
             counted = self._capacity.take_bytes(caller, body)
             try:
                 result = await respond(partial(call.decode, kind, body), caller)
@@ -124,11 +130,12 @@ class Handler:
                 self._metrics.count_error("DecideBatch", result)
         return response
 
-    async def _get_model(self, read: Callable[[], pb.GetModelRequest], _: str) -> Message:
-        return self._decider.describe(read())
+    async def _get_model(self, read: Callable[[], pb.GetModelRequest], caller: str) -> Message:
+        return self._decider.describe(read(), caller)
 
     async def _run_stream(self, call: IncomingStream) -> bool:
         caller = self._identify(call)
+        require_method(caller, STREAM_METHOD)
         with self._capacity.streams.holding(caller, 1):
             stream = DecisionStream(self._decider, self._metrics, call, caller)
             self._streams.add(stream)

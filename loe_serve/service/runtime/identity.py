@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from loe_serve.documents import parse_toml
 from loe_serve.errors import DataError, ServiceError
+from loe_serve.service.runtime.permissions import METHODS, LimitedCaller
 from loe_serve.service.runtime.refusals import RefusalStatus
 from loe_serve.service.runtime.settings import Settings
 
@@ -64,14 +65,17 @@ class _Tokens:
 
     def __init__(self, file: Path) -> None:
         self._callers: dict[bytes, str] = {}
-        for number, (name, token) in enumerate(_read_pairs(file), start=1):
+        for number, (name, value) in enumerate(_read_pairs(file), start=1):
             # An error gives the entry's number and not its name, which might be a misplaced token.
-            if not (name and isinstance(token, str) and _TOKEN.fullmatch(token)):
-                raise DataError(
-                    f"{file}: entry {number} needs a name and an ASCII token, no spaces"
-                )
-            if self._callers.setdefault(_digest(token), name) != name:
-                raise DataError(f"{file}: entry {number} has the token of another caller")
+            entry = f"{file}: entry {number}"
+            caller, tokens = name, [value]
+            if isinstance(value, dict):
+                caller, tokens = _read_table(entry, name, value)
+            for token in tokens:
+                if not (name and isinstance(token, str) and _TOKEN.fullmatch(token)):
+                    raise DataError(f"{entry} needs a name and an ASCII token, no spaces")
+                if self._callers.setdefault(_digest(token), caller) != name:
+                    raise DataError(f"{entry} has the token of another caller")
         if not self._callers:
             raise DataError(f"{file} holds no token")
 
@@ -89,6 +93,28 @@ class _Tokens:
         if not found:
             raise ServiceError(RefusalStatus.UNAUTHENTICATED, "a valid bearer token is required")
         return found
+
+
+def _read_table(entry: str, name: str, table: dict[str, Any]) -> tuple[LimitedCaller, list[Any]]:
+    """Read a caller's TOML table, and return the caller with its limits, and its tokens."""
+    # A misspelt key must not be ignored, because the token would then have no limit.
+    if table.keys() - {"token", "models", "methods"}:
+        raise DataError(f"{entry} may have only the keys token, models and methods")
+    caller = LimitedCaller(name)
+    caller.models = _listed_names(entry, table, "models")
+    caller.methods = _listed_names(entry, table, "methods")
+    if caller.methods and not caller.methods.issubset(METHODS):
+        raise DataError(f"{entry} has an unknown method; the methods are {', '.join(METHODS)}")
+    token = table.get("token")
+    return caller, token if token and isinstance(token, list) else [token]
+
+
+def _listed_names(entry: str, table: dict[str, Any], key: str) -> frozenset[str] | None:
+    if (names := table.get(key)) is None:
+        return None
+    if not (names and isinstance(names, list) and all(n and isinstance(n, str) for n in names)):
+        raise DataError(f"{entry}: {key} must list one or more names; leave it out to allow all")
+    return frozenset(names)
 
 
 def _digest(token: str) -> bytes:

@@ -12,6 +12,7 @@ class RefusalStatus(StrEnum):
     """The statuses of a refused request. They take gRPC's names, and audit records store them."""
 
     UNAUTHENTICATED = "UNAUTHENTICATED"
+    PERMISSION_DENIED = "PERMISSION_DENIED"
     INVALID_ARGUMENT = "INVALID_ARGUMENT"
     NOT_FOUND = "NOT_FOUND"
     ALREADY_EXISTS = "ALREADY_EXISTS"
