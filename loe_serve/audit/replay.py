@@ -27,6 +27,9 @@ class NotStoredError(DataError):
 
 def is_same_outcome(recorded: Outcome, replayed: Outcome) -> bool:
     """Whether deciding again gave the recorded outcome. A rule's record need not hold its PD."""
+    if recorded.arm:  # the split chose the model, and is no part of what the model decided
+        recorded = copy(recorded)
+        recorded.arm = recorded.champion = recorded.challenger = ""
     if recorded.HasField("pd") or recorded.HasField("score"):
         return recorded == replayed
     without_pd = copy(replayed)
@@ -143,7 +146,7 @@ class Rerun(ABC, Generic[_Difference]):
 class Replay(Rerun[ReplayDifference]):
     """Decides each record again with the model that decided it, so any difference is a fault.
 
-    If `payload_of` is given, the reasons in the payload that it builds are compared too.
+    If `payload_of` is given, the reasons and shadows in its payload are compared too.
     """
 
     def __init__(
@@ -168,6 +171,10 @@ class Replay(Rerun[ReplayDifference]):
             return None
         if payload.reasons != stored.reasons or payload.reason_basis != stored.reason_basis:
             return ReasonDifference(header.decision_id, stored, payload)
+        for was, now in zip(stored.shadows, payload.shadows, strict=True):
+            if was != now:
+                error = f"the shadow {was.model!r} now gives another outcome"
+                return ReplayFailure(header.decision_id, error)
         return None
 
 

@@ -36,9 +36,26 @@ def serve(
         str | None, _option("FILE_OR_URL", "The audit log. It is created if it is new.")
     ] = None,
     settings: Annotated[Path | None, _option("FILE", "A TOML file of these settings.")] = None,
+    default_model: Annotated[
+        str | None, _option("NAME", "The model that answers a request which names none.")
+    ] = None,
+    approvers: Annotated[
+        Path | None, _option("FOLDER", "Serve only models approved with these public keys.")
+    ] = None,
+    min_approvals: Annotated[
+        int | None, _option("N", "How many different approvers a model needs.", 1)
+    ] = None,
     host: Annotated[str | None, _option("HOST", "The address to listen on.", "127.0.0.1")] = None,
     port: Annotated[int | None, _option("N", "0 picks a free port.", 50051)] = None,
     workers: Annotated[int | None, _option("N", "Processes that share the port.", 1)] = None,
+    shadow: Annotated[
+        list[str] | None,
+        _option("CHAMPION=SHADOW", "Also decide with this model, for the log alone. Repeatable."),
+    ] = None,
+    challenger: Annotated[
+        list[str] | None,
+        _option("CHAMPION=CHALLENGER:SHARE", "Let this model answer a share of the subjects."),
+    ] = None,
     tls_cert: Annotated[Path | None, _option("PEM", "The server's certificate chain.")] = None,
     tls_key: Annotated[Path | None, _option("PEM", "Its private key.")] = None,
     tls_client_ca: Annotated[

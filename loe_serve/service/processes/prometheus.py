@@ -19,6 +19,8 @@ _COUNTERS = {
     "loe_actions": ("Decisions by the policy's action.", ["model", "action"]),
     "loe_score_bands": ("A scorecard's decisions by score band.", ["model", "band"]),
     "loe_grades": ("A scorecard's decisions by risk grade.", ["model", "grade"]),
+    "loe_shadows": ("Results of shadow models. They are not decisions.", ["model", "result"]),
+    "loe_arms": ("Decisions by their arm, where traffic is split.", ["champion", "arm"]),
     "loe_retries": ("Repeated requests that got their first decision.", []),
     "loe_errors": ("Calls, rows and messages that got no answer.", ["method", "status"]),
     "loe_commit_failures": ("Commits that the audit log refused.", []),
@@ -30,6 +32,7 @@ _GAUGES = {
     "loe_ready_workers": ("Workers that can record a decision.", []),
     "loe_pending": ("Rows that wait for the audit log.", []),
     "loe_reload_failing": ("Workers whose files of this kind are now unusable.", ["kind"]),
+    "loe_trial_stopped": ("Workers that cannot run this pairing.", ["champion", "rival", "role"]),
     "loe_model_workers": ("Workers that serve this version of a model.", ["model", "digest"]),
 }
 _HISTOGRAMS = {

@@ -14,6 +14,7 @@ from loe_serve.model.messages import to_message
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
+from loe_serve.model.values import Row
 from loe_serve.service.runtime.derived_traces import DerivedTracer
 from loe_serve.service.runtime.inputs import payload_with, payload_with_known, read_inputs
 from loe_serve.service.runtime.kinds.builder import AnswerBuilder
@@ -43,6 +44,8 @@ class Answer(NamedTuple):
     payload: bytes
     """The record's personal data, as a serialised RecordPayload."""
     labels: DecisionLabels
+    row: Row
+    """The inputs as the model read them."""
 
 
 class ServedModel:
@@ -84,7 +87,7 @@ class ServedModel:
         if decision.unseen or decision.invalid or ignored:
             response.warnings.extend(self._warnings(decision, ignored))
             payload.warnings.extend(response.warnings)
-        return Answer(response, event, payload.SerializeToString() + recorded, labels)
+        return Answer(response, event, payload.SerializeToString() + recorded, labels, row)
 
     def repeat(self, decision: Decision, recorded: RecordPayload, *, trace: bool) -> DecideResponse:
         """Build a past decision's response, with the reasons and warnings in its audit record."""

@@ -39,10 +39,16 @@ class Archive:
         return served.outcome(served.decide(_payload_of(record).inputs))
 
     def payload(self, record: Record) -> RecordPayload:
-        """Decide the record's inputs again, and return the payload, which has the reasons."""
+        """Decide the record's inputs again, and return the payload with its reasons and shadows."""
         stored = _payload_of(record)
         answer = self._model_of(record).answer(stored.inputs, stored.subject_ref, trace=False)
-        return RecordPayload.FromString(answer.payload)
+        payload = RecordPayload.FromString(answer.payload)
+        payload.shadows.extend(stored.shadows)
+        for shadow in payload.shadows:
+            if shadow.HasField("outcome"):
+                served = self._model(shadow.model, shadow.model_digest)
+                shadow.outcome.CopyFrom(served.outcome(served.decide(_all_inputs(stored))))
+        return payload
 
     def response(self, record: Record, *, trace: bool = True) -> DecideResponse:
         """Rebuild the answer that the caller was given.
@@ -55,7 +61,10 @@ class Archive:
             raise _does_not_follow(record) from None
 
     def _model_of(self, record: Record) -> ServedModel:
-        name, digest = key = record.header.model, record.header.model_digest
+        return self._model(record.header.model, record.header.model_digest)
+
+    def _model(self, name: str, digest: str) -> ServedModel:
+        key = name, digest
         if served := self._models.get(key):
             return served
         served = ServedModel(name, self._store.model(digest), archived=True)
@@ -91,7 +100,7 @@ def is_same_request(
     header, payload = record.header, record.payload
     if payload is None or payload.subject_ref != subject_ref:
         return False
-    if model not in ("", header.model, header.model_digest):
+    if model not in ("", header.model, header.model_digest, header.outcome.champion):
         return False
     try:
         sent, first = (comparable_inputs(served.model, own) for own in (inputs, payload.inputs))
@@ -102,10 +111,20 @@ def is_same_request(
 
 def outcome_by(other: ServedModel, record: Record) -> Outcome:
     """Decide the record's inputs with another model, and return the outcome."""
-    inputs = _payload_of(record).inputs
+    inputs = _all_inputs(_payload_of(record))
     if absent := [f.name for f in other.model.inputs.required if f.name not in inputs.fields]:
         raise NotStoredError(f"not stored: {', '.join(absent)}")
     return other.outcome(other.decide(inputs))
+
+
+def _all_inputs(payload: RecordPayload) -> Struct:
+    """The inputs that the answering model knew, and those that only a shadow knew."""
+    if not payload.shadows:
+        return payload.inputs
+    inputs = Struct()
+    for part in (payload.inputs, *(shadow.inputs for shadow in payload.shadows)):
+        inputs.MergeFrom(part)
+    return inputs
 
 
 def _does_not_follow(record: Record) -> AuditError:

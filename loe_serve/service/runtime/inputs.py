@@ -1,5 +1,6 @@
 """Reads a request's inputs for the model, and prepares them for the audit log."""
 
+from collections.abc import Iterable
 from math import inf
 
 from google.protobuf.struct_pb2 import Struct, Value
@@ -29,8 +30,16 @@ def read_inputs(model: Model, inputs: Struct) -> values.Row:
             if number and feature.is_number and -inf < number < inf:
                 row[name] = number
             else:
-                row[name] = _read(feature, value)
+                row[name] = read_value(feature, value)
     return row
+
+
+def check_text_lengths(names: Iterable[str], inputs: Struct, limit: int) -> None:
+    """Raise a ServiceError if one of the named inputs is text of more than `limit` characters."""
+    for name in names:
+        value = inputs.fields.get(name)
+        if value is not None and (size := len(value.string_value)) > limit:
+            raise past_limit(f"feature {name!r}", size, limit, "characters")
 
 
 def comparable_inputs(model: Model, inputs: Struct) -> dict[str, object]:
@@ -86,7 +95,7 @@ def _is_storable(value: Value) -> bool:
             return True
 
 
-def _read(feature: Feature, value: Value) -> values.Value:
+def read_value(feature: Feature, value: Value) -> values.Value:
     """Convert a value of any kind, or raise an error that names the feature."""
     match value.WhichOneof("kind"):
         case "number_value":

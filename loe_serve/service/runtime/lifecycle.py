@@ -13,6 +13,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from loe_serve.audit.arms import Arm
 from loe_serve.audit.group_commit import GroupCommit
 from loe_serve.audit.writer import Writer
 from loe_serve.model.policy import Action
@@ -39,6 +40,7 @@ class Runtime:
     callers: Credentials[Identify]
     tls: Credentials[TlsFiles | None]
     opener: LogOpener
+    decider: Decider
     handler: Handler
     readiness: Readiness
     registry: Registry
@@ -72,6 +74,9 @@ class Runtime:
         samples["loe_pending",] = self.audit.pending
         for served in self.registry.models:
             samples["loe_model_workers", served.name, served.model.digest] = 1
+        for pairing, is_running in self.decider.trials.is_running.items():
+            key = "loe_trial_stopped", pairing.champion, pairing.rival, pairing.role
+            samples[key] = int(not is_running)
         return samples
 
     def reload_now(self) -> None:
@@ -93,6 +98,11 @@ class Runtime:
             yield from (("loe_credential_reloads", kind, result) for result in ("loaded", "failed"))
         for method in (*self.handler.unary_methods, STREAM_METHOD):
             yield from (("loe_errors", method, str(status)) for status in RefusalStatus)
+        for champion, rival, share in self.settings.pairings:
+            if share is None:
+                yield "loe_shadows", rival, "failed"
+            else:
+                yield from (("loe_arms", champion, str(arm)) for arm in Arm)
         for served in self.registry.models:
             yield "loe_decisions", served.name
             if served.model.kind is ModelKind.RULE_SET:
@@ -120,7 +130,9 @@ async def open_runtime(settings: Settings) -> AsyncIterator[Runtime]:
         handler = Handler(decider, lambda peer: callers.current(peer), metrics)
         readiness = Readiness(audit)
         await readiness.set(opener.is_open)
-        yield Runtime(settings, callers, tls, opener, handler, readiness, registry, audit, metrics)
+        yield Runtime(
+            settings, callers, tls, opener, decider, handler, readiness, registry, audit, metrics
+        )
 
 
 def _given(*files: Path | None) -> list[Path]:

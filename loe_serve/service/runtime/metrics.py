@@ -34,6 +34,24 @@ class DecisionLabels(NamedTuple):
     grade: str
 
 
+class ShadowLabels(NamedTuple):
+    """What a shadow's result is counted under."""
+
+    model: str
+    result: str
+    """The action, "decided" if the shadow has no policy, or "failed"."""
+
+
+class ArmLabels(NamedTuple):
+    """What a decision is counted under if its champion's traffic is split."""
+
+    champion: str
+    arm: str
+
+
+TrialLabels = list[ShadowLabels | ArmLabels]
+
+
 class Histogram:
     """Counts durations in the buckets of BUCKET_SECONDS, with a last bucket for longer ones."""
 
@@ -63,11 +81,17 @@ class Metrics:
         """The time taken to answer, by the name of the method."""
         self.commits = Histogram()
         self._decisions: dict[DecisionLabels, int] = defaultdict(int)
+        self._trials: dict[ShadowLabels | ArmLabels, int] = defaultdict(int)
         self._last_commit_failed = False
 
     def count_decision(self, labels: DecisionLabels) -> None:
         """Count a new decision. This takes one update; a scrape works out the separate counters."""
         self._decisions[labels] += 1
+
+    def count_trial(self, labels: TrialLabels) -> None:
+        """Count a new decision's arm, and the results of its shadows."""
+        for one in labels:
+            self._trials[one] += 1
 
     def count_retry(self) -> None:
         self.counts["loe_retries",] += 1
@@ -94,6 +118,9 @@ class Metrics:
         """Give the present value of every counter and histogram."""
         self._spread_decisions()
         samples = self.counts | self.commits.samples("loe_commit_seconds")
+        for labels, count in self._trials.items():
+            name = "loe_shadows" if isinstance(labels, ShadowLabels) else "loe_arms"
+            samples[name, *map(str, labels)] = count
         for method, histogram in self.latency.items():
             samples |= histogram.samples("loe_request_seconds", method)
         return dict(samples)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from loe_serve.audit.records import Entry, Event
 from loe_serve.errors import ServiceError
 from loe_serve.service.runtime.answers import ServedModel
+from loe_serve.service.runtime.challengers import Trial
 from loe_serve.service.runtime.inputs import payload_with_known
 from loe_serve.service.runtime.limits import MAX_ID_CHARACTERS
-from loe_serve.service.runtime.metrics import DecisionLabels
+from loe_serve.service.runtime.metrics import DecisionLabels, TrialLabels
 from loe_serve.service.runtime.refusals import RefusalStatus
 from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload, Refusal
 from loe_serve.v1.decision_pb2 import BatchRow, DecideRequest, DecideResponse, RowResult
@@ -34,6 +35,8 @@ class Call(NamedTuple):
     """None if no such model is served."""
     trace: bool
     caller: str
+    trial: Trial | None = None
+    """None unless the model has a shadow or a challenger."""
 
 
 class PendingResult(NamedTuple):
@@ -44,6 +47,7 @@ class PendingResult(NamedTuple):
     """None for a retry, whose decision is in the log already, even if it has been erased."""
     labels: DecisionLabels | None = None
     """What a new decision is counted under, once it is recorded."""
+    trial_labels: TrialLabels | None = None
 
 
 def pending_refusal(call: Call, row: RequestRow, error: ServiceError) -> PendingResult:

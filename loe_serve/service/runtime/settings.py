@@ -5,12 +5,13 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from loe_serve.documents import parse_toml
 from loe_serve.errors import DataError, LoeError
 from loe_serve.service.runtime import limits
+from loe_serve.service.runtime.pairings import Pairing, read_pairings
 
 _Port = Annotated[int, Field(ge=1, le=65535)]
 
@@ -22,9 +23,14 @@ class Settings(BaseSettings):
 
     models: Path
     audit: str = Field(min_length=1, repr=False)
+    default_model: str | None = Field(default=None, min_length=1)
+    approvers: Path | None = None
+    min_approvals: int = Field(default=1, ge=1)
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=50051, ge=0, le=65535)
     workers: int = Field(default=1, ge=1, le=256)
+    shadow: Annotated[tuple[str, ...], NoDecode] = ()
+    challenger: Annotated[tuple[str, ...], NoDecode] = ()
     tls_cert: Path | None = None
     tls_key: Path | None = None
     tls_client_ca: Path | None = None
@@ -58,6 +64,11 @@ class Settings(BaseSettings):
         except ValueError:
             return self.host == "localhost"
 
+    @property
+    def pairings(self) -> list[Pairing]:
+        """The shadows and the challengers, each with its champion."""
+        return read_pairings(self.shadow, self.challenger)
+
     def address(self, port: int) -> str:
         """Write the host and a port as HOST:PORT."""
         return f"[{self.bare_host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
@@ -69,13 +80,21 @@ class Settings(BaseSettings):
             "the port is busy, or the host is not this machine"
         )
 
+    @field_validator("shadow", "challenger", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: object) -> object:
+        return value.split(",") if isinstance(value, str) else value
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         """Refuse settings that are valid one by one, but not in combination."""
+        read_pairings(self.shadow, self.challenger)
         if bool(self.tls_cert) != bool(self.tls_key):
             raise DataError("tls_cert and tls_key go together")
         if self.tls_client_ca and not self.tls_cert:
             raise DataError("tls_client_ca needs tls_cert and tls_key")
+        if self.min_approvals > 1 and not self.approvers:
+            raise DataError("min_approvals needs approvers, the folder of their public keys")
         authenticates = self.tokens_file or self.tls_client_ca
         if not (self.on_loopback or authenticates or self.allow_unauthenticated):
             raise DataError(
@@ -95,7 +114,7 @@ def read_settings(flags: dict[str, Any], file: Path | None = None) -> Settings:
 
     A flag overrides the environment, which overrides the file. A flag of None was not given.
     """
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: value for name, value in flags.items() if value not in (None, (), [])}
     try:
         return Settings(
             **(_read_file(file) if file else {}) | EnvSettingsSource(Settings)() | given
