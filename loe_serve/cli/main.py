@@ -17,7 +17,7 @@ from loe_serve.cli.modelling import edit, init, show, train
 from loe_serve.cli.output import note, warn
 from loe_serve.cli.review import alternatives, check, diff, interpret, report, strategy
 from loe_serve.cli.scoring import export, predict, recourse
-from loe_serve.cli.serving import monitor, serve
+from loe_serve.cli.serving import approve, monitor, serve
 from loe_serve.cli.table_command import TableCommand
 from loe_serve.errors import LoeError
 
@@ -46,6 +46,7 @@ app.command(cls=TableCommand)(diff.diff)
 app.command(cls=TableCommand)(report.report)
 app.command(cls=TableCommand)(alternatives.alternatives)
 app.command(cls=TableCommand)(export.export)
+app.command()(approve.approve)
 app.command()(serve.serve)
 app.command(cls=TableCommand)(monitor.monitor)
 app.add_typer(audit.app, name="audit")

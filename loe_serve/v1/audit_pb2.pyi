@@ -174,6 +174,7 @@ class Approval(google.protobuf.message.Message):
     TIME_US_FIELD_NUMBER: builtins.int
     PUBLIC_KEY_FIELD_NUMBER: builtins.int
     SIGNATURE_FIELD_NUMBER: builtins.int
+    KEY_NAME_FIELD_NUMBER: builtins.int
     model_digest: builtins.str
     approver: builtins.str
     note: builtins.str
@@ -182,6 +183,8 @@ class Approval(google.protobuf.message.Message):
     public_key: builtins.bytes
     """The Ed25519 key that checks the signature."""
     signature: builtins.bytes
+    key_name: builtins.str
+    """The name under which the replica trusted the key. The replica sets it, so the signer cannot."""
     def __init__(
         self,
         *,
@@ -191,8 +194,9 @@ class Approval(google.protobuf.message.Message):
         time_us: builtins.int = ...,
         public_key: builtins.bytes = ...,
         signature: builtins.bytes = ...,
+        key_name: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["approver", b"approver", "model_digest", b"model_digest", "note", b"note", "public_key", b"public_key", "signature", b"signature", "time_us", b"time_us"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["approver", b"approver", "key_name", b"key_name", "model_digest", b"model_digest", "note", b"note", "public_key", b"public_key", "signature", b"signature", "time_us", b"time_us"]) -> None: ...
 
 global___Approval = Approval
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from loe_serve.cli.audit import export, reading, replay, retention, verify
+from loe_serve.cli.audit import export, reading, releases, replay, retention, verify
 
 app = typer.Typer(help="Read, check and maintain an audit log.", no_args_is_help=True)
 
@@ -10,6 +10,7 @@ app.command("list")(reading.list_records)
 for command in (
     reading.show,
     export.export,
+    releases.releases,
     verify.verify,
     replay.replay,
     verify.keygen,
