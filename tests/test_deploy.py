@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -14,9 +15,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from loe_serve import Client
+from loe_serve.audit.checkpoints import write_key_pair
+from loe_serve.service.processes.prometheus import exposing
 from loe_serve.service.runtime.settings import Settings
 from tests.conftest import ROOT
-from tests.service.support import APPLICANT, small_model
+from tests.service.support import APPLICANT, free_port, run_sql, running, scrape, small_model
 
 DEPLOY = ROOT / "deploy"
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
@@ -152,3 +155,109 @@ def test_the_service_and_the_budget_select_the_replicas():
     assert DEPLOYMENT["replicas"] > budget["maxUnavailable"]
     ports = {port["name"]: port["containerPort"] for port in CONTAINER["ports"]}
     assert ports[service["ports"][0]["targetPort"]] == int(IMAGE_SETTINGS["LOE_PORT"])
+
+
+def manifests(kind):
+    files = sorted(DEPLOY.glob("kubernetes/*.yaml"))
+    found = [one for file in files for one in yaml.safe_load_all(file.read_text())]
+    return {one["metadata"]["name"]: one["spec"] for one in found if one["kind"] == kind}
+
+
+JOBS = {name: job["jobTemplate"]["spec"]["template"] for name, job in manifests("CronJob").items()}
+ALERTS = parsed("prometheus/alerts.yaml")["groups"]
+
+
+@pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
+def test_a_job_is_confined_like_a_replica_but_gets_no_calls(job):
+    (container,) = job["spec"]["containers"]
+    assert job["spec"]["securityContext"] == POD["securityContext"]
+    for key in ("image", "securityContext"):
+        assert container[key] == CONTAINER[key]
+    selector = manifests("Service")["loe-serve"]["selector"]
+    assert not selector.items() <= job["metadata"]["labels"].items()
+
+
+def test_the_network_policies_cover_every_pod_and_keep_the_health_port_closed():
+    policies = manifests("NetworkPolicy")
+    ingress, egress = policies["loe-serve-ingress"], policies["loe-serve-egress"]
+    assert ingress["podSelector"] == DEPLOYMENT["selector"]
+    assert all(rule["from"] for rule in ingress["ingress"])
+    opened = {port["port"] for rule in ingress["ingress"] for port in rule["ports"]}
+    assert opened == {port["name"] for port in CONTAINER["ports"]} - {"health"}
+    (selector,) = egress["podSelector"]["matchExpressions"]
+    for pod in (DEPLOYMENT["template"], *JOBS.values()):
+        assert pod["metadata"]["labels"][selector["key"]] in selector["values"]
+
+
+@pytest.fixture
+def run_job(as_in_the_image, tmp_path):
+    """Runs a job's own script on `audit.db`, with the image's packages and with local mounts."""
+
+    def run(name):
+        (container,) = JOBS[name]["spec"]["containers"]
+        (script,) = container["args"]
+        for mount in container.get("volumeMounts", ()):
+            (tmp_path / mount["name"]).mkdir(exist_ok=True)
+            script = script.replace(mount["mountPath"], str(tmp_path / mount["name"]))
+        site = as_in_the_image["cwd"]
+        loe = f'loe() {{ PYTHONPATH={site} {sys.executable} -S -m loe_serve "$@"; }}\n'
+        env = os.environ | IMAGE_SETTINGS | {"LOE_AUDIT": str(tmp_path / "audit.db")}
+        command = [*container["command"], loe + script]
+        options = as_in_the_image | {"env": env}
+        return subprocess.run(command, capture_output=True, check=False, **options)
+
+    return run
+
+
+def test_the_checkpoint_job_notices_records_removed_since_its_last_run(run_job, tmp_path):
+    (tmp_path / "key").mkdir()
+    write_key_pair(tmp_path / "key" / "audit.key", tmp_path / "audit.pub")
+    with running(small_model(), tmp_path / "audit.db") as service:
+        service.client.decide(APPLICANT)
+    for _ in range(2):
+        done = run_job("loe-checkpoint")
+        assert done.returncode == 0, done.stderr
+    signed = {path: path.read_text() for path in (tmp_path / "checkpoints").iterdir()}
+    run_sql(tmp_path / "audit.db", "DELETE FROM payloads; DELETE FROM events; DELETE FROM records")
+    done = run_job("loe-checkpoint")
+    assert done.returncode == 1
+    assert "checkpoint" in done.stdout
+    assert {path: path.read_text() for path in (tmp_path / "checkpoints").iterdir()} == signed
+
+
+def test_the_monitoring_job_fails_when_the_applicants_change(
+    run_job, loan_model, loan_book, tmp_path
+):
+    applicants = json.loads(loan_book.drop(columns="outcome")[:500].to_json(orient="records"))
+    with running(loan_model, tmp_path / "audit.db") as service:
+        for rows, status in ((applicants, 0), (applicants[:1] * 2000, 1)):
+            service.client.decide_batch(rows)
+            done = run_job("loe-monitor")
+            assert done.returncode == status, done.stderr
+            assert loan_model.digest in json.dumps(json.loads(done.stdout))
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
+@pytest.mark.parametrize(("verb", "file"), [("check", "alerts.yaml"), ("test", "alerts.test.yaml")])
+def test_promtool_accepts_the_alerts(verb, file):
+    subprocess.run(["promtool", verb, "rules", DEPLOY / "prometheus" / file], check=True)
+
+
+def test_each_alert_fires_in_a_unit_test_and_is_in_the_manual():
+    names = {rule["alert"] for group in ALERTS for rule in group["rules"]}
+    tests = parsed("prometheus/alerts.test.yaml")["tests"]
+    checks = [check for test in tests for check in test["alert_rule_test"]]
+    assert {check["alertname"] for check in checks if "exp_alerts" in check} == names
+    assert set(re.findall(r"`(Loe\w+)`", (ROOT / "docs/deployment.md").read_text())) == names
+
+
+def test_the_alerts_read_metrics_that_a_server_exposes(tmp_path):
+    port = free_port()
+    with running(small_model(), tmp_path / "audit.db") as service:
+        service.client.decide(APPLICANT)
+        with exposing(Settings(models="m", audit="a"), port, service.server.runtime.samples):
+            exposed = scrape(port)
+    expressions = " ".join(rule["expr"] for group in ALERTS for rule in group["rules"])
+    assert set(re.findall(r"loe_\w+", expressions)) <= {name for name, *_ in exposed}
+    (bound,) = re.findall(r"histogram_quantile.*?> ([\d.]+)", expressions, re.DOTALL)
+    assert ("loe_request_seconds_bucket", bound, "Decide") in exposed
