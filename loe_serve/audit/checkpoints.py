@@ -1,4 +1,4 @@
-"""Writes and reads checkpoints: signed files that state where every chain of a log ended.
+"""Writes and reads checkpoints: signed statements of a log's chain ends and archived models.
 
 Anyone who can write the log can recompute its hashes. A checkpoint that is kept elsewhere exposes
 such a rewrite.
@@ -6,7 +6,7 @@ such a rewrite.
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +27,8 @@ class Checkpoint(NamedTuple):
 
     time: str
     ends: dict[str, ChainEnd]
+    models: tuple[str, ...]
+    """The digests of the archived models. A checkpoint of release 0.1.0 lists none."""
 
 
 def write_key_pair(private_path: Path, public_path: Path) -> None:
@@ -68,14 +70,17 @@ def read_public_key(path: Path) -> Ed25519PublicKey:
     return key
 
 
-def write_checkpoint(path: Path, ends: Mapping[str, ChainEnd], key: Ed25519PrivateKey) -> None:
-    """Sign the ends of a verified log's chains, with the present time, into a JSON file."""
+def write_checkpoint(
+    path: Path, ends: Mapping[str, ChainEnd], models: Iterable[str], key: Ed25519PrivateKey
+) -> None:
+    """Sign a verified log's chain ends and model digests, with the time, into a JSON file."""
     statement = {
         "format": _FORMAT,
         "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "chains": {
             chain: {"sequence": end.sequence, "link": end.link.hex()} for chain, end in ends.items()
         },
+        "models": sorted(models),
     }
     signed = statement | {"signature": key.sign(_canonical(statement)).hex()}
     with atomic_write(path) as stream:
@@ -98,7 +103,7 @@ def read_checkpoint(path: Path, key: Ed25519PublicKey) -> Checkpoint:
         chain: ChainEnd(end["sequence"], bytes.fromhex(end["link"]))
         for chain, end in statement["chains"].items()
     }
-    return Checkpoint(statement["time"], ends)
+    return Checkpoint(statement["time"], ends, tuple(statement.get("models", ())))
 
 
 def _canonical(statement: Mapping[str, object]) -> bytes:

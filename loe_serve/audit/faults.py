@@ -29,6 +29,10 @@ class Damage(Enum):
     """The `holds` table lists the record, which is missing or places no hold."""
     ORPHANED_ERASURE_MARK = auto()
     """The `erasures` table lists the record, which is missing."""
+    UNLISTED_EVENT = auto()
+    """The record is of a kind that the `events` table lists, but it has no row there."""
+    FALSE_EVENT = auto()
+    """The `events` table lists the record, which is missing or says something else."""
 
 
 class SchemaChange(Enum):

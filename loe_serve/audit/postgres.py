@@ -45,6 +45,12 @@ _LOG_SCHEMAS = """
     )
     ORDER BY array_position(current_schemas(false), nspname) NULLS LAST, nspname
 """
+# Who may read or add records, the owner included. The grantee 0 stands for every role.
+_GRANTS_ON_RECORDS = """
+    SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+    FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
+    WHERE oid = to_regclass('records') AND privilege_type IN ('SELECT', 'INSERT')
+"""
 _RECORD_TYPES = ("text", "text", "text", "bytea", "bytea", "bytea")
 _PAYLOAD_TYPES = ("text", "bytea", "bytea", "bytea")
 
@@ -200,6 +206,12 @@ class PostgresStore(Store):
         with self._as_audit_errors():
             cursor = self._connection.execute(sql.replace("?", "%b"), values, binary=bool(values))
             return cursor.fetchall() if cursor.rownumber is not None else []
+
+    def _share(self, table: str) -> None:
+        for privilege, quoted_role in self.query(_GRANTS_ON_RECORDS):
+            # Not `query`, which would take a question mark in the role's name for a placeholder.
+            with self._as_audit_errors():
+                self._connection.execute(f"GRANT {privilege} ON {table} TO {quoted_role}")
 
     def _table_names(self) -> set[str]:
         sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"

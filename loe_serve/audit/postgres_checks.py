@@ -34,11 +34,13 @@ _INDEXES = {
     "models_pkey": _Index("models", "digest", True, False),
     **{
         f"{table}_pkey": _Index(table, "decision_id", True, False)
-        for table in ("records", "payloads", "erasures", "holds")
+        for table in ("records", "payloads", "erasures", "holds", "events")
     },
     "records_by_rule": _Index("records", "rule_id, decision_id", False, True),
     "records_by_request": _Index("records", "request_key", True, True),
     "payloads_by_subject": _Index("payloads", "subject_key, decision_id", False, True),
+    "events_by_kind": _Index("events", "kind, decision_id", False, False),
+    "events_by_about": _Index("events", "about, decision_id", False, True),
 }
 # The bits of pg_trigger.tgtype, and the values of pg_rewrite.ev_type.
 _TRIGGER_BITS = {"INSERT": 4, "DELETE": 8, "UPDATE": 16}
@@ -47,16 +49,18 @@ _RULE_TYPES = {"UPDATE": "2", "INSERT": "3", "DELETE": "4"}
 
 def storage_faults(store: Store) -> Iterator[LogFault]:
     """Check each table and index, and look every row up in its indexes. Call it in a snapshot."""
-    for table in schema.WRITES:
-        if table in schema.definitions(store.format_version):
-            yield from _check_table(store, table)
+    tables = [table for table in schema.WRITES if table in schema.definitions(store.format_version)]
+    for table in tables:
+        yield from _check_table(store, table)
     # Without these, the planner could answer a look-up without the index, or without the table.
     for plan in ("seqscan", "sort", "bitmapscan", "indexonlyscan"):
         store.query(f"SET LOCAL enable_{plan} = off")
     for name, index in _INDEXES.items():
+        if index.table not in tables:
+            continue
         if change := _index_change(store, name, index):
             yield WrongSchema(name, change)
-        elif index.is_partial:  # the scan of the records goes through the primary keys
+        elif not name.endswith("_pkey"):  # the scan of the records goes through the primary keys
             yield from _check_entries(store, name, index)
 
 

@@ -1,17 +1,19 @@
 """Erasure, purges and legal holds. Each change is committed together with a record of it."""
 
 import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
 
+from loe_serve.audit.attribution import attribution, refuse_to_name
 from loe_serve.audit.chain import id_prefix
 from loe_serve.audit.records import Entry, Event, cut_reference, microseconds
 from loe_serve.audit.store import ROWS_PER_PAGE, Store
 from loe_serve.audit.subjects import payload_ids, subject_key
 from loe_serve.audit.writer import Writer
 from loe_serve.errors import AuditError
-from loe_serve.v1.audit_pb2 import Erasure, Hold, RecordHeader, RecordPayload, Release
+from loe_serve.v1.audit_pb2 import Attribution, Erasure, Hold, RecordHeader, RecordPayload, Release
 
 # It goes through the primary key, so that a damaged index of subjects cannot hide a hold.
 _ACTIVE_HOLDS = (
@@ -30,18 +32,30 @@ class PurgeCounts:
     kept: int
 
 
-class Retention:
-    """Erases, purges and holds audit records.
+@dataclass(frozen=True)
+class ReapplyCounts(PurgeCounts):
+    """Like `PurgeCounts`, with the listed records that needed no erasing."""
 
+    already_erased: int
+    absent: int
+    """Those that the log lacks, such as the ones written after its backup."""
+
+
+class Retention:
+    """Erases, purges and holds audit records, in the name of `operator` or of the system's user.
+
+    A decision's final decisions and outcomes are erased in the same transaction as the decision.
     After an AuditError its chain may be unusable, so create a new instance.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, operator: Attribution | None = None) -> None:
         self._store = store
+        self._operator = attribution() if operator is None else operator
         self._writer = Writer(store)
 
     def hold(self, subject_ref: str) -> str:
         """Place a legal hold on a subject, and return the ID of the record that says so."""
+        refuse_to_name(subject_ref, self._operator)
         with self._store.transaction(exclusive=True):
             if hold_id := self._hold_on(subject_ref):
                 raise AuditError(f"the subject is already under legal hold {hold_id}")
@@ -56,6 +70,7 @@ class Retention:
 
     def release(self, subject_ref: str) -> str:
         """Lift a subject's legal hold, and return the ID of the record that says so."""
+        refuse_to_name(subject_ref, self._operator)
         with self._store.transaction(exclusive=True):
             hold_id = self._hold_on(subject_ref)
             if hold_id is None:
@@ -70,6 +85,7 @@ class Retention:
 
         If it fails, the AuditError says how many remain.
         """
+        refuse_to_name(subject_ref, self._operator)
         self._refuse_if_held(subject_ref)
         try:
             ids = payload_ids(self._store, subject_ref)
@@ -80,15 +96,13 @@ class Retention:
             try:
                 with self._store.transaction(exclusive=True):
                     self._refuse_if_held(subject_ref)
-                    page = self._with_payloads(ids[start : start + ROWS_PER_PAGE])
-                    if page:
-                        self._delete(Erasure(decision_ids=page))
+                    deleted = self._erase_page(ids[start : start + ROWS_PER_PAGE], None)
             except AuditError as error:
                 raise AuditError(
                     f"{error}. Of the subject's payloads, {len(ids) - start:,} of {len(ids):,} may "
                     f"remain, from record {ids[start]} on; run the command again"
                 ) from None
-            erased += len(page)
+            erased += deleted
             time.sleep(_PAUSE_SECONDS)
         return erased
 
@@ -111,27 +125,70 @@ class Retention:
                 with self._store.transaction(exclusive=True):
                     held = self._protected_keys()
                     free = [decision_id for decision_id, key in rows if key not in held]
-                    page = self._with_payloads(free)
-                    if page:
-                        self._delete(Erasure(decision_ids=page, before_us=before_us))
+                    deleted = self._erase_page(free, before_us)
             except AuditError as error:
                 raise AuditError(
                     f"{error}. Payloads erased so far: {erased:,}. Those from record {rows[0][0]} "
                     "on may remain; run the command again"
                 ) from None
-            erased, kept = erased + len(page), kept + len(rows) - len(free)
+            erased, kept = erased + deleted, kept + len(rows) - len(free)
             time.sleep(_PAUSE_SECONDS)
         return PurgeCounts(erased, kept)
+
+    def reapply(self, erasures: Iterable[Erasure]) -> ReapplyCounts:
+        """Erase what earlier erasures list, in a log that was restored from before them.
+
+        The payloads of held subjects are kept. It is safe to run again.
+        """
+        erased = kept = already_erased = absent = 0
+        for erasure in erasures:
+            ids = sorted(set(erasure.decision_ids))
+            before_us = erasure.before_us if erasure.HasField("before_us") else None
+            listed, values = self._store.one_of("decision_id", ids)
+            try:
+                with self._store.transaction(exclusive=True):
+                    rows = self._store.query(
+                        "SELECT decision_id, subject_key, salt IS NOT NULL FROM records"
+                        f" LEFT JOIN payloads USING (decision_id) WHERE {listed}",
+                        values,
+                    )
+                    held = self._protected_keys()
+                    present = {record_id: key for record_id, key, is_there in rows if is_there}
+                    free = [record_id for record_id, key in present.items() if key not in held]
+                    deleted = self._erase_page(free, before_us)
+            except AuditError as error:
+                raise AuditError(
+                    f"{error}. Payloads erased so far: {erased:,}; run the command again"
+                ) from None
+            erased, kept = erased + deleted, kept + len(present) - len(free)
+            already_erased += len(rows) - len(present)
+            absent += len(ids) - len(rows)
+            time.sleep(_PAUSE_SECONDS)
+        return ReapplyCounts(erased, kept, already_erased, absent)
 
     def scrub(self, *, rewrite: bool) -> None:
         """Remove the remains of erased payloads from the disk. Call it after erase or purge."""
         self._store.scrub(rewrite=rewrite)
 
-    def _with_payloads(self, ids: list[str]) -> list[str]:
-        """Those of the records that still have a payload. Another erasure may have come first."""
-        listed, values = self._store.one_of("decision_id", ids)
-        sql = f"SELECT decision_id FROM payloads WHERE {listed} ORDER BY decision_id"
-        return [decision_id for (decision_id,) in self._store.query(sql, values)] if ids else []
+    def _erase_page(self, ids: Sequence[str], before_us: int | None) -> int:
+        """Erase some records, and those about them, in the open transaction. Return how many.
+
+        Only those that still have a payload count, because another erasure may have come first.
+        """
+        if not ids:
+            return 0
+        found: set[str] = set()
+        for column, tables in (
+            ("decision_id", "payloads"),
+            ("about", "events JOIN payloads USING (decision_id)"),
+        ):
+            listed, values = self._store.one_of(column, ids)
+            rows = self._store.query(f"SELECT decision_id FROM {tables} WHERE {listed}", values)
+            found.update(decision_id for (decision_id,) in rows)
+        remaining = iter(sorted(found))
+        while page := list(islice(remaining, ROWS_PER_PAGE)):
+            self._delete(Erasure(decision_ids=page, before_us=before_us))
+        return len(found)
 
     def _delete(self, erasure: Erasure) -> None:
         """Record an erasure, mark the records that it lists, and delete their payloads."""
@@ -171,6 +228,7 @@ class Retention:
 
     def _record(self, header: RecordHeader, subject_ref: str) -> str:
         """Write an erasure, hold or release record in the open transaction, and return its ID."""
+        header.operator.CopyFrom(self._operator)
         payload = RecordPayload(subject_ref=subject_ref).SerializeToString()
         (event_id,) = self._writer.stage([Entry(Event.of(header), "", subject_ref, payload)])
         assert isinstance(event_id, str)

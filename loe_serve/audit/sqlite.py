@@ -226,6 +226,9 @@ class SqliteStore(Store):
             cause = "not a loe-serve audit log" if code == sqlite3.SQLITE_NOTADB else error
             raise AuditError(f"{self.name}: {cause}") from None
 
+    def _share(self, table: str) -> None:
+        """Do nothing. The file's permissions cover all its tables."""
+
     def _table_names(self) -> set[str]:
         return {name for (name,) in self.query("SELECT name FROM sqlite_master")}
 

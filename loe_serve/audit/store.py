@@ -12,7 +12,7 @@ from loe_serve.audit import schema
 from loe_serve.audit.faults import LogFault
 from loe_serve.audit.filters import Conditions, Filter
 from loe_serve.audit.records import Record, Rows, StoredRecord, request_key
-from loe_serve.errors import AuditError, ModelError
+from loe_serve.errors import AuditError, AuditUnavailableError, ModelError
 from loe_serve.model.model import Model
 
 ROWS_PER_PAGE = 500
@@ -34,6 +34,8 @@ class Store(ABC):
         self.name = name
         self.format_version = schema.FORMAT_VERSION
         """The log's format. A reader leaves an older log as it is, and a writer migrates it."""
+        self.migrated_from: int | None = None
+        """The format that the log had before, if opening it here migrated it."""
         self._lock = RLock()
         self._in_transaction = False
         self._select = schema.SELECT_RECORDS.format_map(self.dialect)
@@ -79,6 +81,10 @@ class Store(ABC):
     @abstractmethod
     def _execute(self, sql: str, values: Sequence[object]) -> list[Any]:
         """Run one statement and return its rows. Turn the driver's errors into AuditErrors."""
+
+    @abstractmethod
+    def _share(self, table: str) -> None:
+        """Let those who may read or add records do the same in a table that a migration added."""
 
     @abstractmethod
     def _table_names(self) -> set[str]:
@@ -207,8 +213,14 @@ class Store(ABC):
         """Read what followed a record, oldest first: its final decisions, outcomes or end."""
         return self._indexed("about = ?", (decision_id,))
 
+    def has_events(self) -> bool:
+        """Whether the log has the table `events`, which came with format 2."""
+        if self.format_version < 2:  # a writer may have migrated the log since it was opened
+            self.format_version = self._read_format()
+        return self.format_version >= 2
+
     def _indexed(self, condition: str, values: Sequence[object]) -> Iterator[Record]:
-        if self.format_version < 2:
+        if not self.has_events():
             return iter(())
         rows = self.scan(f"{self._select} JOIN events USING (decision_id)", {condition: (*values,)})
         return (StoredRecord(*row).parse() for row in rows)
@@ -276,18 +288,30 @@ class Store(ABC):
                     self.query("INSERT INTO meta VALUES (?, ?)", version)
         self.format_version = self._read_format()
         if write and self.format_version < schema.FORMAT_VERSION:
-            self._migrate()
+            try:
+                self._migrate()
+            except AuditUnavailableError:
+                raise
+            except AuditError as error:
+                raise AuditError(
+                    f"{error}. The log has format {self.format_version}, and this release writes "
+                    f"format {schema.FORMAT_VERSION}; run `loe audit migrate` as the log's owner"
+                ) from None
 
     def _migrate(self) -> None:
         """Add the tables of the newer formats in one transaction, so a crash changes nothing."""
         with self.transaction(exclusive=True):
             # Read the version again, because another process may have just migrated the log.
-            for version in range(self._read_format() + 1, schema.FORMAT_VERSION + 1):
+            found = self._read_format()
+            for version in range(found + 1, schema.FORMAT_VERSION + 1):
                 for statement in schema.ADDED_IN[version]:
                     self.query(statement.format_map(self.dialect))
                 sql = "UPDATE meta SET value = ? WHERE name = ?"
                 self.query(sql, (str(version), schema.FORMAT_KEY))
+            for table in schema.WRITES.keys() - schema.definitions(found).keys():
+                self._share(table)
         self.format_version = schema.FORMAT_VERSION
+        self.migrated_from = found if found < schema.FORMAT_VERSION else None
 
     def _read_format(self) -> int:
         """The log's format version. A newer one is refused, as is a database that is no log."""

@@ -1,11 +1,12 @@
 """Checks a whole log and its indexes. Memory grows with the chains, not with the records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
 from loe_serve.audit.chain import FIRST_LINK, SALT_BYTES, chain_of, commitment, id_prefix, next_link
+from loe_serve.audit.event_checks import EventChecks
 from loe_serve.audit.faults import (
     ChainGap,
     Damage,
@@ -37,17 +38,24 @@ _START = ChainEnd(0, FIRST_LINK)
 class Verification:
     """Verifies a log as you iterate over it, and yields each fault as it is found.
 
-    `signed` holds the chain ends of a checkpoint, which the log must still contain. The counts and
-    `chain_ends` are complete once the iteration has finished.
+    `signed` and `signed_models` hold the chain ends and the model digests of a checkpoint, which
+    the log must still contain. The counts, `chain_ends` and `digests` are complete once the
+    iteration has finished.
     """
 
-    def __init__(self, store: Store, signed: Mapping[str, ChainEnd] | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        signed: Mapping[str, ChainEnd] | None = None,
+        signed_models: Iterable[str] = (),
+    ) -> None:
         self.records = 0
         self.erased = 0
         self.chain_ends: dict[str, ChainEnd] = {}
+        self.digests: set[str] = set()
         self._store = store
         self._signed = signed or {}
-        self._digests: set[str] = set()
+        self._signed_models = tuple(signed_models)
 
     @property
     def chains(self) -> int:
@@ -55,30 +63,35 @@ class Verification:
 
     @property
     def models(self) -> int:
-        return len(self._digests)
+        return len(self.digests)
 
     def __iter__(self) -> Iterator[LogFault]:
-        self.records, self.erased, self.chain_ends, self._digests = 0, 0, {}, set()
+        self.records, self.erased, self.chain_ends, self.digests = 0, 0, {}, set()
         retention = RetentionChecks(self._store)
         # Read one snapshot. A group that is committed during the scan, with IDs that the scan has
         # already passed, would otherwise look like a gap in its chain.
         with self._store.snapshot():
+            self._store.has_events()  # this learns of a migration since the log was opened
             yield from self._store.storage_faults()
+            events = EventChecks(self._store)
             for stored in self._store.stored_records():
                 self.records += 1
                 self.erased += stored.erased_by is not None
-                yield from self._check_record(stored, retention)
+                yield from self._check_record(stored, retention, events)
+            yield from events.check_rest()
             for decision_id in self._store.orphans("payloads"):
                 yield DamagedRecord(decision_id, Damage.ORPHANED_PAYLOAD)
             yield from retention.check_tables()
-            for digest in self._store.model_digests():
+            for digest in (*self._store.model_digests(), *self._signed_models):
                 yield from self._check_model(digest, None)
         for chain, signed in self._signed.items():
             reached = self.chain_ends.get(chain, _START).sequence
             if reached < signed.sequence or not reached:
                 yield ShortenedChain(chain, reached, signed.sequence)
 
-    def _check_record(self, stored: StoredRecord, retention: RetentionChecks) -> Iterator[LogFault]:
+    def _check_record(
+        self, stored: StoredRecord, retention: RetentionChecks, events: EventChecks
+    ) -> Iterator[LogFault]:
         """Check one record, and advance its chain's end to it."""
         decision_id = stored.decision_id
         chain = chain_of(decision_id)
@@ -102,16 +115,22 @@ class Verification:
         if signed and signed.sequence == header.sequence and signed.link != stored.link:
             yield RewrittenChain(decision_id, chain)
         yield from _check_columns(stored, header)
-        if stored.erased_by is None and (damage := _payload_damage(stored, header)):
-            yield DamagedRecord(decision_id, damage)
+        payload = _checked_payload(stored, header) if stored.erased_by is None else None
+        if isinstance(payload, Damage):
+            yield DamagedRecord(decision_id, payload)
+        elif payload is not None:
+            for shadow in payload.shadows:
+                if shadow.model_digest:
+                    yield from self._check_model(shadow.model_digest, decision_id)
         yield from retention.check(stored, header)
+        yield from events.check(decision_id, header)
         if header.model_digest:
             yield from self._check_model(header.model_digest, decision_id)
 
     def _check_model(self, digest: str, decision_id: str | None) -> Iterator[LogFault]:
         """Check that an archived model loads. Each digest is checked only once."""
-        if digest not in self._digests:
-            self._digests.add(digest)
+        if digest not in self.digests:
+            self.digests.add(digest)
             try:
                 self._store.model(digest)
             except AuditError as error:
@@ -133,8 +152,8 @@ def _check_columns(stored: StoredRecord, header: RecordHeader) -> Iterator[LogFa
             yield WrongColumn(stored.decision_id, column)
 
 
-def _payload_damage(stored: StoredRecord, header: RecordHeader) -> Damage | None:
-    """What is wrong with the payload of a record that is not erased, if anything."""
+def _checked_payload(stored: StoredRecord, header: RecordHeader) -> RecordPayload | Damage:
+    """The payload of a record that is not erased, or what is wrong with it."""
     if stored.payload is None or stored.salt is None:
         return Damage.MISSING_PAYLOAD
     # The commitment hashes salt + payload, so moving the payload's first fields to the end of the
@@ -144,7 +163,8 @@ def _payload_damage(stored: StoredRecord, header: RecordHeader) -> Damage | None
     if commitment(stored.salt, stored.payload) != header.commitment:
         return Damage.ALTERED_PAYLOAD
     try:
-        subject_ref = RecordPayload.FromString(stored.payload).subject_ref
+        payload = RecordPayload.FromString(stored.payload)
     except DecodeError:
         return Damage.UNREADABLE_PAYLOAD
-    return None if stored.subject_key == index_key(subject_ref) else Damage.WRONG_SUBJECT_KEY
+    is_keyed = stored.subject_key == index_key(payload.subject_ref)
+    return payload if is_keyed else Damage.WRONG_SUBJECT_KEY

@@ -26,6 +26,13 @@ def entry(request_id="", subject_ref="", rule_id="r1", caller=""):
     return Entry(event, request_id, subject_ref, payload, caller=caller)
 
 
+def event(payload=None, **header):
+    """An entry with these fields in its header."""
+    payload = payload or RecordPayload()
+    kind = Event.of(RecordHeader(**header))
+    return Entry(kind, "", payload.subject_ref, payload.SerializeToString())
+
+
 def decision(model, features, request_id="", subject_ref=""):
     """The entry that the service would write for this applicant."""
     inputs = RecordPayload().inputs

@@ -203,8 +203,8 @@ def test_foreign_files_are_named_and_left_alone(tmp_path, write):
 
 
 def test_a_newer_log_names_both_versions(store, log):
-    edit(log, "UPDATE meta SET value = '2'")
-    with pytest.raises(AuditError, match="version 2 and this release reads up to 1"):
+    edit(log, "UPDATE meta SET value = '3'")
+    with pytest.raises(AuditError, match="version 3 and this release reads up to 2"):
         open_store(log)
 
 

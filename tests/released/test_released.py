@@ -1,20 +1,17 @@
 """What each release wrote and offered still holds. Its folder is never edited."""
 
 import json
-import shutil
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
-import psycopg
 import pytest
 from google.protobuf.json_format import MessageToDict
 
 from loe_serve import Client, load
 from tests.commands import loe
 from tests.conftest import ROOT
+from tests.released.logs import copy_log
 from tests.released.surface import surface
 from tests.service.support import running_from
 
@@ -34,17 +31,9 @@ def recorded(release):
 @pytest.fixture(params=["sqlite", "postgres"])
 def log(request, release, tmp_path):
     """A copy of the release's log, in the tables that the release made."""
-    path = shutil.copy(release / "audit.db", tmp_path)
     if request.param == "sqlite":
-        return path
-    url = request.getfixturevalue("postgres").new_database()
-    with closing(sqlite3.connect(path)) as source, psycopg.connect(url) as target:
-        target.execute((release / "postgres.sql").read_text())
-        for (table,) in source.execute("SELECT name FROM sqlite_master WHERE type = 'table'"):
-            with target.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-                for row in source.execute(f"SELECT * FROM {table}"):
-                    copy.write_row(row)
-    return url
+        return copy_log(release, tmp_path)
+    return copy_log(release, tmp_path, request.getfixturevalue("postgres").new_database())
 
 
 def within(old, new):

@@ -18,6 +18,8 @@ _DAMAGE = {
     Damage.UNLISTED_HOLD: "its hold is missing from the holds table",
     Damage.FALSE_HOLD: "the holds table lists it, but no such record places a hold",
     Damage.ORPHANED_ERASURE_MARK: "it is missing, and the erasures table lists it",
+    Damage.UNLISTED_EVENT: "it is missing from the events table",
+    Damage.FALSE_EVENT: "the events table lists it, but it is missing or says something else",
 }
 _SCHEMA_CHANGES = {
     SchemaChange.MISSING: "the table or index {} is missing",

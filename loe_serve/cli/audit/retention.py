@@ -1,4 +1,4 @@
-"""`loe audit erase`, `purge`, `hold` and `release`: delete personal data, or protect it."""
+"""`loe audit erase`, `purge`, `reapply`, `hold` and `release`: delete or protect personal data."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,11 +23,31 @@ Rewrite = Annotated[
     bool,
     typer.Option(help="Rewrite a SQLite log's payloads, to remove all leftover copies."),
 ]
+Operator = Annotated[
+    str | None,
+    typer.Option(
+        "--operator",
+        "--by",
+        metavar="NAME",
+        envvar="LOE_OPERATOR",
+        help="Who does this. By default, the system's user.",
+    ),
+]
+Reason = Annotated[
+    str,
+    typer.Option(metavar="TEXT", help="Why. It is never erased, so leave personal data out."),
+]
 
 
-def erase(audit: Location, subject: Subject, rewrite: Rewrite = True) -> None:
+def erase(
+    audit: Location,
+    subject: Subject,
+    rewrite: Rewrite = True,
+    operator: Operator = None,
+    reason: Reason = "",
+) -> None:
     """Erase the payloads of one subject's records. This cannot be undone."""
-    with _open_retention(audit) as retention:
+    with _open_retention(audit, operator, reason) as retention:
         erased = retention.erase(subject)
         if not erased:
             _warn_of_unknown(subject)
@@ -46,13 +66,15 @@ def purge(
         typer.Option(metavar="DAYS", min=0, max=_MOST_DAYS, help="Records older than this."),
     ] = None,
     rewrite: Rewrite = True,
+    operator: Operator = None,
+    reason: Reason = "",
 ) -> None:
     """Erase the payloads of old records, except those under a legal hold. This cannot be undone."""
     if before is None and older_than is not None:
         before = datetime.now(UTC) - timedelta(days=older_than)
     elif before is None or older_than is not None:
         raise AuditError("give either --before or --older-than")
-    with _open_retention(audit) as retention:
+    with _open_retention(audit, operator, reason) as retention:
         counts = retention.purge(before)
         print(
             f"Erased {counted(counts.erased, 'payload')}; kept {counts.kept:,} under a legal hold"
@@ -60,17 +82,48 @@ def purge(
         _scrub(retention, audit, rewrite, counts.erased)
 
 
-def hold(audit: Location, subject: Subject) -> None:
+def reapply(
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="SOURCE...", help="Exports in JSON Lines, or other audit logs."),
+    ],
+    audit: Location,
+    rewrite: Rewrite = True,
+    operator: Operator = None,
+    reason: Reason = "applied again after a restore",
+) -> None:
+    """Erase from a restored log what was erased after its backup. This cannot be undone."""
+    from loe_serve.audit.erasure_sources import read_erasures
+
+    erasures = [erasure for source in sources for erasure in read_erasures(source)]
+    with _open_retention(audit, operator, reason) as retention:
+        counts = retention.reapply(erasures)
+        print(
+            f"Erased {counted(counts.erased, 'payload')}; kept {counts.kept:,} under a legal hold; "
+            f"{counts.already_erased:,} already erased; {counts.absent:,} not in this log"
+        )
+        if not erasures:
+            warn("the sources hold no erasure")
+        elif not (counts.erased or counts.kept or counts.already_erased):
+            warn("this log has none of the erased records; are the sources from another log?")
+        if counts.kept:
+            warn("if a hold was lifted after the backup, release it and run this again")
+        _scrub(retention, audit, rewrite, counts.erased)
+
+
+def hold(audit: Location, subject: Subject, operator: Operator = None, reason: Reason = "") -> None:
     """Place a legal hold, which protects a subject's records from erase and purge."""
-    with _open_retention(audit) as retention:
+    with _open_retention(audit, operator, reason) as retention:
         if not retention.count_payloads(subject):
             _warn_of_unknown(subject)
         print(f"Placed legal hold {retention.hold(subject)}")
 
 
-def release(audit: Location, subject: Subject) -> None:
+def release(
+    audit: Location, subject: Subject, operator: Operator = None, reason: Reason = ""
+) -> None:
     """Lift a subject's legal hold."""
-    with _open_retention(audit) as retention:
+    with _open_retention(audit, operator, reason) as retention:
         print(f"Released the hold, in record {retention.release(subject)}")
 
 
@@ -88,9 +141,11 @@ def _scrub(retention: "Retention", audit: str, rewrite: bool, erased: int) -> No
 
 
 @contextmanager
-def _open_retention(audit: str) -> Iterator["Retention"]:
+def _open_retention(audit: str, operator: str | None, reason: str) -> Iterator["Retention"]:
+    from loe_serve.audit.attribution import attribution
     from loe_serve.audit.locations import open_store
     from loe_serve.audit.retention import Retention
 
+    who = attribution(operator, reason)
     with open_store(audit, write=True, create=False) as store:
-        yield Retention(store)
+        yield Retention(store, who)

@@ -1,6 +1,5 @@
 """`loe audit verify`, `keygen` and `checkpoint`: check a log's hashes, and sign them."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +11,8 @@ from loe_serve.cli.output import counted, escaped
 from loe_serve.errors import AuditError
 
 if TYPE_CHECKING:
-    from loe_serve.audit.verification import ChainEnd
+    from loe_serve.audit.checkpoints import Checkpoint
+    from loe_serve.audit.verification import Verification
 
 
 def verify(
@@ -30,12 +30,12 @@ def verify(
         from loe_serve.audit.checkpoints import read_checkpoint, read_public_key
 
         signed = read_checkpoint(checkpoint, read_public_key(public_key))
-        _verify(audit, signed.ends)
+        _verify(audit, signed)
         print(f"The log holds all that was signed at {signed.time}")
     elif checkpoint or public_key:
         raise AuditError("give --checkpoint and --public-key together")
     else:
-        _verify(audit, {})
+        _verify(audit, None)
 
 
 def keygen(
@@ -44,7 +44,7 @@ def keygen(
         Path, typer.Option(metavar="FILE", help="Where to write the public key.")
     ],
 ) -> None:
-    """Make an Ed25519 key pair for checkpoints."""
+    """Make an Ed25519 key pair for checkpoints or approvals."""
     from loe_serve.audit.checkpoints import write_key_pair
 
     write_key_pair(key, public_key)
@@ -60,29 +60,29 @@ def checkpoint(
         typer.Option(metavar="FILE", help="First check the log against this checkpoint."),
     ] = None,
 ) -> None:
-    """Verify the log, then sign the end of every chain."""
+    """Verify the log, then sign the end of every chain and the list of archived models."""
     from loe_serve.audit.checkpoints import read_checkpoint, read_private_key, write_checkpoint
 
     options.refuse_to_overwrite(out, audit, key)
     signer = read_private_key(key)
-    signed = read_checkpoint(previous, signer.public_key()).ends if previous else {}
-    chain_ends = _verify(audit, signed)
-    write_checkpoint(out, chain_ends, signer)
-    print(escaped(f"Signed {counted(len(chain_ends), 'chain')} into {out}"))
+    signed = read_checkpoint(previous, signer.public_key()) if previous else None
+    check = _verify(audit, signed)
+    write_checkpoint(out, check.chain_ends, check.digests, signer)
+    print(escaped(f"Signed {counted(check.chains, 'chain')} into {out}"))
 
 
-def _verify(audit: str, signed: Mapping[str, "ChainEnd"]) -> dict[str, "ChainEnd"]:
-    """Print the log's faults and the verdict. Exit with 1 on a fault, or return the chain ends."""
+def _verify(audit: str, signed: "Checkpoint | None") -> "Verification":
+    """Print the log's faults and the verdict. Exit with 1 on a fault, or return the check."""
     from loe_serve.audit.locations import open_store
     from loe_serve.audit.verification import Verification
     from loe_serve.cli.audit.fault_texts import fault_line
 
     with open_store(audit) as store:
-        check = Verification(store, signed)
+        check = Verification(store, signed.ends, signed.models) if signed else Verification(store)
         problems = print_lines(map(fault_line, check))
     records = counted(check.records, "record")
     records += f" ({check.erased:,} erased)" if check.erased else ""
     conclude(
         problems, f"{records}, {counted(check.chains, 'chain')}, {counted(check.models, 'model')}"
     )
-    return check.chain_ends
+    return check
