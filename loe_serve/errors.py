@@ -22,6 +22,10 @@ class ModelError(LoeError, ValueError):
     """A model is invalid, or its file is truncated, altered, too new or not a model file."""
 
 
+class NotApprovedError(ModelError):
+    """Too few of the trusted approvers have signed a model."""
+
+
 class AuditError(LoeError):
     """The audit log cannot be opened, read or written."""
 

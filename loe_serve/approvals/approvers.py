@@ -7,7 +7,7 @@ from pathlib import Path
 from loe_serve.approvals.files import files_beside, read_approvals
 from loe_serve.approvals.signatures import fingerprint, is_genuine
 from loe_serve.audit.checkpoints import read_public_key
-from loe_serve.errors import AuditError, DataError, ModelError
+from loe_serve.errors import AuditError, DataError, NotApprovedError
 from loe_serve.v1.audit_pb2 import Approval
 
 _PROBLEMS_SHOWN = 5
@@ -36,8 +36,8 @@ class Approvers:
     ) -> list[Approval]:
         """The approvals that count for a digest, each with the name of its key.
 
-        No two have the same key or the same approver. If they are too few, a ModelError names the
-        model by `label`, and gives `problems` and the reason for each approval that was left out.
+        No two have the same key or the same approver. If they are too few, a NotApprovedError
+        names the model by `label`, and gives `problems` and why each approval was left out.
         """
         accepted, reasons = list[Approval](), list(problems)
         of_digest = [approval for approval in offered if approval.model_digest == digest]
@@ -52,7 +52,7 @@ class Approvers:
                 f"{label} is not approved: digest {digest[:12]} needs {self.needed} "
                 f"approval{'s' * (self.needed > 1)} and has {len(accepted)}"
             )
-            raise ModelError("; ".join([shortfall, *reasons[:_PROBLEMS_SHOWN]]))
+            raise NotApprovedError("; ".join([shortfall, *reasons[:_PROBLEMS_SHOWN]]))
         return accepted[::-1]
 
     def _objection(self, approval: Approval, accepted: list[Approval]) -> str:

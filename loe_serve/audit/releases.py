@@ -1,7 +1,7 @@
 """Releases: the time for which one replica answered with one model, between two records."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -14,6 +14,9 @@ from loe_serve.audit.store import Store
 from loe_serve.v1.audit_pb2 import ModelEnd, ModelStart, RecordHeader
 
 EndCause = Literal["replaced", "removed", "stopped"]
+
+# Few enough that a query ends well within PostgreSQL's time limit.
+_IDS_PER_QUERY = 50_000
 
 
 @dataclass(frozen=True)
@@ -123,21 +126,24 @@ def last_served(store: Store, source: Path) -> dict[str, Record]:
 
 def _with_last_seen(store: Store, releases: list[ModelRelease]) -> Iterator[ModelRelease]:
     unended = [release.start.header.decision_id for release in releases if release.end is None]
-    last_ids = {chain_of(last): last for last in _last_of_chains(store, unended)}
+    last_ids = _last_of_chains(store, min(unended)) if unended else {}
     for release in releases:
         last = None if release.end else last_ids.get(release.start.header.chain)
         yield replace(release, last_seen=store.record(last)) if last else release
 
 
-def _last_of_chains(store: Store, start_ids: list[str]) -> Iterable[str]:
-    """The last ID of each chain that went on after the earliest of these records."""
-    if not start_ids:
-        return ()
+def _last_of_chains(store: Store, after: str) -> dict[str, str]:
+    """The last ID of each chain that has a record after this ID, by the chain's name."""
     sql = (
-        "SELECT max(decision_id) FROM records WHERE decision_id >= ?"
+        "SELECT max(decision_id) FROM (SELECT decision_id FROM records WHERE decision_id > ?"
+        f" ORDER BY decision_id LIMIT {_IDS_PER_QUERY}) AS page"
         " GROUP BY substr(decision_id, 15, 12)"
     )
-    return (last for (last,) in store.query(sql, (min(start_ids),)))
+    last_ids: dict[str, str] = {}
+    while page := store.query(sql, (after,)):
+        last_ids |= {chain_of(last): last for (last,) in page}
+        (after,) = max(page)
+    return last_ids
 
 
 def _entry(header: RecordHeader) -> Entry:

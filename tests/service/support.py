@@ -109,7 +109,8 @@ class Service:
 
     def records(self):
         with open_store(self.audit) as store:
-            return [record.to_json() for record in store.records()]
+            found = (record.to_json() for record in store.records())
+            return [form for form in found if form["event"] not in ("model_start", "model_end")]
 
 
 @cache

@@ -151,7 +151,8 @@ class Decider:
             partial(pb.BatchRow.FromString, row.SerializeToString()) for row in given
         ]
         del request, given
-        with self.capacity.rows.holding(caller, len(rows) or 1):
+        releases = self._registry.releases
+        with self.capacity.rows.holding(caller, len(rows) or 1), releases.delaying_ends():
             try:
                 if call.served is None:
                     raise _no_model(name)

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from loe_serve.audit.arms import Arm
 from loe_serve.audit.group_commit import GroupCommit
-from loe_serve.audit.writer import Writer
 from loe_serve.model.policy import Action
 from loe_serve.model.predictor import ModelKind
 from loe_serve.service.runtime.decider import Decider
@@ -88,7 +87,7 @@ class Runtime:
         await self.opener.until_open()
         await asyncio.gather(
             self.readiness.watch(),
-            self.registry.watch(self.audit.store, self.settings.reload_seconds),
+            self.registry.watch(self.audit, self.settings.reload_seconds),
         )
 
     def _expected_counters(self) -> Iterator[tuple[str, ...]]:
@@ -116,7 +115,7 @@ async def open_runtime(settings: Settings) -> AsyncIterator[Runtime]:
     """Load the models and open the audit log. On leaving, commit what is waiting and close it."""
     # Read every file first, so that a mistake in one does not leave a new, empty audit log.
     metrics = Metrics()
-    registry = Registry(settings.models, metrics)
+    registry = Registry(settings, metrics)
     callers = Credentials("tokens", _given(settings.tokens_file), lambda: identifier(settings))
     tls_files = _given(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
     tls = Credentials("tls", tls_files, lambda: read_tls_files(settings))
@@ -124,8 +123,9 @@ async def open_runtime(settings: Settings) -> AsyncIterator[Runtime]:
     async with AsyncExitStack() as stack:
         stack.push_async_callback(opener.close)
         await opener.try_first()
-        audit = GroupCommit(Writer(opener.store), metrics.count_commit)
+        audit = GroupCommit(opener.writer, metrics.count_commit)
         stack.push_async_callback(audit.close)
+        stack.callback(registry.releases.stop_ending)
         decider = Decider(registry, audit, metrics, settings)
         handler = Handler(decider, lambda peer: callers.current(peer), metrics)
         readiness = Readiness(audit)

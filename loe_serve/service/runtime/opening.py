@@ -2,22 +2,26 @@
 
 import asyncio
 import logging
-from typing import Any, cast
+from typing import Any, Generic, TypeVar, cast
 
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.store import Store
+from loe_serve.audit.writer import Writer
 from loe_serve.errors import AuditError, AuditUnavailableError, LoeError
 from loe_serve.service.runtime.logs import log
 from loe_serve.service.runtime.registry import Registry
 
 _RETRY_SECONDS = 1.0
 
+_Opened = TypeVar("_Opened")
 
-class _StoreProxy:
-    """Passes everything on to a store, and raises an AuditError until it has one."""
 
-    def __init__(self) -> None:
-        self.opened: Store | None = None
+class _Proxy(Generic[_Opened]):
+    """Passes everything on to a store or a writer, and raises an AuditError until it has one."""
+
+    def __init__(self, **known: object) -> None:
+        self.opened: _Opened | None = None
+        vars(self).update(known)
 
     def __getattr__(self, name: str) -> Any:
         if self.opened is None:
@@ -26,16 +30,19 @@ class _StoreProxy:
 
 
 class LogOpener:
-    """Opens the audit log and archives the models in it, at once or when an outage ends."""
+    """Opens the audit log and releases the models in it, at once or when an outage ends."""
 
     def __init__(self, location: str, registry: Registry) -> None:
         self._location = location
         self._registry = registry
-        self._proxy = _StoreProxy()
+        self._proxy = _Proxy[Store]()
         self._attempt: asyncio.Future[None] | None = None
         self._logged_cause = ""
         self.store = cast(Store, self._proxy)
         """The log. Until it is open, every use of it fails, as it would in any other outage."""
+        self._writer = _Proxy[Writer](store=self.store)
+        self.writer = cast(Writer, self._writer)
+        """The log's writer. It works once the first models' releases are recorded in its chain."""
 
     @property
     def is_open(self) -> bool:
@@ -58,11 +65,12 @@ class LogOpener:
                 self._report(error)
 
     async def close(self) -> None:
-        """Wait for any attempt in progress, and close the log if it is open."""
+        """Wait for any attempt in progress. If the log is open, end the releases and close it."""
         if self._attempt:
             await asyncio.gather(self._attempt, return_exceptions=True)
         if self._proxy.opened:
-            self._proxy.opened.close()
+            with self._proxy.opened:
+                await self._registry.releases.end_all(self.writer)
 
     async def _try(self) -> None:
         self._attempt = asyncio.ensure_future(asyncio.to_thread(self._open))
@@ -78,12 +86,13 @@ class LogOpener:
             raise
         except AuditError as error:
             raise bad_file or error from None
+        writer = Writer(store)
         try:
-            self._registry.start(store)
+            self._registry.start(writer)
         except BaseException:
             store.close()
             raise
-        self._proxy.opened = store
+        self._writer.opened, self._proxy.opened = writer, store
 
     def _report(self, error: Exception) -> None:
         """Log why the server is not ready, unless the cause is the same as last time."""
