@@ -28,7 +28,7 @@ _CSV_COLUMNS = (
     *("subject_ref", "inputs", "warnings", "reasons", "reason_basis", "error"),
     *("payload", "erased_by", "decision_ids", "before_us", "hold_id", "chain", "sequence"),
     *("score", "pd", "grade"),
-    *("arm", "shadows", "operator", "operator_reason"),
+    *("arm", "champion", "challenger", "shadows", "operator", "operator_reason"),
     *("about", "final_action", "underwriter", "underwriter_reason", "loan_status"),
     *("replica", "source", "approvals", "start_id", "cause"),
 )
@@ -46,9 +46,7 @@ def export(
     form: Annotated[
         RecordFormat, typer.Option("--format", help="JSON Lines or CSV.")
     ] = RecordFormat.JSONL,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write here, not to stdout.")
-    ] = None,
+    out: options.Out = None,
     rule: options.RuleId = None,
     model: options.ModelName = None,
     subject: options.Subject = None,
@@ -88,7 +86,7 @@ def export(
             selected = stack.enter_context(cursor_file(cursor, only)).advance(store)
         else:
             selected = store.records(only, newest_first=newest_first)
-        with _private_file(out) if out else _standard_output() as stream:
+        with private_file(out) if out else _standard_output() as stream:
             count = _write(with_pds(store, islice(selected, limit)), form, stream)
     if out:
         note(f"Wrote {counted(count, 'record')} to {out}")
@@ -97,7 +95,7 @@ def export(
 
 
 @contextmanager
-def _private_file(path: Path) -> Iterator[TextIO]:
+def private_file(path: Path) -> Iterator[TextIO]:
     """A stream whose content is durable under `path` once the block has ended."""
     with atomic_write(path) as stream:
         os.fchmod(stream.fileno(), 0o600)  # it holds personal data, like the log

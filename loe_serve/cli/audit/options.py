@@ -37,6 +37,9 @@ Location = Annotated[
         help="The audit log: a SQLite file or a postgresql:// URL.",
     ),
 ]
+Out = Annotated[
+    Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write here, not to stdout.")
+]
 RuleId = Annotated[
     str | None, typer.Option(metavar="ID", help="Only the decisions of this rule or card.")
 ]

@@ -50,24 +50,27 @@ def show(
     audit: options.Location,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Show one record, with its trace worked out again from the archived model."""
+    """Show one record with its trace, its model's release, and all that followed it."""
     from google.protobuf.json_format import MessageToDict
 
     from loe_serve.audit.locations import open_store
     from loe_serve.audit.replay import explain
-    from loe_serve.audit.rule_pds import with_pds
+    from loe_serve.audit.story import read_story
+    from loe_serve.cli.audit.story_texts import story_json, story_lines
     from loe_serve.cli.audit.texts import answer_lines, record_lines
     from loe_serve.service.runtime.archive import Archive
 
     with open_store(audit) as store:
-        (record,) = with_pds(store, [store.record(decision_id)])
+        story = read_story(store, decision_id)
+        record = story.record
         explained = explain(record, Archive(store).response)
     answer = explained.answer
     if as_json:
         derived = MessageToDict(answer, preserving_proto_field_name=True) if answer else {}
-        print(json.dumps(derived | record.to_json(), indent=2))
+        print(json.dumps(derived | record.to_json() | story_json(story), indent=2))
     else:
-        for line in record_lines(record) + (["", *answer_lines(answer)] if answer else []):
+        trace = ["", *answer_lines(answer)] if answer else []
+        for line in (*record_lines(record), *trace, *story_lines(story)):
             print(escaped(line))
     if explained.error:
         warn(f"no trace: {explained.error}")

@@ -47,15 +47,15 @@ def releases(
     if as_json:
         events = [(record, r) for r in found for record in (r.start, r.end) if record]
         for record, release in sorted(events, key=lambda event: event[0].header.decision_id):
-            print(json.dumps(_event_json(record, release, since)))
+            print(json.dumps(release_json(record, release, since)))
     else:
         for release in found:
-            print(*map(escaped, _release_lines(release, since)), sep="\n")
+            print(*map(escaped, release_lines(release, since)), sep="\n")
     if not found:
         note("no release matches")
 
 
-def _event_json(
+def release_json(
     record: "Record", release: "ModelRelease", since: datetime | None
 ) -> dict[str, Any]:
     """A start or an end, with all that is known of its release."""
@@ -86,7 +86,7 @@ def _event_json(
 _APPLICANT_KEYS = ("request_id", "caller", "subject_ref")
 
 
-def _release_lines(release: "ModelRelease", since: datetime | None) -> Iterator[str]:
+def release_lines(release: "ModelRelease", since: datetime | None) -> Iterator[str]:
     from loe_serve.approvals.signatures import signed_at
 
     header = release.start.header

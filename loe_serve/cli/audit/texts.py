@@ -1,12 +1,12 @@
 """Describes records and answers in lines of text.
 
-The lines hold users' text unescaped, so pass each through `plain` before printing it.
+The lines hold users' text unescaped, so pass each through `escaped` before printing it.
 """
 
 import json
 from collections.abc import Iterable, Sequence
 
-from google.protobuf.struct_pb2 import Value
+from google.protobuf.struct_pb2 import Struct, Value
 
 from loe_serve.audit.headlines import action_text, headline
 from loe_serve.audit.records import Record, value_json
@@ -27,7 +27,7 @@ def record_line(record: Record) -> str:
 
 def record_lines(record: Record) -> list[str]:
     """Everything that a record stores: its header, its reasons and its inputs."""
-    header, payload = record.header, record.payload
+    header, payload, outcome = record.header, record.payload, record.header.outcome
     why_absent = f"erased by record {record.erased_by}" if record.erased_by else "missing"
     facts = {
         "Record": header.decision_id,
@@ -38,7 +38,7 @@ def record_lines(record: Record) -> list[str]:
         "Model": header.model_digest and f"{header.model} ({header.model_digest})",
         "Chain": f"{header.chain}, number {header.sequence}",
         "Result": _result(record),
-        "Arm": header.outcome.arm,
+        "Arm": outcome.arm and f"{outcome.arm} ({outcome.champion} against {outcome.challenger})",
         "Source": header.model_start.source,
         "Operator": header.operator.name,
         "Underwriter": payload.underwriter if payload else "",
@@ -51,9 +51,14 @@ def record_lines(record: Record) -> list[str]:
         lines += ["Erased", *(f"  {decision_id}" for decision_id in erased)]
     if payload:
         lines += _reason_lines(payload.reasons, payload.reason_basis)
-    if payload and (inputs := payload.inputs.fields):
-        lines += ["Inputs", *(f"  {name} = {_value(inputs[name])}" for name in sorted(inputs))]
+    if payload and payload.inputs.fields:
+        lines += ["Inputs", *input_lines(payload.inputs)]
     return lines
+
+
+def input_lines(inputs: Struct) -> list[str]:
+    """An indented line for each input, in the order of the names."""
+    return [f"  {name} = {_value(inputs.fields[name])}" for name in sorted(inputs.fields)]
 
 
 def outcome_text(outcome: Outcome) -> str:
