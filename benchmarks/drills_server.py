@@ -76,9 +76,10 @@ class ServerProcess:
 
 
 @contextmanager
-def loe_serve(models: Path, audit: str, folder: Path) -> Iterator[ServerProcess]:
+def loe_serve(models: Path, audit: str, folder: Path, *flags: str) -> Iterator[ServerProcess]:
     """Start a server, and kill it on leaving. Its standard error goes to a file in `folder`."""
     command = [sys.executable, "-m", "loe_serve", "serve", models, "--audit", audit, "--port", "0"]
+    command += flags
     errors = folder / "server.log"
     with (
         errors.open("w") as stderr,
