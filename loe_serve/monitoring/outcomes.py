@@ -56,6 +56,7 @@ class OutcomeJoin:
     """Remembers each decision's model and segment, and then matches outcomes to them by ID."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
+        self.database = database
         self._run = database.execute
         self._run(
             "CREATE TABLE decisions (id TEXT PRIMARY KEY, digest, segment, period, pd, outcome) "

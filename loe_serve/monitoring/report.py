@@ -1,5 +1,7 @@
 """Reads an audit log once, and reports on each model that made decisions in it."""
 
+import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,6 +15,7 @@ from loe_serve.monitoring.breaches import (
     StabilityBreach,
 )
 from loe_serve.monitoring.counts import DecisionCounts
+from loe_serve.monitoring.follow_ups import StoredFollowUps
 from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
 from loe_serve.monitoring.outcomes import (
     OutcomeJoin,
@@ -20,6 +23,7 @@ from loe_serve.monitoring.outcomes import (
     OutcomeSource,
     temporary_join,
 )
+from loe_serve.monitoring.overrides import OverrideCounts, OverrideRates
 from loe_serve.monitoring.performance import ObservedOutcomes, OutcomeChecks
 from loe_serve.monitoring.rates import Period, PeriodRates
 from loe_serve.monitoring.score_shift import ScoreShift
@@ -41,13 +45,15 @@ class MonitoredModel:
     features: list[StabilityCheck]
     periods: list[PeriodRates]
     performance: OutcomeChecks | None
-    """None if no outcomes were given."""
+    """None if no outcomes were given, and the log holds none for this model."""
     card_mix: StabilityCheck | None
     """None unless the model is a scorecard of several cards."""
     score_shift: ScoreShift | None
     """None unless the model is a scorecard, and some of its decisions still have their inputs."""
     trends: list[PeriodTrend]
     """Each period that has decisions, oldest first."""
+    overrides: list[OverrideRates]
+    """Each period, and then all of them. It is empty if the log holds no final decision."""
 
     @property
     def stability(self) -> list[StabilityCheck]:
@@ -75,7 +81,7 @@ class MonitoringReport:
     models: list[MonitoredModel]
     """One for each model digest, in the order of their first decisions."""
     outcomes: OutcomeRowCounts | None
-    """None if no outcomes were given, or if there are no decisions to join them to."""
+    """None if no outcomes were given or stored, or if there are no decisions to join them to."""
 
     @property
     def status(self) -> CheckStatus:
@@ -113,15 +119,20 @@ def monitor_log(
     period: Period,
     limits: MonitoringLimits,
     outcomes: OutcomeSource | None = None,
+    stored_bad_label: str | None = None,
 ) -> MonitoringReport:
     """Check the decisions that `only` selects, and their `outcomes`, against training.
 
+    Without `outcomes`, the log's own are used, and `stored_bad_label` may name the bad one.
     Memory does not grow with the number of decisions or outcomes.
     """
     row_counts = None
     observed: dict[str, ObservedOutcomes] = {}
+    overrides: defaultdict[str, OverrideCounts] = defaultdict(OverrideCounts)
     with temporary_join() as join:
-        by_digest = _count_decisions(store, only, period, join if outcomes else None)
+        stored = StoredFollowUps(store, join.database)
+        joined = join if outcomes or stored.has_outcomes else None
+        by_digest = _count_decisions(store, only, period, joined, stored, overrides)
         if outcomes and by_digest:
             targets = [counts.model.target for counts in by_digest.values()]
             column = outcomes.column_for(targets)
@@ -129,15 +140,38 @@ def monitor_log(
                 observed[digest] = ObservedOutcomes(counts.model, column, outcomes.bad_label)
             labels = sorted({label for target in targets for label in target.known_labels})
             row_counts = join.add_outcomes(outcomes.read(column, labels), observed)
+        elif stored.has_outcomes:
+            observed = _observers_of_stored(stored, by_digest, stored_bad_label)
+            rows = stored.outcome_rows({key: by_digest[key].model.target for key in observed})
+            row_counts = join.add_outcomes(rows, observed) if observed else None
     models = [
-        _check_model(digest, counts, observed.get(digest), limits)
+        _check_model(digest, counts, observed.get(digest), overrides[digest], limits)
         for digest, counts in by_digest.items()
     ]
     return MonitoringReport(limits, models, row_counts)
 
 
+def _observers_of_stored(
+    stored: StoredFollowUps, by_digest: dict[str, DecisionCounts], bad_label: str | None
+) -> dict[str, ObservedOutcomes]:
+    """Prepare to collect the outcomes of each model that has some in the log."""
+    observed = {}
+    for digest in sorted(stored.digests_with_outcomes()):
+        model = by_digest[digest].model
+        if model.target.classes and model.target.bad_class is None and bad_label is None:
+            message = f"model {digest[:12]} has outcomes but no bad class; name it with --bad-label"
+            warnings.warn(message, stacklevel=1)
+        else:
+            observed[digest] = ObservedOutcomes(model, model.target.names[0], bad_label)
+    return observed
+
+
 def _check_model(
-    digest: str, counts: DecisionCounts, observed: ObservedOutcomes | None, limits: MonitoringLimits
+    digest: str,
+    counts: DecisionCounts,
+    observed: ObservedOutcomes | None,
+    overrides: OverrideCounts,
+    limits: MonitoringLimits,
 ) -> MonitoredModel:
     mix, *features = counts.check_stability(limits)
     card_mix = features.pop(0) if counts.has_card_mix else None
@@ -154,11 +188,17 @@ def _check_model(
         card_mix=card_mix,
         score_shift=counts.score_shift(),
         trends=counts.trends(limits),
+        overrides=overrides.rates(),
     )
 
 
 def _count_decisions(
-    store: Store, only: Filter, period: Period, join: OutcomeJoin | None
+    store: Store,
+    only: Filter,
+    period: Period,
+    join: OutcomeJoin | None,
+    stored: StoredFollowUps,
+    overrides: defaultdict[str, OverrideCounts],
 ) -> dict[str, DecisionCounts]:
     """Count the selected decisions by model digest, and add each to the `join` if there is one."""
     by_digest: dict[str, DecisionCounts] = {}
@@ -168,6 +208,8 @@ def _count_decisions(
             if digest not in by_digest:
                 by_digest[digest] = DecisionCounts(store.model(digest), period)
             decision = by_digest[digest].add(record)
+            final = stored.final_action(record.header.decision_id)
+            overrides[digest].add(decision.period, record.header.outcome.action, final)
             if join:
                 join.add_decision(record.header.decision_id, digest, decision)
     return by_digest

@@ -35,14 +35,16 @@ def monitor_decisions(
     period: Period,
     limits: MonitoringLimits,
     outcomes: OutcomeFile | None = None,
+    stored_bad_label: str | None = None,
 ) -> MonitoringReport:
     """Open the log at `location`, and check the decisions that `only` selects against training.
 
     A DataError is raised if no ID in the file of `outcomes` is that of a selected decision.
+    Without a file, the log's own outcomes are used, and `stored_bad_label` may name the bad one.
     """
-    source = _outcome_source(outcomes) if outcomes else None
+    source = outcome_source(outcomes) if outcomes else None
     with open_store(location) as store:
-        report = monitor_log(store, only, period, limits, source)
+        report = monitor_log(store, only, period, limits, source, stored_bad_label)
     if outcomes and not report.models:
         raise DataError(f"no decision is selected, so no ID in {outcomes.path} can match")
     if outcomes and (rows := report.outcomes) and not rows.used + rows.blank + rows.unresolved:
@@ -53,25 +55,27 @@ def monitor_decisions(
     return report
 
 
-def _outcome_source(file: OutcomeFile) -> OutcomeSource:
+def outcome_source(
+    file: OutcomeFile, id_column: str = _ID_COLUMN, command: str = "loe monitor"
+) -> OutcomeSource:
     """Prepare to read the outcomes. A file without IDs is refused now, before the log is read."""
     # The table readers are slow to import, and monitoring without outcomes does not need them.
     from loe_serve.tables.scoring import read_chunks
     from loe_serve.tables.table import TableFile
 
     table = TableFile(file.path, file.reading)
-    id_position = table.position(_ID_COLUMN, "loe monitor")
+    id_position = table.position(id_column, command)
 
     def read(column: str, labels: Sequence[str]) -> OutcomeRows:
-        if table.position(column, "loe monitor") == id_position:
-            raise DataError(f"--target cannot be {_ID_COLUMN}")
+        if table.position(column, command) == id_position:
+            raise DataError(f"--target cannot be {id_column}")
         for chunk in read_chunks(
             file.path,
             file.reading,
             numbers=[] if labels else [column],
             categories={column: labels} if labels else {},
-            carry=[_ID_COLUMN],
+            carry=[id_column],
         ):
-            yield from zip(chunk[_ID_COLUMN].tolist(), chunk[column].tolist(), strict=True)
+            yield from zip(chunk[id_column].tolist(), chunk[column].tolist(), strict=True)
 
     return OutcomeSource(read, file.column, file.bad_label)

@@ -167,7 +167,7 @@ def test_users_text_stays_text(log):
     [
         (["--max-psi", "nan"], "--max-psi takes a finite number"),
         (["--since", "2026-02-01", "--until", "2026-01-01"], "--since must be before"),
-        (["--bad-label", "bad"], "need --outcomes"),
+        (["--target", "result"], "need --outcomes"),
     ],
 )
 def test_senseless_flags_are_refused(log, flags, message):

@@ -11,7 +11,6 @@ from loe_serve.cli.table_command import read_options
 from loe_serve.errors import DataError
 from loe_serve.monitoring.limits import CheckStatus, MonitoringLimits
 from loe_serve.monitoring.rates import Period
-from loe_serve.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from loe_serve.monitoring.report import MonitoringReport
@@ -28,7 +27,8 @@ def monitor(
     outcomes: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="A data file with a decision_id column and an outcome column."
+            metavar="FILE",
+            help="A data file with decision_id and outcomes, to use instead of the log's.",
         ),
     ] = None,
     target: Annotated[
@@ -91,10 +91,8 @@ def monitor(
         false_alarm_rate=false_alarm_rate,
     )
     only = options.record_filter(model=model, since=since, until=until)
-    if not outcomes and (target, bad_label, mean_margin) != (None, None, None):
-        raise DataError("--target, --bad-label and --mean-margin need --outcomes")
-    if not outcomes:
-        _warn_of_outcome_flags(read_options(context), limits)
+    if not outcomes and target is not None:
+        raise DataError("--target names a column, so you need --outcomes")
     if len(set(bad_label or ())) > 1:
         raise DataError(
             "give --bad-label once; a model that was trained with several needs none here"
@@ -105,9 +103,13 @@ def monitor(
         if out.suffix.lower() not in (".html", ".htm"):
             raise DataError(f"--out names an HTML page, so it must end in .html: {out}")
         options.refuse_to_overwrite(out, audit, *([outcomes] if outcomes else []))
-    report = monitor_decisions(audit, only, period, limits, file)
-    if report.outcomes and not report.outcomes.used:
-        warn(f"{outcomes} has no outcome for any of these decisions")
+    report = monitor_decisions(audit, only, period, limits, file, label)
+    if not outcomes:
+        warn_ignored("without --outcomes", **read_options(context).given)
+    if not report.outcomes:
+        _report_outcome_flags(label, limits)
+    elif not report.outcomes.used:
+        warn(f"{outcomes or 'the log'} has no outcome for any of these decisions")
     if model is not None and not report.models:
         warn(f"no selected decision was made by the model {model!r}")
     _warn_of_unused_limits(report)
@@ -124,13 +126,14 @@ def monitor(
         raise typer.Exit(1)
 
 
-def _warn_of_outcome_flags(reading: ReadOptions, limits: MonitoringLimits) -> None:
-    """Name the flags that were changed from their defaults, but that only --outcomes uses."""
+def _report_outcome_flags(bad_label: str | None, limits: MonitoringLimits) -> None:
+    """When there are no outcomes, refuse or name the flags that apply only to them."""
+    if (bad_label, limits.mean_margin) != (None, None):
+        raise DataError("--bad-label and --mean-margin need --outcomes, or outcomes in the log")
     warn_ignored(
         "without --outcomes",
         bad_rate_margin=limits.bad_rate_margin != MonitoringLimits.bad_rate_margin,
         min_outcomes=limits.min_outcomes != MonitoringLimits.min_outcomes,
-        **reading.given,
     )
 
 

@@ -37,6 +37,8 @@ def _print_model(model: MonitoredModel) -> None:
         print(wording.score_shift_line(model.score_shift), end="\n\n")
         _print_table(wording.score_shift_table(model, model.score_shift))
     _print_table(wording.rates_table(model))
+    if model.overrides:
+        _print_table(wording.overrides_table(model))
     if model.performance:
         _print_table(wording.outcomes_table(model, model.performance))
 

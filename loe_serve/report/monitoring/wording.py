@@ -65,7 +65,7 @@ def watch_lines(report: MonitoringReport) -> list[str]:
 
 
 def outcome_rows_line(report: MonitoringReport) -> str | None:
-    """What became of the rows in the file of outcomes, or None if none was read."""
+    """What became of the outcomes in the file or the log, or None if there were none."""
     if not (counts := report.outcomes):
         return None
     return (
@@ -102,6 +102,31 @@ def rates_table(model: MonitoredModel) -> TextTable:
     """A row for each period, and one for all periods together."""
     headings = ["Period", "Decisions", "Fallback", "Referral"]
     return TextTable(headings, [_period_row(rates) for rates in model.periods])
+
+
+def overrides_table(model: MonitoredModel) -> TextTable:
+    """How the final decisions departed from the model's actions, by period and overall."""
+
+    def share(count: int, total: int) -> str:
+        return f"{count:,} of {total:,} ({count / total:.1%})" if total else "-"
+
+    headings = ["Period", "Overridden", "Approvals declined", "Declines approved"]
+    headings += ["Referrals approved", "Referrals open"]
+    rows = []
+    for rates in model.overrides:
+        referrals = rates.referrals
+        reviewed = referrals.approved + referrals.declined
+        rows.append(
+            [
+                rates.period,
+                "-" if rates.override_rate is None else f"{rates.override_rate:.1%}",
+                share(rates.approvals.declined, rates.approvals.decisions),
+                share(rates.declines.approved, rates.declines.decisions),
+                share(referrals.approved, reviewed),
+                f"{referrals.decisions - reviewed:,}",
+            ]
+        )
+    return TextTable(headings, rows)
 
 
 def outcomes_table(model: MonitoredModel, checks: OutcomeChecks) -> TextTable:
