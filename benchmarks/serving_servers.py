@@ -39,10 +39,21 @@ class Workload:
 
 @contextmanager
 def loe_serve(
-    model_file: Path, audit: Path, rows: pd.DataFrame, batch: pd.DataFrame, workers: int
+    model_file: Path,
+    audit: Path,
+    rows: pd.DataFrame,
+    batch: pd.DataFrame,
+    workers: int,
+    shadow: str | None = None,
 ) -> Iterator[Workload]:
-    """Run `loe serve`, and check its answers to the rows and the batch against the model."""
-    command = [sys.executable, "-m", "loe_serve", "serve", model_file, "--port", "0"]
+    """Run `loe serve`, and check its answers to the rows and the batch against the model.
+
+    `shadow` names another model in the same folder.
+    """
+    source = model_file.parent if shadow else model_file
+    command = [sys.executable, "-m", "loe_serve", "serve", source, "--port", "0"]
+    if shadow:
+        command += ["--default-model", model_file.stem, "--shadow", f"{model_file.stem}={shadow}"]
     command += ["--workers", str(workers), "--log-level", "warning"]
     model, started = load(model_file), time.monotonic()
     with _process([*command, "--audit", audit], stdout=subprocess.PIPE) as process:
@@ -52,7 +63,8 @@ def loe_serve(
         answers = _call_each(endpoint, requests)
         responses = [*map(pb.DecideResponse.FromString, answers)]
         _check(model, rows, responses)
-        if not all(r.trace.clauses or r.trace.scorecard.characteristics for r in responses):
+        traces = [r.trace for r in responses if not r.rule.otherwise]  # that rule has no clauses
+        if not all(own.clauses or own.scorecard.characteristics for own in traces):
             raise SystemExit("loe-serve gave no trace")
 
         many = pb.DecideBatchRequest(omit_traces=True)

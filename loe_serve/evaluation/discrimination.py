@@ -8,10 +8,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
 
-from loe_serve.evaluation.estimates import Estimate, effective_rows
-from loe_serve.evaluation.intervals import Z_95, wilson_interval
+from loe_serve.evaluation.intervals import Z_95, Estimate, effective_rows, wilson_interval
 from loe_serve.model.values import Flags, Floats
 
 # A variance needs two rows. With uneven weights, two rows count as a little less than two.
@@ -126,8 +124,10 @@ class _Ranking:
         error, spread = self.standard_error(self.deviations()), self.auc * (1 - self.auc)
         if error is None or spread < _ROUNDING_ERROR:
             return Estimate(2 * self.auc - 1)
-        low, high = expit(logit(self.auc) + np.array([-1, 1]) * Z_95 * error / spread).tolist()
-        return Estimate(2 * self.auc - 1, 2 * low - 1, 2 * high - 1)
+        logit, half_width = math.log(self.auc / (1 - self.auc)), Z_95 * error / spread
+        # The Gini of an AUC whose logit is x is tanh(x / 2).
+        low, high = (math.tanh((logit + sign * half_width) / 2) for sign in (-1, 1))
+        return Estimate(2 * self.auc - 1, low, high)
 
     def ks(self) -> Estimate:
         widest = np.abs(self.goods_up_to - self.bads_up_to).argmax()

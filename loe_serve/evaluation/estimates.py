@@ -1,28 +1,13 @@
 """Weighted rates and means, each with its 95% interval."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import stats
 
+from loe_serve.evaluation.intervals import Estimate as Estimate
+from loe_serve.evaluation.intervals import effective_rows as effective_rows
 from loe_serve.evaluation.intervals import wilson_interval
 from loe_serve.model.target import Tally
 from loe_serve.model.values import Flags, Floats
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A rate or a mean with its 95% interval. The bounds are None if there are too few rows."""
-
-    value: float
-    low: float | None = None
-    high: float | None = None
-
-    def differs_from(self, other: "Estimate") -> bool:
-        """Whether both estimates have an interval, and the intervals do not overlap."""
-        if self.low is None or self.high is None or other.low is None or other.high is None:
-            return False
-        return self.high < other.low or other.high < self.low
 
 
 def rate(hits: Flags, weights: Floats) -> Estimate:
@@ -48,11 +33,6 @@ def from_tally(tally: Tally, position: int) -> Estimate | None:
     if tally.means:
         return _student(tally.means[position], tally.variances[position], tally.total_rows)
     return _wilson(tally.weights[position] / sum(tally.weights), tally.total_rows)
-
-
-def effective_rows(weights: Floats) -> float:
-    """Kish's effective sample size: how many equally weighted rows would be as informative."""
-    return float(weights.sum() ** 2 / (weights**2).sum())
 
 
 def _wilson(share: float, rows: float) -> Estimate:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from loe_serve.errors import AuditError, DataError
 from loe_serve.model.target import Target
 from loe_serve.model.values import is_missing
-from loe_serve.monitoring.performance import CountedDecision, ObservedOutcomes
+from loe_serve.monitoring.performance import CountedDecision, Observation, ObservedOutcomes
 
 OutcomeRows = Iterable[tuple[str, str | float | None]]
 """Pairs of a decision ID and its outcome, which is a label, a number, or None if it is blank."""
@@ -101,6 +101,16 @@ class OutcomeJoin:
                     "keep one row for it"
                 )
         return counts
+
+    def observation(
+        self, by_digest: Mapping[str, ObservedOutcomes], decision_id: str
+    ) -> Observation | None:
+        """The outcome that `add_outcomes` used for a decision, if it used one."""
+        sql = "SELECT digest, outcome FROM decisions WHERE id = ? AND outcome IS NOT NULL"
+        for digest, outcome in self._run(sql, (decision_id,)):
+            if (counted := by_digest[digest].counted_as(outcome)) is not None:
+                return by_digest[digest].observation(counted)
+        return None
 
 
 @contextmanager

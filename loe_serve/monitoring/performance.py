@@ -29,6 +29,16 @@ class CountedDecision(NamedTuple):
     pd: float | None
 
 
+class Observation(NamedTuple):
+    """One loan's outcome, as a model counts it."""
+
+    value: float
+    """1 if the loan was bad and 0 if not, or a regression's observed value."""
+    label: str | None
+    bad_label: str | None
+    """This and `label` are None for a regression."""
+
+
 @dataclass(frozen=True)
 class SegmentCheck:
     """One segment's observed bad rate against its expected one. A regression has means instead."""
@@ -138,6 +148,12 @@ class ObservedOutcomes:
         statuses = self._target.statuses
         return status_class(statuses, outcome) if statuses else outcome
 
+    def observation(self, counted: str | float) -> Observation:
+        """Describe an outcome that `counted_as` returned."""
+        if self._bad_label is None:
+            return Observation(float(counted), None, None)
+        return Observation(float(counted == self._bad_label), str(counted), self._bad_label)
+
     def add(self, decision_id: str, decision: CountedDecision, outcome: str | float) -> None:
         """Add one decision's outcome. A DataError is raised for a label that the model lacks."""
         classes = self._target.classes
@@ -146,7 +162,7 @@ class ObservedOutcomes:
                 f"the outcome of decision {decision_id} is {outcome!r}, and the model's labels "
                 f"are {_listing(classes)}; --missing names a spelling of no outcome"
             )
-        observed = float(outcome == self._bad_label if classes else outcome)
+        observed = self.observation(outcome).value
         segment, period, pd = decision
         expected = self._expected[segment]
         if self._expects_pd and pd is not None:

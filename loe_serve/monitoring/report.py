@@ -3,7 +3,8 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 from loe_serve.audit.filters import Filter
 from loe_serve.audit.store import Store
@@ -27,8 +28,11 @@ from loe_serve.monitoring.overrides import OverrideCounts, OverrideRates
 from loe_serve.monitoring.performance import ObservedOutcomes, OutcomeChecks
 from loe_serve.monitoring.rates import Period, PeriodRates
 from loe_serve.monitoring.score_shift import ScoreShift
+from loe_serve.monitoring.shadows import ShadowComparison
+from loe_serve.monitoring.splits import SplitComparison
 from loe_serve.monitoring.stability import StabilityCheck
 from loe_serve.monitoring.trends import PeriodTrend
+from loe_serve.monitoring.trials import TrialCounts
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,9 @@ class MonitoringReport:
     """One for each model digest, in the order of their first decisions."""
     outcomes: OutcomeRowCounts | None
     """None if no outcomes were given or stored, or if there are no decisions to join them to."""
+    shadows: list[ShadowComparison] = field(default_factory=list)
+    splits: list[SplitComparison] = field(default_factory=list)
+    """These and `shadows` compare models with their champions. They are not judged."""
 
     @property
     def status(self) -> CheckStatus:
@@ -124,15 +131,17 @@ def monitor_log(
     """Check the decisions that `only` selects, and their `outcomes`, against training.
 
     Without `outcomes`, the log's own are used, and `stored_bad_label` may name the bad one.
-    Memory does not grow with the number of decisions or outcomes.
+    Memory does not grow with the number of decisions or outcomes, except that a shadow's Gini
+    needs 24 bytes for each outcome.
     """
     row_counts = None
     observed: dict[str, ObservedOutcomes] = {}
     overrides: defaultdict[str, OverrideCounts] = defaultdict(OverrideCounts)
+    trials = TrialCounts(store)
     with temporary_join() as join:
         stored = StoredFollowUps(store, join.database)
         joined = join if outcomes or stored.has_outcomes else None
-        by_digest = _count_decisions(store, only, period, joined, stored, overrides)
+        by_digest = _count_decisions(store, only, period, joined, stored, overrides, trials)
         if outcomes and by_digest:
             targets = [counts.model.target for counts in by_digest.values()]
             column = outcomes.column_for(targets)
@@ -144,11 +153,13 @@ def monitor_log(
             observed = _observers_of_stored(stored, by_digest, stored_bad_label)
             rows = stored.outcome_rows({key: by_digest[key].model.target for key in observed})
             row_counts = join.add_outcomes(rows, observed) if observed else None
+        if row_counts and row_counts.used:
+            trials.add_outcomes(store.records(only), partial(join.observation, observed))
     models = [
         _check_model(digest, counts, observed.get(digest), overrides[digest], limits)
         for digest, counts in by_digest.items()
     ]
-    return MonitoringReport(limits, models, row_counts)
+    return MonitoringReport(limits, models, row_counts, trials.shadows(), trials.splits())
 
 
 def _observers_of_stored(
@@ -199,6 +210,7 @@ def _count_decisions(
     join: OutcomeJoin | None,
     stored: StoredFollowUps,
     overrides: defaultdict[str, OverrideCounts],
+    trials: TrialCounts,
 ) -> dict[str, DecisionCounts]:
     """Count the selected decisions by model digest, and add each to the `join` if there is one."""
     by_digest: dict[str, DecisionCounts] = {}
@@ -208,6 +220,7 @@ def _count_decisions(
             if digest not in by_digest:
                 by_digest[digest] = DecisionCounts(store.model(digest), period)
             decision = by_digest[digest].add(record)
+            trials.add(record)
             final = stored.final_action(record.header.decision_id)
             overrides[digest].add(decision.period, record.header.outcome.action, final)
             if join:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from loe_serve.cli.output import console, counted, escaped, table
 from loe_serve.monitoring.report import MonitoredModel, MonitoringReport
 from loe_serve.report.monitoring import wording
+from loe_serve.report.monitoring.trials import trial_sections
 
 
 def print_json(report: MonitoringReport) -> None:
@@ -18,6 +19,10 @@ def print_tables(report: MonitoringReport) -> None:
     """Print each model's tables, what to watch, and then the verdict and the breaches."""
     for model in report.models:
         _print_model(model)
+    for section in trial_sections(report):
+        print(*map(escaped, [section.heading, *section.lines]), sep="\n", end="\n\n")
+        for text in section.tables:
+            _print_table(text)
     if line := wording.outcome_rows_line(report):
         print(line)
     for line in wording.watch_lines(report):

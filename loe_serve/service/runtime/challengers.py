@@ -56,8 +56,6 @@ class Trial:
         self._split = split
         self._max_text = max_text
         answering = [champion, *([split.challenger] if split else [])]
-        self.models = [*answering, *shadows]
-        """Every model that may decide a request."""
         self._shadows_of = {
             model.name: [Shadow(one, model, max_text) for one in shadows if one is not model]
             for model in answering

@@ -1,0 +1,92 @@
+"""Measures the throughput of `loe serve` with a shadow model, as a ratio to that without one.
+
+docs/challengers.md gives the figures. It needs h2load, like serving.py.
+"""
+
+import argparse
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks import protocol, serving_servers
+from benchmarks.serving import BATCH_ROWS, CALLERS, CODES, POLICY
+from benchmarks.serving_load import Measurement, drive, stream
+from loe_serve import RuleLoEClassifier, ScoreLoEClassifier
+from loe_serve.audit.locations import open_store
+
+_OWN_INPUTS = 3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--calls", type=int, default=60, help="by each caller in a round")
+    options = parser.parse_args()
+    x, y = protocol.read("heloc")
+    rows, batch = (x.sample(n, random_state=0) for n in (CALLERS, BATCH_ROWS))
+    shared = {"special_values": CODES, "policy": POLICY, "random_state": 0}
+    cards = ScoreLoEClassifier(**shared).fit(x, y)
+    rules = RuleLoEClassifier(**shared).fit(x, y)
+    narrow = ScoreLoEClassifier(**shared).fit(x.iloc[:, :-_OWN_INPUTS], y)
+    pairs = {
+        "Rule set, rule set": (rules, rules),
+        "Rule set, scorecard": (rules, cards),
+        "Scorecard, scorecard": (cards, cards),
+        f"Scorecard, scorecard with {_OWN_INPUTS} more inputs": (narrow, cards),
+    }
+    print("| Champion, shadow | Route | CPU µs a row, alone | With it | By CPU | By the clock |")
+    print("|---|---|---|---|---|---|")
+    for title, (champion, shadow) in pairs.items():
+        with TemporaryDirectory(prefix="shadow-") as name:
+            folder = Path(name)
+            champion.save(folder / "loans.loe")
+            shadow.save(folder / "next.loe")
+            with ExitStack() as stack:
+                servers = [
+                    stack.enter_context(
+                        serving_servers.loe_serve(
+                            folder / "loans.loe", folder / log, rows, batch, 1, shadow=beside
+                        )
+                    )
+                    for log, beside in (("alone.db", None), ("shadowed.db", "next"))
+                ]
+                results = _measure(servers, options.rounds, options.calls, folder)
+            _check_shadows(folder / "shadowed.db")
+        for route, (alone, shadowed) in results.items():
+            per_call = BATCH_ROWS if route == "Batch" else 1
+            print(
+                f"| {title} | {route} | {alone.cpu_us / per_call:.0f} "
+                f"| {shadowed.cpu_us / per_call:.0f} | {alone.cpu_us / shadowed.cpu_us:.2f} "
+                f"| {shadowed.rate / alone.rate:.2f} |",
+                flush=True,
+            )
+
+
+def _measure(
+    servers: list[serving_servers.Workload], rounds: int, calls: int, folder: Path
+) -> dict[str, list[Measurement]]:
+    """Load the servers in turn, so that a change in the machine's speed affects both."""
+    results = defaultdict[str, list[Measurement]](lambda: [Measurement() for _ in servers])
+    for _ in range(rounds):
+        for at, server in enumerate(servers):
+            many, messages = server.batch, server.stream
+            assert many
+            assert messages
+            results["Unary"][at].add(drive(server.endpoint, server.exchanges, calls, folder))
+            results["Stream"][at].add(stream(messages.endpoint, messages.exchanges, calls, folder))
+            results["Batch"][at].add(drive(many.endpoint, many.exchanges, 3, folder))
+    return results
+
+
+def _check_shadows(audit: Path) -> None:
+    """Exit unless the shadow decided every request."""
+    with open_store(audit) as store:
+        for record in store.records():
+            shadows = record.payload.shadows if record.payload else []
+            if record.is_decision and not any(one.HasField("outcome") for one in shadows):
+                raise SystemExit(f"the shadow did not decide {record.header.decision_id}")
+
+
+if __name__ == "__main__":
+    main()
