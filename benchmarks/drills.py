@@ -1,7 +1,7 @@
 """Disrupts real servers under load, and checks that no answered decision is lost. Linux only.
 
-python -m benchmarks.drills [kills] [outages] [failovers] [reloads] [memory] [maintenance]
-    [burst] [fairness] [hoarding]
+python -m benchmarks.drills [kills] [outages] [failovers] [reloads] [releases] [memory]
+    [maintenance] [burst] [fairness] [hoarding]
 
 Add --kills N to set the number of kills for each store.
 """
@@ -19,6 +19,7 @@ from benchmarks.drills_kills import kill_repeatedly
 from benchmarks.drills_load import burst, fairness, hoarding
 from benchmarks.drills_maintenance import maintain_beside_a_writer
 from benchmarks.drills_memory import CALLERS, watch_memory
+from benchmarks.drills_releases import release_repeatedly
 from benchmarks.protocol import print_table, run_parts
 from tests.postgres import running_postgres
 
@@ -26,6 +27,7 @@ KILLS = 500
 OUTAGES = 5
 FAILOVERS = 10
 RELOADS = 100
+REPLICA_KILLS = 20
 MAINTAINED_RECORDS = 200_000
 MEMORY_CALLS = 500_000
 MEMORY_INTERVALS = 10
@@ -80,6 +82,15 @@ def reloads() -> None:
     print_table("Reloads", header, rows)
 
 
+def releases() -> None:
+    rows = [
+        (store, REPLICA_KILLS, *_counts(release_repeatedly(folder, audit, REPLICA_KILLS)))
+        for store, folder, audit in _each_store()
+    ]
+    header = ("Store", "Kills", "Reloads", "Decisions", "Releases", "Without an end", "Exports")
+    print_table("Releases and cursors", (*header, "Records exported", "Of those, late"), rows)
+
+
 def memory() -> None:
     calls_each = MEMORY_CALLS // MEMORY_INTERVALS // CALLERS
     with _folder() as folder:
@@ -122,4 +133,5 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=KILLS, metavar="N")
     options, sys.argv[1:] = parser.parse_known_args()
     KILLS = options.kills
-    run_parts([kills, outages, failovers, reloads, memory, maintenance, burst, fairness, hoarding])
+    faults_and_changes = [kills, outages, failovers, reloads, releases]
+    run_parts([*faults_and_changes, memory, maintenance, burst, fairness, hoarding])
