@@ -74,11 +74,12 @@ class CallHistory:
         return [self.answers[number] for number in numbers]
 
     def check_log(self, audit: str) -> int:
-        """Require a matching record for each answer and no other, and return their number."""
+        """Require a record for each answer and no other but releases, and return their number."""
         with open_store(audit) as store:
             problem = next(iter(Verification(store)), None)
             require(problem is None, f"the log does not verify: {problem}")
-            headers = [record.header for record in store.records()]
+            releases = ("model_start", "model_end")
+            headers = [record.header for record in store.records() if record.kind not in releases]
         copies = Counter(header.request_id for header in headers)
         logged = {
             h.request_id: Answer(
