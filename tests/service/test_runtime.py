@@ -53,7 +53,7 @@ def test_any_transport_gets_identity_audit_metrics_and_readiness(tmp_path):
     assert samples["loe_request_seconds", "Decide", "sum"] > 0
     assert states == [True, False]
     with open_store(settings.audit) as store:
-        (record,) = store.records()
+        (record,) = [record for record in store.records() if record.is_decision]
     assert (record.header.decision_id, record.header.caller) == (answer.decision_id, "web")
 
 
