@@ -31,7 +31,7 @@ class Event(NamedTuple):
     model_digest: str
     rule_id: str | None
     is_decision: bool
-    index: tuple[str, str | None] | None
+    events_row: tuple[str, str | None] | None
     """The event's kind and the record that it is about, if it has a row in `events`."""
 
     @classmethod
