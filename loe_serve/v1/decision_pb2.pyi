@@ -96,7 +96,7 @@ class DecideRequest(google.protobuf.message.Message):
     SUBJECT_REF_FIELD_NUMBER: builtins.int
     FEATURES_FIELD_NUMBER: builtins.int
     model: builtins.str
-    """A model's name or whole digest. It may be empty when one model is served."""
+    """A model's name or whole digest. It may be empty when one model is served, or there is a default."""
     request_id: builtins.str
     """The caller's ID for this request. It stays in the log for good, so it must hold nothing personal.
     A retry with the same ID, subject and inputs gets the first decision and adds no record.
