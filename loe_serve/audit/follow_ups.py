@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Lock
 
-from loe_serve.audit.filters import Filter
-from loe_serve.audit.records import Entry, Event, Record
+from loe_serve.audit.records import Entry, Event, Record, event_index
 from loe_serve.audit.store import Store
 from loe_serve.audit.writer import Writer
 from loe_serve.errors import DataError
@@ -83,24 +82,41 @@ def find_decision(
     if max(len(decision_id), len(request_id), len(caller or "")) > MAX_NAME_CHARACTERS:
         raise DataError(f"an ID or a caller's name has at most {MAX_NAME_CHARACTERS} characters")
     if decision_id:
-        # The lender's database may have stored the ID as a UUID, with capitals and hyphens.
-        plain = decision_id.lower().replace("-", "")
-        stored = store.find(plain) if plain.isascii() and plain.isalnum() else None
-        if stored is None or not (record := stored.parse()).is_decision:
-            raise UnknownDecisionError(f"the log has no decision {decision_id!r}")
-        return record
-    found = [
-        record
-        for record in store.records(Filter(request_id=request_id))
-        if caller in (None, record.header.caller)
-    ]
-    if not found:
+        (found,) = decisions_by_id(store, [decision_id])
+        absent = f"the log has no decision {decision_id!r}"
+    else:
+        (found,) = decisions_by_request(store, [request_id], caller)
         whose = f" from the caller {caller!r}" if caller else ""
-        raise UnknownDecisionError(f"the log has no decision on the request {request_id!r}{whose}")
-    if found[1:]:
-        callers = ", ".join(repr(record.header.caller) for record in found)
-        raise DataError(f"{callers} each sent the request {request_id!r}; name one with --caller")
-    return found[0]
+        absent = f"the log has no decision on the request {request_id!r}{whose}"
+    if found is None:
+        raise UnknownDecisionError(absent)
+    return found
+
+
+def decisions_by_id(store: Store, decision_ids: Sequence[str]) -> list[Record | None]:
+    """The decision that each of up to a page of IDs names, or None."""
+    # The lender's database may have stored an ID as a UUID, with capitals and hyphens.
+    plain = [given.lower().replace("-", "") for given in decision_ids]
+    records = store.find_all([one for one in plain if one.isascii() and one.isalnum()])
+    decisions = {key: record for key, record in records.items() if record.is_decision}
+    return [decisions.get(one) for one in plain]
+
+
+def decisions_by_request(
+    store: Store, request_ids: Sequence[str], caller: str | None
+) -> list[Record | None]:
+    """The decision on each of up to a page of requests, or None. `caller` None means anyone."""
+    found: dict[str, Record] = {}
+    for record in store.decided_by_anyone(request_ids):
+        header = record.header
+        if caller not in (None, header.caller):
+            continue
+        if (first := found.setdefault(header.request_id, record)) is not record:
+            raise DataError(
+                f"both {first.header.caller!r} and {header.caller!r} sent the request "
+                f"{header.request_id!r}; name one with --caller"
+            )
+    return [found.get(request_id) for request_id in request_ids]
 
 
 class FollowUps:
@@ -159,14 +175,14 @@ class FollowUps:
     def record_all(
         self, follow_ups: Sequence[FollowUp], operator: Attribution
     ) -> list[FollowUpReceipt | None]:
-        """Record follow-ups of different decisions in one commit. An erased decision gives None."""
+        """Commit up to a page of follow-ups of different decisions. An erased one gives None."""
         return self._commit(follow_ups, "", operator, None)
 
-    def latest(self, follow_up: FollowUp) -> Record | None:
-        """The record of the same kind that now holds for the follow-up's decision."""
-        events = self._store.events_about(follow_up.decision_id)
-        earlier = [record for record in events if record.kind == follow_up.kind]
-        return earlier[-1] if earlier else None
+    def latest(self, follow_ups: Sequence[FollowUp]) -> list[Record | None]:
+        """For each of up to a page of follow-ups, the record of its kind that now holds, if any."""
+        events = self._store.events_about(*(one.decision_id for one in follow_ups))
+        newest = {event_index(record.header): record for record in events}
+        return [newest.get((one.kind, one.decision_id)) for one in follow_ups]
 
     def _commit(
         self,
@@ -197,11 +213,12 @@ class FollowUps:
         receipts: list[FollowUpReceipt | None] = [None] * len(follow_ups)
         new: list[tuple[int, str, Entry]] = []
         self._not_before_us = 0
-        for position, follow_up in enumerate(follow_ups):
-            decision = self._store.record(follow_up.decision_id)
+        decisions = self._store.find_all([one.decision_id for one in follow_ups])
+        pairs = zip(follow_ups, self.latest(follow_ups), strict=True)
+        for position, (follow_up, latest) in enumerate(pairs):
+            decision = decisions[follow_up.decision_id]
             if decision.payload is None:
                 continue
-            latest = self.latest(follow_up)
             latest_id = latest.header.decision_id if latest else ""
             if latest and follow_up.is_stated_by(latest):
                 receipts[position] = FollowUpReceipt(latest_id, follow_up.decision_id, True)

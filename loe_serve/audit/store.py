@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 from loe_serve.audit import schema
 from loe_serve.audit.faults import LogFault
 from loe_serve.audit.filters import Conditions, Filter
-from loe_serve.audit.records import Record, Rows, StoredRecord, request_key
+from loe_serve.audit.records import Record, Rows, StoredRecord, index_key, request_key
 from loe_serve.errors import AuditError, AuditUnavailableError, ModelError
 from loe_serve.model.model import Model
 
@@ -157,6 +157,23 @@ class Store(ABC):
         rows = self.query(f"{self._select} WHERE decision_id = ?", (decision_id,))
         return StoredRecord(*rows[0]) if rows else None
 
+    def find_all(self, decision_ids: Sequence[str]) -> dict[str, Record]:
+        """Read up to a page of records, by their IDs. An ID that has no record is left out."""
+        listed, values = self.one_of("decision_id", decision_ids)
+        rows = self.query(f"{self._select} WHERE {listed}", values) if decision_ids else []
+        return {row[0]: StoredRecord(*row).parse() for row in rows}
+
+    def decided_by_anyone(self, request_ids: Sequence[str]) -> list[Record]:
+        """Find every caller's decisions under up to a page of request IDs."""
+        # A request key is the ID, the byte FF and the caller, so one range covers all callers.
+        starts = [key + b"\xff" for request_id in request_ids if (key := index_key(request_id))]
+        ranges = " OR ".join(["(request_key >= ? AND request_key < ?)"] * len(starts))
+        bounds = [bound for start in starts for bound in (start, start + b"\xff")]
+        rows = (
+            self.query(f"SELECT request_key FROM records WHERE {ranges}", bounds) if starts else []
+        )
+        return list(self.claims([key for (key,) in rows]).values())
+
     def decided(self, request_ids: Iterable[str], caller: str = "") -> dict[str, Record]:
         """Find a caller's earlier decisions under any of these request IDs, by request ID."""
         keys = [key for request_id in request_ids if (key := request_key(request_id, caller))]
@@ -209,9 +226,9 @@ class Store(ABC):
         """Read the records of some of the `INDEXED_KINDS`, oldest first."""
         return self._indexed(*self.one_of("kind", kinds))
 
-    def events_about(self, decision_id: str) -> Iterator[Record]:
-        """Read what followed a record, oldest first: its final decisions, outcomes or end."""
-        return self._indexed("about = ?", (decision_id,))
+    def events_about(self, *decision_ids: str) -> Iterator[Record]:
+        """Read the final decisions, outcomes or ends of up to a page of records, oldest first."""
+        return self._indexed(*self.one_of("about", decision_ids))
 
     def has_events(self) -> bool:
         """Whether the log has the table `events`, which came with format 2."""

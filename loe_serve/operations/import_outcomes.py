@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from loe_serve.audit.follow_ups import FollowUp, FollowUps, UnknownDecisionError, find_decision
+from loe_serve.audit.follow_ups import FollowUp, FollowUps, decisions_by_id, decisions_by_request
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError, DataError
@@ -17,7 +17,7 @@ from loe_serve.tables.table import TableFile
 from loe_serve.v1.audit_pb2 import Attribution
 
 # Short commits with pauses between them, so that a server that shares the log can go on writing.
-_ROWS_PER_COMMIT = 200
+_ROWS_AT_ONCE = 200
 _PAUSE_SECONDS = 0.002
 
 
@@ -107,20 +107,23 @@ def _find_decisions(
 ) -> Iterator[_Decided | None]:
     """Each row's decision, or None for an unknown one if `skip_unknown` allows that."""
     for chunk in read_chunks(file.path, file.reading, numbers=[], categories={}, carry=[id_column]):
-        for given_id in chunk[id_column].tolist():
-            try:
-                if not given_id:
-                    raise UnknownDecisionError(f"a row has no {id_column}")
-                record = find_decision(store, caller=caller, **{id_column: given_id})
-            except UnknownDecisionError as error:
-                if not skip_unknown:
-                    raise DataError(
-                        f"{error}. Nothing was imported; --skip-unknown leaves such rows out"
-                    ) from None
-                yield None
+        for start in range(0, len(chunk[id_column]), _ROWS_AT_ONCE):
+            ids = [given or "" for given in chunk[id_column][start : start + _ROWS_AT_ONCE]]
+            if id_column == "request_id":
+                records = decisions_by_request(store, ids, caller)
             else:
-                header = record.header
-                yield _Decided(header.decision_id, header.model_digest, record.payload is None)
+                records = decisions_by_id(store, ids)
+            for given_id, record in zip(ids, records, strict=True):
+                if record:
+                    header = record.header
+                    yield _Decided(header.decision_id, header.model_digest, record.payload is None)
+                elif skip_unknown:
+                    yield None
+                else:
+                    raise DataError(
+                        f"the log has no decision with the {id_column} {given_id[:80]!r}. "
+                        "Nothing was imported; --skip-unknown leaves such rows out"
+                    )
 
 
 def _outcome_column(table: TableFile, targets: list[Target]) -> str:
@@ -148,21 +151,23 @@ def _check_row(
 
 
 def _count_changes(follow_ups: FollowUps, checked: list[FollowUp], counts: ImportCounts) -> None:
-    for follow_up in checked:
-        if (latest := follow_ups.latest(follow_up)) is None:
-            counts.added += 1
-        elif follow_up.is_stated_by(latest):
-            counts.repeated += 1
-        else:
-            counts.superseded += 1
+    for start in range(0, len(checked), _ROWS_AT_ONCE):
+        page = checked[start : start + _ROWS_AT_ONCE]
+        for follow_up, latest in zip(page, follow_ups.latest(page), strict=True):
+            if latest is None:
+                counts.added += 1
+            elif follow_up.is_stated_by(latest):
+                counts.repeated += 1
+            else:
+                counts.superseded += 1
 
 
 def _record(
     follow_ups: FollowUps, checked: list[FollowUp], operator: Attribution, counts: ImportCounts
 ) -> None:
-    for start in range(0, len(checked), _ROWS_PER_COMMIT):
+    for start in range(0, len(checked), _ROWS_AT_ONCE):
         try:
-            receipts = follow_ups.record_all(checked[start : start + _ROWS_PER_COMMIT], operator)
+            receipts = follow_ups.record_all(checked[start : start + _ROWS_AT_ONCE], operator)
         except AuditError as error:
             raise AuditError(
                 f"{error}. Outcomes imported so far: {start:,} of {len(checked):,}; "
