@@ -167,11 +167,10 @@ class Store(ABC):
         """Find every caller's decisions under up to a page of request IDs."""
         # A request key is the ID, the byte FF and the caller, so one range covers all callers.
         starts = [key + b"\xff" for request_id in request_ids if (key := index_key(request_id))]
-        ranges = " OR ".join(["(request_key >= ? AND request_key < ?)"] * len(starts))
         bounds = [bound for start in starts for bound in (start, start + b"\xff")]
-        rows = (
-            self.query(f"SELECT request_key FROM records WHERE {ranges}", bounds) if starts else []
-        )
+        # Given many ranges joined by OR, PostgreSQL would read the whole table.
+        one = "SELECT request_key FROM records WHERE request_key >= ? AND request_key < ?"
+        rows = self.query(" UNION ALL ".join([one] * len(starts)), bounds) if starts else []
         return list(self.claims([key for (key,) in rows]).values())
 
     def decided(self, request_ids: Iterable[str], caller: str = "") -> dict[str, Record]:
