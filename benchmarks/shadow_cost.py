@@ -31,7 +31,6 @@ def main() -> None:
     narrow = ScoreLoEClassifier(**shared).fit(x.iloc[:, :-_OWN_INPUTS], y)
     pairs = {
         "Rule set, rule set": (rules, rules),
-        "Rule set, scorecard": (rules, cards),
         "Scorecard, scorecard": (cards, cards),
         f"Scorecard, scorecard with {_OWN_INPUTS} more inputs": (narrow, cards),
     }

@@ -78,6 +78,17 @@ def test_a_shadow_that_cannot_decide_is_recorded_as_failed(tmp_path, extra, caus
     assert not shadow.inputs
 
 
+def test_a_shadows_own_inputs_are_stored_as_they_were_sent(tmp_path):
+    sent = {"zero": 0, "bureau": -1.5, "blank": None, "jöb" * 50: "ü" * 200}
+    features = [
+        {"name": name, "kind": "number"} for name in ("zero", "bureau", "blank", "absent")
+    ] + [{"name": "jöb" * 50, "kind": "category", "categories": ["clerk"]}]
+    rival = rule_set(features, rule("low", "bad", 90, clause("bureau", at_most=600)))
+    with serve(tmp_path, rival, shadow=["loans=next"]) as service:
+        service.client.decide(APPLICANT | sent)
+    assert dict(decisions(tmp_path)[0].payload.shadows[0].inputs) == sent
+
+
 def test_a_fault_in_a_shadow_does_not_reach_the_caller(tmp_path, monkeypatch):
     monkeypatch.setattr(ServedModel, "outcome", lambda *_: 1 / 0)
     with serve(tmp_path, constant_model("bad"), shadow=["loans=next"]) as service:

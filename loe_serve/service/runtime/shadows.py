@@ -1,8 +1,10 @@
 """Decides a request with a shadow model, for the audit log alone."""
 
 import logging
+import struct
+from math import inf, isfinite
 
-from google.protobuf.struct_pb2 import Struct
+from google.protobuf.struct_pb2 import Struct, Value
 
 from loe_serve.errors import LoeError
 from loe_serve.model.decisions import Decision
@@ -15,80 +17,118 @@ from loe_serve.service.runtime.metrics import ShadowLabels
 from loe_serve.v1.audit_pb2 import RecordPayload, ShadowResult
 
 _CACHED_RESULTS = 8192
-
-ShadowPart = tuple[bytes, ShadowLabels]
-"""A serialised RecordPayload that holds one shadow's result, and what it is counted under."""
+# The tag of RecordPayload.shadows: the field's number, and the wire type of a nested message.
+_SHADOWS_TAG = RecordPayload.SHADOWS_FIELD_NUMBER << 3 | 2
+_pack_number = struct.Struct("<d").pack
 
 
 class Shadow:
     """A shadow model, prepared to follow the one model that answers the caller.
 
     It reuses the values that the answering model has read, wherever it would read them alike.
+    Its result is joined from serialised parts, because building messages costs more than deciding.
     """
 
     def __init__(self, shadow: ServedModel, answering: ServedModel, max_text: int) -> None:
         self._served = shadow
         self._max_text = max_text
         known, accepted = answering.model.inputs.by_name, shadow.model.inputs.accepted
-        self._to_read = [one for one in accepted if not _reads_alike(known.get(one.name), one)]
-        self._own_names = [one.name for one in accepted if one.name not in known]
-        self._failed = ShadowLabels(shadow.name, "failed")
-        self._parts: dict[tuple[object, ...], ShadowPart] = {}
+        self._read_again = [
+            one for one in accepted if one.name in known and not _reads_alike(known[one.name], one)
+        ]
+        self._own = [(one, _around_number(one.name)) for one in accepted if one.name not in known]
+        self._results: dict[tuple[object, ...], tuple[bytes, ShadowLabels]] = {}
         self._has_logged = False
 
-    def decide(self, inputs: Struct, answering_row: Row) -> ShadowPart:
-        """Decide a request that has been answered. A failure is recorded, and never raised."""
+    def decide(self, inputs: Struct, answering_row: Row) -> tuple[bytes, ShadowLabels]:
+        """Decide a request that has been answered. A failure is recorded, and never raised.
+
+        The bytes are a serialised RecordPayload that holds only this shadow's result.
+        """
         try:
-            row = self._read(inputs, answering_row) if self._to_read else answering_row
-            part, labels = self._part_of(self._served.model.decide_row(row))
-            return (self._with_own_inputs(part, inputs) if self._own_names else part), labels
+            row, own_inputs = answering_row, b""
+            if self._own or self._read_again:
+                row, own_inputs = self._read(inputs, answering_row)
+            result, labels = self._result_of(self._served.model.decide_row(row))
+            return _as_payload(result + own_inputs), labels
         except LoeError as error:
-            return self._serialised(ShadowResult(error=str(error))), self._failed
+            cause = str(error)
         except Exception as error:
             if not self._has_logged:
                 self._has_logged = True
                 log(logging.ERROR, "shadow failed", error, model=self._served.name)
-            failure = ShadowResult(error=f"internal error: {type(error).__name__}")
-            return self._serialised(failure), self._failed
+            cause = f"internal error: {type(error).__name__}"
+        failure = self._serialised(ShadowResult(error=cause))
+        return _as_payload(failure), ShadowLabels(self._served.name, "failed")
 
-    def _read(self, inputs: Struct, answering_row: Row) -> Row:
-        check_text_lengths(self._own_names, inputs, self._max_text)
-        row, find = dict(answering_row), inputs.fields.get
-        for feature in self._to_read:
+    def _read(self, inputs: Struct, answering_row: Row) -> tuple[Row, bytes]:
+        """Read the shadow's row, and serialise the inputs that the answering model lacks."""
+        row, find, stored = dict(answering_row), inputs.fields.get, b""
+        for feature in self._read_again:
             if (value := find(feature.name)) is not None:
                 row[feature.name] = read_value(feature, value)
-        return row
+        for feature, (before, after) in self._own:
+            name = feature.name
+            if (value := find(name)) is None:
+                continue
+            number = value.number_value
+            if (
+                feature.is_number
+                and isfinite(number)
+                and (number or value.HasField("number_value"))
+            ):
+                row[name] = number
+                stored += before + _pack_number(number) + after
+            else:
+                check_text_lengths([name], inputs, self._max_text)
+                row[name] = read_value(feature, value)
+                stored += _with_input(name, value)
+        return row, stored
 
-    def _part_of(self, decision: Decision) -> ShadowPart:
+    def _result_of(self, decision: Decision) -> tuple[bytes, ShadowLabels]:
         """Serialise the outcome once for all the decisions that share it."""
         key = (decision.source, decision.partial, decision.action, decision.score, decision.output)
-        part = self._parts.get(key)
-        if part is None:
-            if len(self._parts) >= _CACHED_RESULTS:
-                self._parts.clear()
+        found = self._results.get(key)
+        if found is None:
+            if len(self._results) >= _CACHED_RESULTS:
+                self._results.clear()
             result = ShadowResult(outcome=self._served.outcome(decision))
             labels = ShadowLabels(self._served.name, (decision.action or "decided").lower())
-            part = self._parts[key] = self._serialised(result), labels
-        return part
+            found = self._results[key] = self._serialised(result), labels
+        return found
 
     def _serialised(self, result: ShadowResult) -> bytes:
         result.model, result.model_digest = self._served.name, self._served.model.digest
-        return RecordPayload(shadows=[result]).SerializeToString()
-
-    def _with_own_inputs(self, part: bytes, inputs: Struct) -> bytes:
-        """Add the inputs that the answering model does not know, so that replay has them all."""
-        payload = RecordPayload.FromString(part)
-        stored, find = payload.shadows[0].inputs.fields, inputs.fields.get
-        for name in self._own_names:
-            if (value := find(name)) is not None:
-                stored[name].CopyFrom(value)
-        payload.DiscardUnknownFields()
-        return payload.SerializeToString()
+        return result.SerializeToString()
 
 
-def _reads_alike(first: Feature | None, second: Feature) -> bool:
+def _with_input(name: str, value: Value) -> bytes:
+    """Serialise a ShadowResult that holds one input, less any fields unknown to the schema."""
+    result = ShadowResult()
+    result.inputs.fields[name].CopyFrom(value)
+    result.DiscardUnknownFields()
+    return result.SerializeToString()
+
+
+def _around_number(name: str) -> tuple[bytes, bytes]:
+    """What `_with_input` gives before and after the eight bytes of any number."""
+    # The bytes of infinity are not UTF-8, so the name cannot hold them.
+    before, _, after = _with_input(name, Value(number_value=inf)).partition(_pack_number(inf))
+    return before, after
+
+
+def _as_payload(result: bytes) -> bytes:
+    """Nest a serialised ShadowResult in a RecordPayload: a tag, a length in base 128, the bytes."""
+    head, length = [_SHADOWS_TAG], len(result)
+    while length > 0x7F:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes((*head, length)) + result
+
+
+def _reads_alike(first: Feature, second: Feature) -> bool:
     """Whether `second` gives the same value as `first` for everything that `first` accepts."""
-    if first is None or first.kind is not second.kind:
+    if first.kind is not second.kind:
         return False
     if first.is_number:
         return first.notation in (None, second.notation) and first.is_flag <= second.is_flag
