@@ -173,8 +173,8 @@ class Replay(Rerun[ReplayDifference]):
             return ReasonDifference(header.decision_id, stored, payload)
         for was, now in zip(stored.shadows, payload.shadows, strict=True):
             if was != now:
-                error = f"the shadow {was.model!r} now gives another outcome"
-                return ReplayFailure(header.decision_id, error)
+                cause = f"the shadow {was.model!r} now gives another outcome"
+                return ReplayFailure(header.decision_id, cause)
         return None
 
 
