@@ -60,12 +60,15 @@ def history(tmp_path):
 
 
 LAST = "WHERE decision_id = (SELECT max(decision_id) FROM records)"
+# The last decision, and the end of its model's release, which follows it.
+TAIL = "WHERE decision_id >= (SELECT max(decision_id) FROM records WHERE rule_id IS NOT NULL)"
+CUT_TAIL = ";".join(f"DELETE FROM {table} {TAIL}" for table in ("events", "payloads", "records"))
 
 
 @pytest.mark.parametrize(
     ("damage", "failure"),
     [
-        (f"DELETE FROM payloads {LAST}; DELETE FROM records {LAST}", "has 0 records"),
+        (CUT_TAIL, "has 0 records"),
         (f"UPDATE records SET rule_id = 'other' {LAST}", "does not verify"),
     ],
 )
