@@ -96,6 +96,8 @@ def test_the_serving_list_is_enough_to_serve_probe_and_audit(as_in_the_image, po
     assert listed["decision_id"] == decision_id
     run("loe_serve", "audit", "verify", *audit)
     run("loe_serve", "audit", "replay", *audit)
+    run("loe_serve", "audit", "releases", *audit)
+    run("loe_serve.audit.notice")
 
 
 @pytest.mark.parametrize(
@@ -253,7 +255,7 @@ def test_each_alert_fires_in_a_unit_test_and_is_in_the_manual():
 
 def test_the_alerts_read_metrics_that_a_server_exposes(tmp_path):
     port = free_port()
-    with running(small_model(), tmp_path / "audit.db") as service:
+    with running(small_model(), tmp_path / "audit.db", shadow=["loans=next"]) as service:
         service.client.decide(APPLICANT)
         with exposing(Settings(models="m", audit="a"), port, service.server.runtime.samples):
             exposed = scrape(port)

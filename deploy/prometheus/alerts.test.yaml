@@ -102,6 +102,18 @@ tests:
           - exp_labels: {severity: warning, model: loans}
             exp_annotations: {summary: "Replicas serve different versions of loans."}
 
+  - name: a shadow's file goes missing
+    interval: 1m
+    input_series:
+      - {series: 'loe_trial_stopped{job="loe-serve", champion="loans", rival="next", role="shadow"}', values: 0x9 1x20}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: LoeTrialStopped}
+      - eval_time: 26m
+        alertname: LoeTrialStopped
+        exp_alerts:
+          - exp_labels: {severity: warning, champion: loans, rival: next, role: shadow}
+            exp_annotations: {summary: "The shadow next is not running beside loans."}
+
   - name: one death is silent, and many are not
     interval: 1m
     input_series:

@@ -60,6 +60,13 @@ groups:
         annotations:
           summary: "Replicas serve different versions of {{ $labels.model }}."
 
+      - alert: LoeTrialStopped
+        expr: sum by (champion, rival, role) (loe_trial_stopped{job="loe-serve"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.role }} {{ $labels.rival }} is not running beside {{ $labels.champion }}."
+
       - alert: LoeWorkersDying
         expr: increase(loe_worker_deaths_total{job="loe-serve"}[15m]) > 2
         labels: {severity: warning}
