@@ -138,7 +138,13 @@ def test_the_commands_of_a_page_run(page, folder, tmp_path):
     shutil.copy(folder / "card.loe", tmp_path)
     loans = pd.read_csv(folder / "loans.csv", nrows=200)
     loans.to_csv(tmp_path / "data.csv", index=False)
-    loans.assign(region=["north", "south"] * 100).to_csv(tmp_path / "holdout.csv", index=False)
+    loans.assign(
+        region=["north", "south"] * 100,
+        sex=["female", "female", "male", "male"] * 50,
+        age=[20 + row % 50 for row in range(200)],
+        opened=pd.date_range("2025-01-01", periods=200),
+    ).to_csv(tmp_path / "holdout.csv", index=False)
+    shutil.copy(tmp_path / "audit.db", tmp_path / "restored.db")
     with open_store(tmp_path / "audit.db") as store:
         decided = next(record for record in store.records() if record.is_decision).header
     (tmp_path / "outcomes.csv").write_text(f"decision_id,outcome\n{decided.decision_id},repaid\n")
