@@ -948,6 +948,227 @@ class DecideBatchResponse(google.protobuf.message.Message):
 global___DecideBatchResponse = DecideBatchResponse
 
 @typing.final
+class DecideColumnsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    COLUMNS_FIELD_NUMBER: builtins.int
+    SUBJECT_REFS_FIELD_NUMBER: builtins.int
+    OMIT_REASONS_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """As in DecideRequest. One version of the model answers every row."""
+    request_id: builtins.str
+    """The caller's ID for the whole batch. A retry with the same ID, subjects and inputs, in the same
+    order, gets the first decisions and adds no record.
+    """
+    omit_reasons: builtins.bool
+    """Do not work out the reasons. The answer and the audit records then have none."""
+    @property
+    def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___InputColumn]:
+        """A column for each input, all of one length. Names that the model does not know are ignored and
+        not stored.
+        """
+
+    @property
+    def subject_refs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The lender's key for each row's applicant. Send one for each row, or none."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        request_id: builtins.str = ...,
+        columns: collections.abc.Iterable[global___InputColumn] | None = ...,
+        subject_refs: collections.abc.Iterable[builtins.str] | None = ...,
+        omit_reasons: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["columns", b"columns", "model", b"model", "omit_reasons", b"omit_reasons", "request_id", b"request_id", "subject_refs", b"subject_refs"]) -> None: ...
+
+global___DecideColumnsRequest = DecideColumnsRequest
+
+@typing.final
+class InputColumn(google.protobuf.message.Message):
+    """One input's value in each row."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    NUMBERS_FIELD_NUMBER: builtins.int
+    CODED_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    @property
+    def numbers(self) -> global___NumberColumn: ...
+    @property
+    def coded(self) -> global___CodedColumn: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        numbers: global___NumberColumn | None = ...,
+        coded: global___CodedColumn | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["coded", b"coded", "content", b"content", "numbers", b"numbers"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["coded", b"coded", "content", b"content", "name", b"name", "numbers", b"numbers"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["content", b"content"]) -> typing.Literal["numbers", "coded"] | None: ...
+
+global___InputColumn = InputColumn
+
+@typing.final
+class NumberColumn(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: builtins.int
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """One for each row. NaN is missing."""
+
+    def __init__(
+        self,
+        *,
+        values: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["values", b"values"]) -> None: ...
+
+global___NumberColumn = NumberColumn
+
+@typing.final
+class CodedColumn(google.protobuf.message.Message):
+    """A column of text, or of any other values that Decide takes, with each distinct value given once."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: builtins.int
+    CODES_FIELD_NUMBER: builtins.int
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[google.protobuf.struct_pb2.Value]:
+        """Null is missing."""
+
+    @property
+    def codes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """For each row, the position of its value, from 0."""
+
+    def __init__(
+        self,
+        *,
+        values: collections.abc.Iterable[google.protobuf.struct_pb2.Value] | None = ...,
+        codes: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["codes", b"codes", "values", b"values"]) -> None: ...
+
+global___CodedColumn = CodedColumn
+
+@typing.final
+class DecideColumnsResponse(google.protobuf.message.Message):
+    """Many rows share an answer, as those of one rule or one score do. So each distinct answer is given
+    once: row i's is answers[answer_codes[i]], and its reasons are reason_lists[reason_codes[i]].
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DECISION_IDS_FIELD_NUMBER: builtins.int
+    ANSWERS_FIELD_NUMBER: builtins.int
+    ANSWER_CODES_FIELD_NUMBER: builtins.int
+    REASONS_FIELD_NUMBER: builtins.int
+    REASON_LISTS_FIELD_NUMBER: builtins.int
+    REASON_CODES_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
+    @property
+    def decision_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The key of each row's audit record, in the order of the rows."""
+
+    @property
+    def answers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___DecideResponse]:
+        """The distinct answers, as Decide gives them but with no decision ID, trace, warnings or reasons."""
+
+    @property
+    def answer_codes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """For each row, a position in `answers`."""
+
+    @property
+    def reasons(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Reason]:
+        """Every reason that some row has."""
+
+    @property
+    def reason_lists(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ReasonList]:
+        """The distinct lists of reasons. This and reason_codes are empty if the model has no lending policy
+        or the request set omit_reasons.
+        """
+
+    @property
+    def reason_codes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """For each row, a position in `reason_lists`."""
+
+    @property
+    def warnings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ColumnWarning]:
+        """Each distinct warning, with the rows that earned it."""
+
+    def __init__(
+        self,
+        *,
+        decision_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        answers: collections.abc.Iterable[global___DecideResponse] | None = ...,
+        answer_codes: collections.abc.Iterable[builtins.int] | None = ...,
+        reasons: collections.abc.Iterable[global___Reason] | None = ...,
+        reason_lists: collections.abc.Iterable[global___ReasonList] | None = ...,
+        reason_codes: collections.abc.Iterable[builtins.int] | None = ...,
+        warnings: collections.abc.Iterable[global___ColumnWarning] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["answer_codes", b"answer_codes", "answers", b"answers", "decision_ids", b"decision_ids", "reason_codes", b"reason_codes", "reason_lists", b"reason_lists", "reasons", b"reasons", "warnings", b"warnings"]) -> None: ...
+
+global___DecideColumnsResponse = DecideColumnsResponse
+
+@typing.final
+class ReasonList(google.protobuf.message.Message):
+    """The reasons of some rows. An approval's list is empty."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REASONS_FIELD_NUMBER: builtins.int
+    MORE_REASONS_FIELD_NUMBER: builtins.int
+    REASON_BASIS_FIELD_NUMBER: builtins.int
+    more_reasons: builtins.bool
+    """These two are as in DecideResponse."""
+    reason_basis: global___ReasonBasis.ValueType
+    @property
+    def reasons(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Positions in DecideColumnsResponse.reasons, the most important first."""
+
+    def __init__(
+        self,
+        *,
+        reasons: collections.abc.Iterable[builtins.int] | None = ...,
+        more_reasons: builtins.bool = ...,
+        reason_basis: global___ReasonBasis.ValueType = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["more_reasons", b"more_reasons", "reason_basis", b"reason_basis", "reasons", b"reasons"]) -> None: ...
+
+global___ReasonList = ReasonList
+
+@typing.final
+class ColumnWarning(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    WARNING_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    @property
+    def warning(self) -> global___FeatureWarning: ...
+    @property
+    def rows(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """The positions of the rows, from 0."""
+
+    def __init__(
+        self,
+        *,
+        warning: global___FeatureWarning | None = ...,
+        rows: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["warning", b"warning"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["rows", b"rows", "warning", b"warning"]) -> None: ...
+
+global___ColumnWarning = ColumnWarning
+
+@typing.final
 class DecideStreamRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -58,6 +58,11 @@ class DecisionServiceStub(object):
                 request_serializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchRequest.SerializeToString,
                 response_deserializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchResponse.FromString,
                 _registered_method=True)
+        self.DecideColumns = channel.unary_unary(
+                '/loe_serve.v1.DecisionService/DecideColumns',
+                request_serializer=loe__serve_dot_v1_dot_decision__pb2.DecideColumnsRequest.SerializeToString,
+                response_deserializer=loe__serve_dot_v1_dot_decision__pb2.DecideColumnsResponse.FromString,
+                _registered_method=True)
         self.DecideStream = channel.stream_stream(
                 '/loe_serve.v1.DecisionService/DecideStream',
                 request_serializer=loe__serve_dot_v1_dot_decision__pb2.DecideStreamRequest.SerializeToString,
@@ -117,6 +122,15 @@ class DecisionServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DecideColumns(self, request, context):
+        """Decides many applicants that are sent as columns, which is far quicker than DecideBatch. The
+        answers have no traces. The batch is recorded as one block, in which each row has its own
+        decision ID. It is decided or refused as a whole, and a refusal names the faulty row.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DecideStream(self, request_iterator, context):
         """One response for each request, in order. Each is decided or refused on its own, and has its own
         audit record. Requests that are sent without waiting for answers share commits. A server that is
@@ -170,6 +184,11 @@ def add_DecisionServiceServicer_to_server(servicer, server):
                     servicer.DecideBatch,
                     request_deserializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchRequest.FromString,
                     response_serializer=loe__serve_dot_v1_dot_decision__pb2.DecideBatchResponse.SerializeToString,
+            ),
+            'DecideColumns': grpc.unary_unary_rpc_method_handler(
+                    servicer.DecideColumns,
+                    request_deserializer=loe__serve_dot_v1_dot_decision__pb2.DecideColumnsRequest.FromString,
+                    response_serializer=loe__serve_dot_v1_dot_decision__pb2.DecideColumnsResponse.SerializeToString,
             ),
             'DecideStream': grpc.stream_stream_rpc_method_handler(
                     servicer.DecideStream,
@@ -265,6 +284,33 @@ class DecisionService(object):
             '/loe_serve.v1.DecisionService/DecideBatch',
             loe__serve_dot_v1_dot_decision__pb2.DecideBatchRequest.SerializeToString,
             loe__serve_dot_v1_dot_decision__pb2.DecideBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DecideColumns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/loe_serve.v1.DecisionService/DecideColumns',
+            loe__serve_dot_v1_dot_decision__pb2.DecideColumnsRequest.SerializeToString,
+            loe__serve_dot_v1_dot_decision__pb2.DecideColumnsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,6 +49,15 @@ class DecisionServiceStub:
     record.
     """
 
+    DecideColumns: grpc.UnaryUnaryMultiCallable[
+        loe_serve.v1.decision_pb2.DecideColumnsRequest,
+        loe_serve.v1.decision_pb2.DecideColumnsResponse,
+    ]
+    """Decides many applicants that are sent as columns, which is far quicker than DecideBatch. The
+    answers have no traces. The batch is recorded as one block, in which each row has its own
+    decision ID. It is decided or refused as a whole, and a refusal names the faulty row.
+    """
+
     DecideStream: grpc.StreamStreamMultiCallable[
         loe_serve.v1.decision_pb2.DecideStreamRequest,
         loe_serve.v1.decision_pb2.DecideStreamResponse,
@@ -117,6 +126,15 @@ class DecisionServiceAsyncStub:
     ]
     """Decides many applicants. Each row is decided or refused on its own, and has its own audit
     record.
+    """
+
+    DecideColumns: grpc.aio.UnaryUnaryMultiCallable[
+        loe_serve.v1.decision_pb2.DecideColumnsRequest,
+        loe_serve.v1.decision_pb2.DecideColumnsResponse,
+    ]
+    """Decides many applicants that are sent as columns, which is far quicker than DecideBatch. The
+    answers have no traces. The batch is recorded as one block, in which each row has its own
+    decision ID. It is decided or refused as a whole, and a refusal names the faulty row.
     """
 
     DecideStream: grpc.aio.StreamStreamMultiCallable[
@@ -191,6 +209,17 @@ class DecisionServiceServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[loe_serve.v1.decision_pb2.DecideBatchResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.DecideBatchResponse]]:
         """Decides many applicants. Each row is decided or refused on its own, and has its own audit
         record.
+        """
+
+    @abc.abstractmethod
+    def DecideColumns(
+        self,
+        request: loe_serve.v1.decision_pb2.DecideColumnsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[loe_serve.v1.decision_pb2.DecideColumnsResponse, collections.abc.Awaitable[loe_serve.v1.decision_pb2.DecideColumnsResponse]]:
+        """Decides many applicants that are sent as columns, which is far quicker than DecideBatch. The
+        answers have no traces. The batch is recorded as one block, in which each row has its own
+        decision ID. It is decided or refused as a whole, and a refusal names the faulty row.
         """
 
     @abc.abstractmethod
