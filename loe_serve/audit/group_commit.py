@@ -4,6 +4,7 @@ import asyncio
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
 from itertools import islice
 from time import perf_counter
 
@@ -90,7 +91,9 @@ class GroupCommit:
         """Count new entries, make sure that the commit task runs, and return their future."""
         loop = asyncio.get_running_loop()
         self.pending += entries
-        self._committing = self._committing or loop.create_task(self._commit_groups())
+        if not self._committing:
+            # The task works for many calls, so it must not inherit the trace of the first.
+            self._committing = loop.create_task(self._commit_groups(), context=Context())
         return loop.create_future()
 
     def _make_entries(self) -> None:

@@ -171,7 +171,8 @@ class Record:
             form["underwriter_reason"] = payload.underwriter_reason
         if payload is not None and self.kind == "loan_outcome":
             form["loan_status"] = payload.loan_status
-        return form | {"chain": header.chain, "sequence": header.sequence}
+        form |= {"chain": header.chain, "sequence": header.sequence}
+        return form | {"trace_id": header.trace_id} if header.trace_id else form
 
     def _event_json(self) -> dict[str, Any]:
         """The keys of the header's event. `decision_id` and `action` keep their one meaning."""

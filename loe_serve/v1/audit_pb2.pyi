@@ -44,6 +44,7 @@ class RecordHeader(google.protobuf.message.Message):
     LOAN_OUTCOME_FIELD_NUMBER: builtins.int
     CALLER_FIELD_NUMBER: builtins.int
     OPERATOR_FIELD_NUMBER: builtins.int
+    TRACE_ID_FIELD_NUMBER: builtins.int
     decision_id: builtins.str
     """32 hex digits: 14 of time_us, the 12 of the chain, and 6 of the position among the records
     committed together. IDs therefore sort by time, and by sequence within a chain.
@@ -63,6 +64,8 @@ class RecordHeader(google.protobuf.message.Message):
     """The log archives the model's file under this digest. Empty if the request named no served model."""
     caller: builtins.str
     """Who called, if the server authenticates. A request ID belongs to its caller."""
+    trace_id: builtins.str
+    """The W3C trace of the call that was decided or refused, as 32 hex digits, if the server traces."""
     @property
     def outcome(self) -> global___Outcome: ...
     @property
@@ -107,9 +110,10 @@ class RecordHeader(google.protobuf.message.Message):
         loan_outcome: global___LoanOutcome | None = ...,
         caller: builtins.str = ...,
         operator: global___Attribution | None = ...,
+        trace_id: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["erasure", b"erasure", "event", b"event", "final_decision", b"final_decision", "hold", b"hold", "loan_outcome", b"loan_outcome", "model_end", b"model_end", "model_start", b"model_start", "operator", b"operator", "outcome", b"outcome", "refusal", b"refusal", "release", b"release"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["caller", b"caller", "chain", b"chain", "commitment", b"commitment", "decision_id", b"decision_id", "erasure", b"erasure", "event", b"event", "final_decision", b"final_decision", "hold", b"hold", "loan_outcome", b"loan_outcome", "model", b"model", "model_digest", b"model_digest", "model_end", b"model_end", "model_start", b"model_start", "operator", b"operator", "outcome", b"outcome", "refusal", b"refusal", "release", b"release", "request_id", b"request_id", "sequence", b"sequence", "time_us", b"time_us"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["caller", b"caller", "chain", b"chain", "commitment", b"commitment", "decision_id", b"decision_id", "erasure", b"erasure", "event", b"event", "final_decision", b"final_decision", "hold", b"hold", "loan_outcome", b"loan_outcome", "model", b"model", "model_digest", b"model_digest", "model_end", b"model_end", "model_start", b"model_start", "operator", b"operator", "outcome", b"outcome", "refusal", b"refusal", "release", b"release", "request_id", b"request_id", "sequence", b"sequence", "time_us", b"time_us", "trace_id", b"trace_id"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["outcome", "refusal", "erasure", "hold", "release", "model_start", "model_end", "final_decision", "loan_outcome"] | None: ...
 
 global___RecordHeader = RecordHeader

@@ -79,6 +79,9 @@ def serve(
         float | None, _option("S", "Ask callers to reconnect after this long; 0 for never.", 300)
     ] = None,
     log_level: Annotated[str | None, _option("LEVEL", "info, warning or error.", "info")] = None,
+    otlp_endpoint: Annotated[
+        str | None, _option("URL", "Send OpenTelemetry spans to this OTLP/HTTP collector.")
+    ] = None,
     max_pending: Annotated[
         int | None, _option("N", "Rows that may wait for the audit log.", limits.MAX_PENDING)
     ] = None,

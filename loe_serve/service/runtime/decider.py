@@ -32,6 +32,7 @@ from loe_serve.service.runtime.permissions import LimitedCaller, require_model
 from loe_serve.service.runtime.refusals import RefusalStatus, past_limit, refusal_for
 from loe_serve.service.runtime.registry import Registry
 from loe_serve.service.runtime.settings import Settings
+from loe_serve.service.runtime.tracing import CallTrace, current_trace, stamped, traced_step
 from loe_serve.v1 import decision_pb2 as pb
 
 
@@ -118,7 +119,11 @@ class Decider:
             raise rows.refusal()  # with no record, which would join the same queue
         queued = QueuedRequest()
         queued.read = read
-        queued.receipts = audit.append_later(partial(self._decide_queued, queued, caller), lane)
+        if call_trace := current_trace.get():
+            decide = partial(self._decide_traced, queued, caller, call_trace)
+        else:
+            decide = partial(self._decide_queued, queued, caller)
+        queued.receipts = audit.append_later(decide, lane)
         return queued
 
     async def result(self, queued: QueuedRequest) -> DecisionOrError:
@@ -158,7 +163,8 @@ class Decider:
                     raise _no_model(name)
                 if count > self._max_rows:
                     raise past_limit("the batch", count, self._max_rows, "rows")
-                decided = await self._decide_rows(call, rows, request_ids)
+                with traced_step("decide"):
+                    decided = await self._decide_rows(call, rows, request_ids)
             except ServiceError as error:
                 refused = pending_refusal(call, pb.BatchRow(), error)
                 await self._commit(call, [pb.BatchRow], [refused])
@@ -195,6 +201,14 @@ class Decider:
         queued.decided = pending
         assert pending.entry
         return pending.entry
+
+    def _decide_traced(self, queued: QueuedRequest, caller: str, call_trace: CallTrace) -> Entry:
+        """Decide inside one span, and start another that ends when the entry is committed."""
+        with call_trace.step("decide"):
+            entry = self._decide_queued(queued, caller)
+        end_commit = call_trace.start("commit")
+        queued.receipts.add_done_callback(lambda _: end_commit())
+        return entry._replace(event=call_trace.stamp(entry.event))
 
     async def _decide_rows(
         self, call: Call, rows: list[ReadRow], request_ids: list[str]
@@ -273,7 +287,7 @@ class Decider:
         """
         results = [pending.result for pending in decided]
         entries = {index: pending.entry for index, pending in enumerate(decided) if pending.entry}
-        receipts = await self._audit.append(list(entries.values())) if entries else []
+        receipts = await self._append(list(entries.values())) if entries else []
         taken: dict[int, Record] = {}
         for index, receipt in zip(entries, receipts, strict=True):
             if isinstance(receipt, str):
@@ -291,6 +305,12 @@ class Decider:
             for index, result in zip(taken, repeated, strict=True):
                 results[index] = result
         return results
+
+    async def _append(self, entries: list[Entry]) -> list[Receipt]:
+        if current_trace.get():
+            entries = [entry._replace(event=stamped(entry.event)) for entry in entries]
+        with traced_step("commit"):
+            return await self._audit.append(entries)
 
     def _mark_recorded(self, pending: PendingResult, record_id: str) -> DecisionOrError:
         """Write the new record's ID into the result, and count it if it is a decision."""

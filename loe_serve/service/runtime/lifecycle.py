@@ -8,13 +8,15 @@ in reverse: readiness drops, the transports finish their calls, and the audit lo
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from loe_serve.audit.arms import Arm
 from loe_serve.audit.group_commit import GroupCommit
+from loe_serve.errors import LoeError
 from loe_serve.model.policy import Action
 from loe_serve.model.predictor import ModelKind
 from loe_serve.service.runtime.decider import Decider
@@ -122,17 +124,32 @@ async def open_runtime(settings: Settings) -> AsyncIterator[Runtime]:
     opener = LogOpener(settings.audit, registry)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(opener.close)
+        make_handler = await _handler_type(settings, stack)
         await opener.try_first()
         audit = GroupCommit(opener.writer, metrics.count_commit)
         stack.push_async_callback(audit.close)
         stack.callback(registry.releases.stop_ending)
         decider = Decider(registry, audit, metrics, settings)
-        handler = Handler(decider, lambda peer: callers.current(peer), metrics)
+        handler = make_handler(decider, lambda peer: callers.current(peer), metrics)
         readiness = Readiness(audit)
         await readiness.set(opener.is_open)
         yield Runtime(
             settings, callers, tls, opener, decider, handler, readiness, registry, audit, metrics
         )
+
+
+async def _handler_type(
+    settings: Settings, stack: AsyncExitStack
+) -> Callable[[Decider, Identify, Metrics], Handler]:
+    """Choose the plain handler, or one that sends spans until `stack` closes."""
+    if settings.otlp_endpoint is None:
+        return Handler
+    try:
+        from loe_serve.service.runtime.spans import TracedHandler, exporting
+    except ImportError:
+        raise LoeError("otlp_endpoint needs OpenTelemetry: install loe-serve[tracing]") from None
+    tracer = await stack.enter_async_context(exporting(str(settings.otlp_endpoint)))
+    return partial(TracedHandler, tracer=tracer)
 
 
 def _given(*files: Path | None) -> list[Path]:

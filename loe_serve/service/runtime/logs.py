@@ -5,6 +5,8 @@ import logging
 import traceback
 from datetime import UTC, datetime
 
+from loe_serve.service.runtime.tracing import current_trace
+
 _logger = logging.getLogger("loe_serve.service")
 
 
@@ -16,6 +18,8 @@ def log(level: int, event: str, error: BaseException | None = None, **facts: obj
     """
     if error is not None:
         facts["errors"] = _without_text(error)
+    if call_trace := current_trace.get():
+        facts |= {"trace_id": call_trace.trace_id, "span_id": call_trace.span_id}
     _logger.log(level, event, extra={"facts": facts})
 
 

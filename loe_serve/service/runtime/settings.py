@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, HttpUrl, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
 from loe_serve.documents import parse_toml
@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(default=10, ge=0, le=3600)
     max_connection_seconds: float = Field(default=300, ge=0, le=86_400)
     log_level: Literal["info", "warning", "error"] = "info"
+    otlp_endpoint: HttpUrl | None = Field(default=None, repr=False)
     max_pending: int = Field(default=limits.MAX_PENDING, ge=1)
     max_streams: int = Field(default=limits.MAX_STREAMS, ge=1)
     max_bytes_in_flight: int = Field(default=limits.MAX_BYTES_IN_FLIGHT, ge=1)
