@@ -16,7 +16,7 @@ from loe_serve.errors import LoeError
 from loe_serve.service.runtime.settings import read_settings
 from loe_serve.v1 import decision_pb2 as pb
 from loe_serve.v1.decision_pb2_grpc import DecisionServiceStub
-from tests.service.support import APPLICANT, break_writes, running, small_model
+from tests.service.support import APPLICANT, break_writes, mend_writes, running, small_model
 
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 SAMPLED = [("traceparent", f"00-{TRACE}-{PARENT}-01")]
@@ -105,7 +105,7 @@ def test_no_value_of_a_refused_applicant_reaches_a_span(traced, collector):
         request = pb.DecideRequest(
             features=APPLICANT | {"income": "secret"}, subject_ref="secret", request_id="secret"
         )
-        with pytest.raises(grpc.RpcError, match="secret"):
+        with pytest.raises(grpc.RpcError, match="takes a number"):
             stub.Decide(request, metadata=[*SAMPLED, ("tracestate", "name=secret")])
 
     (record,) = traced(calls)
@@ -135,6 +135,7 @@ def test_a_failed_commit_is_not_logged_under_one_callers_trace(traced, tmp_path,
         break_writes(tmp_path / "audit.db")
         with pytest.raises(grpc.RpcError):
             stub.Decide(REQUEST, metadata=SAMPLED)
+        mend_writes(tmp_path / "audit.db")
 
     traced(calls)
     assert "trace_id" not in logged(caplog, "commit failed")[0]
