@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
+from loe_serve.service.grpc.inference import inference_service
 from loe_serve.service.grpc.servicer import decision_service
 from loe_serve.service.grpc.standard_services import add_reflection, health_service
 from loe_serve.service.runtime.lifecycle import Runtime
@@ -58,6 +59,7 @@ async def listening(runtime: Runtime) -> AsyncIterator[str]:
         checks = await health_service(runtime.readiness, stopping)
         server, port = _bind(settings, settings.port, runtime.tls, checks)
         server.add_generic_rpc_handlers([decision_service(runtime.handler)])
+        server.add_generic_rpc_handlers([inference_service(runtime)])
         add_reflection(server, stopping)
         await server.start()
         stack.push_async_callback(server.stop, settings.drain_seconds)

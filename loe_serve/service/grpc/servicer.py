@@ -5,7 +5,8 @@ was authenticated, and would send back the text of any exception.
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import NoReturn, TypeAlias
 
 import grpc
@@ -16,22 +17,30 @@ from loe_serve.service.runtime.handler import Handler
 from loe_serve.service.runtime.identity import CertificateNames
 from loe_serve.service.runtime.refusals import RefusalStatus
 from loe_serve.service.runtime.stream import STREAM_METHOD
-from loe_serve.service.runtime.transport import CallerLeftError, Request
+from loe_serve.service.runtime.transport import CallerLeftError, IncomingCall, Request
 from loe_serve.v1 import decision_pb2 as pb
 
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["DecisionService"].full_name
 
 _Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
+Respond: TypeAlias = Callable[[IncomingCall, bytes], Awaitable[Message | ServiceError]]
 
 
 def decision_service(handler: Handler) -> grpc.GenericRpcHandler:
     """Make the gRPC methods, ready to be added to a server."""
-    methods = {name: _unary_method(handler, name) for name in handler.unary_methods}
+    methods = {
+        name: unary_method(handler, name, partial(handler.answer, name))
+        for name in handler.unary_methods
+    }
     methods[STREAM_METHOD] = _stream_method(handler)
     return grpc.method_handlers_generic_handler(SERVICE_NAME, methods)
 
 
-def _unary_method(handler: Handler, name: str) -> "grpc.RpcMethodHandler[bytes, bytes]":
+def unary_method(
+    handler: Handler, name: str, respond: Respond
+) -> "grpc.RpcMethodHandler[bytes, bytes]":
+    """Make a method of one request. One that cannot be read is counted under `name`."""
+
     async def answer(context: _Context) -> Message | ServiceError:
         call = _GrpcCall(context)
         try:
@@ -45,7 +54,7 @@ def _unary_method(handler: Handler, name: str) -> "grpc.RpcMethodHandler[bytes, 
             raise asyncio.CancelledError from None
         if body is None:
             return handler.refuse_unread(name)
-        return await handler.answer(name, call, body)
+        return await respond(call, body)
 
     async def handle(_: object, context: _Context) -> bytes:
         # The body stays out of this frame, which an abort's traceback keeps in a reference cycle.
