@@ -4,11 +4,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import grpc
 
 from loe_serve.client.channel import channel_options
+from loe_serve.client.columns import ColumnDecisions, fill_columns, subject_texts
 from loe_serve.client.rows import Application, FindFeature, fill_features, fill_row
 from loe_serve.errors import RECORD_ID_KEY, DataError, ServiceError
 from loe_serve.model.values import is_missing
@@ -126,7 +127,7 @@ class Client:
         ----------
         rows : iterable of mappings or Application
             Each applicant's values by name, or an `Application` to send its IDs as well.
-            For a DataFrame, pass ``frame.to_dict("records")``.
+            For a DataFrame, use `decide_columns`, or pass ``frame.to_dict("records")``.
         omit_traces : bool, default False
             Leave out the traces, which makes the answers smaller and quicker.
 
@@ -151,6 +152,59 @@ class Client:
                 request, timeout=self._timeout, metadata=self._metadata
             )
         return [_result(result) for result in response.results]
+
+    def decide_columns(
+        self,
+        table: Any,
+        *,
+        request_id: str = "",
+        subject_refs: Iterable[str] = (),
+        omit_reasons: bool = False,
+    ) -> ColumnDecisions:
+        """Decide every row of a table in one call. It is far quicker than `decide_batch`.
+
+        Each row has its own decision ID in the audit log. The answers have no traces.
+
+        Parameters
+        ----------
+        table : DataFrame or mapping of columns
+            A column for each input, with at most the server's limit of rows, 5,000 by default.
+            None and NaN are missing. The server ignores columns that the model does not know.
+        request_id : str, default ""
+            Your ID for the whole table. A retry with the same ID, subjects and rows gets the first
+            decisions and adds no record.
+        subject_refs : iterable of str, optional
+            Your key for each row's applicant, by which its audit record can be found and erased.
+        omit_reasons : bool, default False
+            Do not work out the reasons. The answers and the audit records then have none.
+
+        Returns
+        -------
+        ColumnDecisions
+            A sequence with a `DecideResponse` for each row, in order. For a table of the results,
+            write ``pandas.DataFrame(decisions.as_columns())``.
+
+        Raises
+        ------
+        ServiceError
+            If the server cannot be reached or refuses the table. One faulty row refuses it all, and
+            the message names that row, counting from 0.
+        DataError
+            If the columns have no names, or a value is of a type that cannot be sent.
+        """
+        if not isinstance(request_id, str):
+            raise DataError("request_id must be text")
+        request = pb.DecideColumnsRequest(
+            model=self._model,
+            request_id=request_id,
+            subject_refs=subject_texts(subject_refs),
+            omit_reasons=omit_reasons,
+        )
+        fill_columns(request, table, self._feature_lookup())
+        with _service_errors():
+            return ColumnDecisions(
+                self._stub.DecideColumns(request, timeout=self._timeout, metadata=self._metadata)
+            )
 
     def decide_stream(
         self,

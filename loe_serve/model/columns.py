@@ -41,6 +41,19 @@ class Columns:
         count = len(arrays[0]) if arrays else len(np.arange(self._rows)[rows])
         return Columns(list(self.features.values()), arrays, count)
 
+    def rows(self, positions: Indices) -> Iterator[Row]:
+        """The chosen rows, as `Model.decide_row` takes them. An unknown category is empty text."""
+        values = [
+            np.where(np.isnan(own), np.array(None), own).tolist()
+            if feature.is_number
+            else _objects((*feature.categories, "", None))[own].tolist()
+            for feature in self.features.values()
+            for own in [self[feature.name][positions]]
+        ]
+        if not values:
+            return ({} for _ in positions)
+        return (dict(zip(self.features, row, strict=True)) for row in zip(*values, strict=True))
+
     def missing(self, name: str) -> Flags:
         """Which rows have no value for a feature."""
         column = self[name]
@@ -193,6 +206,16 @@ def _contiguous(parts: list[Column], rows: int) -> list[Column]:
         for copy, part in pairs:
             copy[start:stop] = part[start:stop]
     return copies
+
+
+def distinct_rows(matrix: Column) -> tuple[Indices, Indices]:
+    """The position of one of each of a matrix's distinct rows, and each row's place among those."""
+    if not matrix.shape[1]:
+        return np.zeros(min(len(matrix), 1), np.intp), np.zeros(len(matrix), np.intp)
+    # Comparing whole rows as bytes is far quicker than `np.unique` with an axis.
+    whole = np.ascontiguousarray(matrix).view(f"V{matrix.shape[1] * matrix.itemsize}").ravel()
+    _, first, places = np.unique(whole, return_index=True, return_inverse=True)
+    return first, places
 
 
 def refuse_infinity(feature: Feature, column: Column) -> None:

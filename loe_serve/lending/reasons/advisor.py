@@ -6,16 +6,19 @@ from typing import Protocol, assert_never
 from loe_serve.errors import DataError
 from loe_serve.lending.reasons.derived.search import ExactSearch, LinkedRecourse
 from loe_serve.lending.reasons.derived.trials import linked_inputs
+from loe_serve.lending.reasons.rankings import Ranking, Steps
 from loe_serve.lending.reasons.results import Reason, ReasonBasis, Reasons, Recourse, RecourseOption
 from loe_serve.lending.reasons.rule_set.search import RuleSetSearch
 from loe_serve.lending.reasons.scorecard.search import ScorecardSearch
 from loe_serve.lending.reasons.wording import ReasonWording
-from loe_serve.model.decisions import Decision
+from loe_serve.model.columns import Columns
+from loe_serve.model.decisions import Decision, Decisions
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
+from loe_serve.model.values import Indices
 
 __all__ = [
     "DEFAULT_OPTIONS",
@@ -36,6 +39,12 @@ class ReasonSearch(ExactSearch, Protocol):
 
     def reason_features(self, decision: Decision) -> tuple[tuple[str, ...], ReasonBasis]:
         """The features that prevent approval, the most important first, and how they were found."""
+
+    def rank_table(self, columns: Columns, decisions: Decisions, rows: Indices) -> Steps[Ranking]:
+        """`reason_features` for rows with no knock-out, referral or doubtful value.
+
+        `columns` holds only those rows, and `rows` gives their positions in `decisions`.
+        """
 
     def recourse(
         self, decision: Decision, changeable: Collection[str], max_options: int

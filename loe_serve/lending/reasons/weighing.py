@@ -1,12 +1,16 @@
 """Orders the features behind a decision by how much each counts against the applicant."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
+import numpy as np
+
+from loe_serve.lending.reasons.rankings import NO_ENTRY
 from loe_serve.model.cells import Cells
+from loe_serve.model.columns import Columns
 from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Policy
-from loe_serve.model.values import Row
+from loe_serve.model.values import Indices, Row
 
 
 class Weigher:
@@ -14,7 +18,7 @@ class Weigher:
 
     def __init__(self, model: Model) -> None:
         self._tables = {
-            own.feature: (Cells(model.by_name[own.feature], own.thresholds).index, own.against)
+            own.feature: (Cells(model.by_name[own.feature], own.thresholds), own.against)
             for own in model.policy_engine.policy.evidence
             if own.against
         }
@@ -30,11 +34,27 @@ class Weigher:
         for name, size in fix_sizes:
             weight = 0.0
             if name in self._tables:
-                cell_of, against = self._tables[name]
-                weight = against[cell_of(row[name])]
+                cells, against = self._tables[name]
+                weight = against[cells.index(row[name])]
             ranked.append((-weight / size if weight > 0 else -weight, size, name))
         ranked.sort()
         return tuple([name for _, _, name in ranked])
+
+    def table_order(self, columns: Columns, names: Sequence[str], sizes: Indices) -> Indices:
+        """`ordered` for every row, as positions in the sorted `names` and then NO_ENTRY.
+
+        `sizes` has a column for each name. A feature whose size is 0 is left out.
+        """
+        weights = np.zeros(sizes.shape)
+        for at, name in enumerate(names):
+            if name in self._tables:
+                cells, against = self._tables[name]
+                weights[:, at] = np.array(against).take(cells.indices(columns[name]))
+        keys = np.where(weights > 0, -weights / np.maximum(sizes, 1), -weights)
+        keys[sizes == 0] = np.inf
+        order: Indices = np.lexsort((sizes, keys), axis=1)
+        order[np.take_along_axis(sizes, order, axis=1) == 0] = NO_ENTRY
+        return order
 
 
 def doubtful_values(policy: Policy, decision: Decision) -> list[str]:

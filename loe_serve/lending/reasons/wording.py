@@ -54,8 +54,18 @@ class ReasonWording:
         if knock_outs:
             reasons = [*map(_own_reason, knock_outs), *reasons]
         if len({reason.text for reason in reasons}) < len(reasons):
-            reasons = self._merged(reasons)
+            reasons = self.merged(reasons)
         return Reasons(tuple(reasons) or (self._last_resort(decision),), basis)
+
+    def choices(self, name: str) -> tuple[Reason, dict[Value, Reason | None], bool]:
+        """How one feature is worded, for a value that is neither invalid nor unseen.
+
+        Returns its usual reason; those of a missing value and of each code, or None if the code is
+        favourable; and whether a missing value is traced to the feature's inputs instead.
+        """
+        favourable = dict.fromkeys(self._policy.favourable.get(name, ()))
+        by_value: dict[Value, Reason | None] = {**self._by_value[name], **favourable}
+        return self._usual[name], by_value, name in self._inputs_of
 
     def _traced_to_inputs(self, reason: Reason, row: Row) -> list[Reason]:
         """Replace a missing derived feature's reason by those of its missing or special inputs.
@@ -88,7 +98,7 @@ class ReasonWording:
         others = [reason for reason in reasons if reason.features[0] not in explained]
         return others + referrals if is_declined else referrals + others
 
-    def _merged(self, reasons: Sequence[Reason]) -> list[Reason]:
+    def merged(self, reasons: Sequence[Reason]) -> list[Reason]:
         """Make one reason of those with the same text. It has the place and code of the first.
 
         Under a policy that does not weigh reasons, they must also have the same code.

@@ -8,21 +8,28 @@ common. So that part is cached, and only the distances are added up for each app
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import groupby
 from math import inf
 from operator import itemgetter
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from loe_serve.lending.reasons.boxes import ApplicantSpace, CutShortError, search_checkpoint
 from loe_serve.lending.reasons.moves import BoxSet, FeatureMoves, MissedBoxes
+from loe_serve.lending.reasons.rankings import Steps
 from loe_serve.lending.reasons.rule_set.approval import approved_boxes
+from loe_serve.model.cells import Cells
+from loe_serve.model.columns import Columns
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
-from loe_serve.model.values import Row, Value
+from loe_serve.model.values import Indices, Row, Value
 
 MAX_FIXES = 2_000
 _FIXES_PER_CHECKPOINT = 32
+_ROWS_PER_STEP = 8
 _MAX_CACHED_SEARCHES = 8_192
 # A cached search can hold one route for each box. A model with many boxes therefore caches fewer
 # searches, so that they hold no more than this number of routes in all.
@@ -61,7 +68,7 @@ class FixFinder:
             self._all_boxes = (1 << len(boxes)) - 1
         except CutShortError:
             boxes, self._all_boxes = [], None
-        self._names = list(space.axes)
+        self._names, self._axes = list(space.axes), space.axes
         self._moves, self._advised_moves = (
             [
                 FeatureMoves(axis, boxes, space.valid, policy, for_advice=for_advice)
@@ -73,6 +80,7 @@ class FixFinder:
         cache_size = min(_MAX_CACHED_SEARCHES, _MAX_CACHED_ROUTES // (len(boxes) + 1))
         self._cached_rank_by_size = lru_cache(cache_size)(self._rank_by_size)
         self._cached_fix_sizes = lru_cache(_MAX_CACHED_SEARCHES)(self._fix_sizes)
+        self._cached_size_row = lru_cache(_MAX_CACHED_SEARCHES)(self._size_row)
         self._cached_fix = lru_cache(cache_size)(self._fix)
 
     @property
@@ -109,6 +117,40 @@ class FixFinder:
         """
         tables = self._moves_by_name.items()
         return self._cached_fix_sizes(tuple([table[row.get(name)][0] for name, table in tables]))
+
+    def table_fix_sizes(self, columns: Columns) -> Steps[tuple[list[str], Indices]]:
+        """`fix_sizes` for every row: the sorted names, and sizes of shape (rows, names).
+
+        The size is 0 for a feature that is in no fix, and for all if the search was cut short.
+        """
+        by_feature = [
+            missed[cells.indices(columns[name])].tolist()
+            for name, (cells, missed) in self._missed_by_cell.items()
+        ]
+        keys, found = list(zip(*by_feature, strict=True)), list[bytes]()
+        for start in range(0, len(keys), _ROWS_PER_STEP):
+            found += map(self._cached_size_row, keys[start : start + _ROWS_PER_STEP])
+            yield
+        sizes = np.frombuffer(b"".join(found), np.intp)
+        return sorted(self._names), sizes.reshape(len(columns), len(self._names))
+
+    @cached_property
+    def _missed_by_cell(self) -> dict[str, tuple[Cells, NDArray[Any]]]:
+        """Each feature's cells, with the boxes that a value in each of them misses."""
+        return {
+            name: (
+                Cells(axis.feature, axis.thresholds),
+                np.array([self._moves_by_name[name][cell.value].missed for cell in axis.cells]),
+            )
+            for name, axis in self._axes.items()
+        }
+
+    def _size_row(self, missed: Sequence[MissedBoxes]) -> bytes:
+        try:
+            sizes = dict(self._cached_fix_sizes(missed))
+        except CutShortError:
+            sizes = {}
+        return np.array([sizes.get(name, 0) for name in sorted(self._names)], np.intp).tobytes()
 
     def ranked_features(self, row: Row) -> tuple[str, ...]:
         """Rank the features of the minimal fixes by their best fix's size, its distance, and name.

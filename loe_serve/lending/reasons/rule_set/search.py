@@ -3,16 +3,20 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from loe_serve.errors import ModelError
 from loe_serve.lending.reasons.boxes import CutShortError
+from loe_serve.lending.reasons.rankings import Ranking, Steps
 from loe_serve.lending.reasons.results import ReasonBasis, Recourse, RecourseOption
 from loe_serve.lending.reasons.rule_set.fixes import FixFinder
 from loe_serve.lending.reasons.weighing import Weigher, doubtful_values, favourable_features
-from loe_serve.model.decisions import Decision
+from loe_serve.model.columns import Columns
+from loe_serve.model.decisions import Decision, Decisions
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
-from loe_serve.model.values import Row
+from loe_serve.model.values import Indices, Row
 
 
 class RuleSetSearch:
@@ -37,6 +41,16 @@ class RuleSetSearch:
         if names:
             return names, ReasonBasis.FIXES
         return self._fallback_features(decision), ReasonBasis.NO_FIX
+
+    def rank_table(self, columns: Columns, decisions: Decisions, rows: Indices) -> Steps[Ranking]:
+        """Rank the features of many rows at once. Rows that miss the same boxes share a search.
+
+        A policy that does not weigh reasons ranks by each row's own distances, so none is ranked.
+        """
+        if not self._policy.weighs_reasons:
+            return Ranking((), np.empty((len(rows), 0), np.intp), ReasonBasis.FIXES)
+        names, sizes = yield from self._finder.table_fix_sizes(columns)
+        return Ranking(names, self._weigher.table_order(columns, names, sizes), ReasonBasis.FIXES)
 
     def recourse(
         self, decision: Decision, changeable: Collection[str], max_options: int

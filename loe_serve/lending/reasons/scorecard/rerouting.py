@@ -7,18 +7,22 @@ common, so it is cached. What remains for each applicant is to add up their poin
 
 import math
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from loe_serve.lending.reasons.scorecard.shortfalls import Shortfall
 from loe_serve.lending.reasons.scorecard.space import points_of
 from loe_serve.model.cells import Cells
+from loe_serve.model.columns import Columns, distinct_rows
 from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.scorecard.scoring import BinLookup
-from loe_serve.model.values import Row, Value
+from loe_serve.model.values import Floats, Indices, Row, Value
 
 _MAX_CACHED_GROUPS = 8_192
 
@@ -47,6 +51,7 @@ class _Reroute(NamedTuple):
     """That card's base points, plus the most that the changed feature can earn there."""
     others: Sequence[_PointsTable]
     """That card's other characteristics."""
+    card: int
 
 
 class Rerouter:
@@ -76,7 +81,7 @@ class Rerouter:
         """
         row, found = decision.row, []
         group = tuple([cells.index(row[name]) for name, cells in self._cells.items()])
-        for name, total, others in self._cached_reroutes(group):
+        for name, total, others, _ in self._cached_reroutes(group):
             if doubtful and any(other != name for other in doubtful):
                 continue
             for other, by_listed_value, thresholds, by_range, unseen in others:
@@ -89,6 +94,30 @@ class Rerouter:
                     total += unseen
             if total >= self._approval_score:
                 found.append((float(score - total), name))
+        return found
+
+    def table_shortfalls(self, columns: Columns, scores: Indices) -> dict[str, Floats]:
+        """Each such feature's largest shortfall in every row, or infinity where it has none.
+
+        No row may have a doubtful value.
+        """
+        cells = np.column_stack([own.indices(columns[name]) for name, own in self._cells.items()])
+        first, group_of_row = distinct_rows(cells)
+        best: dict[tuple[str, int], Floats] = defaultdict(lambda: np.full(len(first), -np.inf))
+        for at, group in enumerate(cells[first].tolist()):
+            for name, points, _, card in self._cached_reroutes(tuple(group)):
+                best[name, card][at] = points
+        lookups = self._predictor.scorer.lookups
+        earned = {
+            card: {lookup.name: lookup.points(columns) for lookup in lookups[card]}
+            for card in {card for _, card in best}
+        }
+        found: dict[str, Floats] = {}
+        for (name, card), by_group in best.items():
+            others = sum(own for other, own in earned[card].items() if other != name)
+            totals = by_group[group_of_row] + others
+            lost = np.where(totals >= self._approval_score, scores - totals, np.inf)
+            found[name] = np.minimum(lost, found.get(name, np.inf))
         return found
 
     def _seen_values_by_cell(self, name: str) -> dict[int, list[Value]]:
@@ -117,7 +146,9 @@ class Rerouter:
                     points = self._most_points(card, name, values)
                     best[name, card] = max(points, best.get((name, card), points))
         return [
-            _Reroute(name, points, [table for table in self._tables[card] if table.name != name])
+            _Reroute(
+                name, points, [table for table in self._tables[card] if table.name != name], card
+            )
             for (name, card), points in best.items()
         ]
 

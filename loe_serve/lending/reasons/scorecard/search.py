@@ -5,17 +5,20 @@ from operator import attrgetter, itemgetter
 
 from loe_serve.errors import ModelError
 from loe_serve.lending.reasons.boxes import CutShortError
+from loe_serve.lending.reasons.rankings import NO_ENTRY, Ranking, Steps
 from loe_serve.lending.reasons.results import ReasonBasis, Recourse, RecourseOption
 from loe_serve.lending.reasons.scorecard.fixes import ScoreFixFinder
 from loe_serve.lending.reasons.scorecard.rerouting import Rerouter
 from loe_serve.lending.reasons.scorecard.shortfalls import Shortfall, Shortfalls
 from loe_serve.lending.reasons.scorecard.space import approval_score
+from loe_serve.lending.reasons.scorecard.table_ranking import TableRanker
 from loe_serve.lending.reasons.weighing import doubtful_values, favourable_features
-from loe_serve.model.decisions import Decision
+from loe_serve.model.columns import Columns
+from loe_serve.model.decisions import Decision, Decisions
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
-from loe_serve.model.values import Row
+from loe_serve.model.values import Indices, Row
 
 _NAME = itemgetter(1)
 
@@ -36,6 +39,8 @@ class ScorecardSearch:
         ]
         self._rerouter = Rerouter(model, predictor, cut_off) if self._cards[1:] else None
         self._finder = ScoreFixFinder(model, predictor)
+        shortfalls = list(zip(self._below_baseline, self._below_best, strict=True))
+        self._table_ranker = TableRanker(predictor, self._policy, shortfalls, self._rerouter)
 
     def reason_features(self, decision: Decision) -> tuple[tuple[str, ...], ReasonBasis]:
         """The values that prevent approval at any score, and then those that cost the most points.
@@ -57,6 +62,15 @@ class ScorecardSearch:
         if doubtful or rerouted:  # a feature can then be named twice
             names = tuple(dict.fromkeys((*doubtful, *names)))
         return names, ReasonBasis.POINTS
+
+    def rank_table(self, columns: Columns, decisions: Decisions, rows: Indices) -> Steps[Ranking]:
+        """Rank the features of many rows at once, by the points that they cost."""
+        yield
+        assert decisions.scores is not None
+        scores = decisions.scores[rows]
+        ranking = self._table_ranker.rank(columns, decisions.source[rows], scores)
+        ranking.order[scores >= self._approval_score] = NO_ENTRY
+        return ranking
 
     def recourse(
         self, decision: Decision, changeable: Collection[str], max_options: int
