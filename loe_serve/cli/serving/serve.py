@@ -46,8 +46,11 @@ def serve(
         int | None, _option("N", "How many different approvers a model needs.", 1)
     ] = None,
     host: Annotated[str | None, _option("HOST", "The address to listen on.", "127.0.0.1")] = None,
-    port: Annotated[int | None, _option("N", "0 picks a free port.", 50051)] = None,
-    workers: Annotated[int | None, _option("N", "Processes that share the port.", 1)] = None,
+    port: Annotated[int | None, _option("N", "The gRPC port. 0 picks a free one.", 50051)] = None,
+    http_port: Annotated[
+        int | None, _option("N", "Also take HTTP calls with JSON here. 0 picks a free port.")
+    ] = None,
+    workers: Annotated[int | None, _option("N", "Processes that share the ports.", 1)] = None,
     shadow: Annotated[
         list[str] | None,
         _option("CHAMPION=SHADOW", "Also decide with this model, for the log alone. Repeatable."),
@@ -101,7 +104,7 @@ def serve(
         int | None, _option("N", "Characters in a text value.", limits.MAX_TEXT_CHARACTERS)
     ] = None,
 ) -> None:
-    """Answer gRPC calls with audited decisions, until SIGTERM or Ctrl-C.
+    """Answer gRPC and HTTP calls with audited decisions, until SIGTERM or Ctrl-C.
 
     Each setting may also come from the environment, as in LOE_MODELS and LOE_TLS_CERT. A flag
     overrides the environment, which overrides the settings file.

@@ -10,7 +10,7 @@ from loe_serve.service.runtime.settings import Settings
 
 def require_free(settings: Settings) -> None:
     """Raise if a port cannot be opened. Check before the audit log, so that none is left behind."""
-    for port in (settings.port, settings.health_port, settings.metrics_port):
+    for port in (settings.port, settings.http_port, settings.health_port, settings.metrics_port):
         if port is not None and not _can_bind(settings.bare_host, port):
             raise settings.cannot_listen(port)
 

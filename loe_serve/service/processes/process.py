@@ -28,12 +28,13 @@ class Started(NamedTuple):
     is_ready: bool
     digests: dict[str, str]
     """Each model's digest, by its name."""
+    http_address: str | None
 
     @classmethod
     def of(cls, server: Server) -> "Started":
         runtime = server.runtime
         digests = {served.name: served.model.digest for served in runtime.registry.models}
-        return cls(runtime.readiness.is_ready, digests)
+        return cls(runtime.readiness.is_ready, digests, server.http_address)
 
 
 def run_alone(settings: Settings, announce: Announce) -> None:
@@ -95,6 +96,11 @@ def report_start(settings: Settings, started: Started, address: str, announce: A
     event, digests = "ready" if started.is_ready else "listening", started.digests
     if not settings.on_loopback and not settings.tls_cert:
         log(logging.WARNING, "no TLS: requests and tokens cross the network as plain text")
-    log(logging.INFO, event, address=address, workers=settings.workers, models=digests)
+    http = {"http_address": started.http_address} if started.http_address else {}
+    log(
+        logging.INFO, event, None, address=address, workers=settings.workers, models=digests, **http
+    )
     names = ", ".join(f"{name} ({digest[:12]})" for name, digest in digests.items())
-    announce(f"{names or 'no model yet,'} listening on {address}")
+    scheme = "https" if settings.tls_cert else "http"
+    also = f" at {scheme}://{started.http_address}, with gRPC" if started.http_address else ""
+    announce(f"{names or 'no model yet,'}{also} listening on {address}")

@@ -36,11 +36,14 @@ def run_workers(settings: Settings, announce: process.Announce) -> None:
         workers: list[_Worker] = []
         with ExitStack() as stack:
             port = stack.enter_context(reserved(settings, settings.port))
+            shared = {"port": port}
+            if settings.http_port is not None:
+                shared["http_port"] = stack.enter_context(reserved(settings, settings.http_port))
             if settings.health_port:
                 stack.enter_context(reserved(settings, settings.health_port))
             stack.callback(_stop, workers, settings.drain_seconds + _EXIT_SECONDS)
             for _ in range(settings.workers):
-                workers.append(_Worker(settings.model_copy(update={"port": port})))
+                workers.append(_Worker(settings.model_copy(update=shared)))
             started = asyncio.gather(*(worker.until_listening() for worker in workers))
             stopped = asyncio.ensure_future(stop.wait())
             either: list[asyncio.Future[Any]] = [started, stopped]

@@ -29,7 +29,7 @@ from loe_serve.service.runtime.pending import (
     size_bound,
 )
 from loe_serve.service.runtime.permissions import LimitedCaller, require_model
-from loe_serve.service.runtime.refusals import RefusalStatus, past_limit, refusal_for
+from loe_serve.service.runtime.refusals import RefusalStatus, TooLargeError, past_limit, refusal_for
 from loe_serve.service.runtime.registry import Registry
 from loe_serve.service.runtime.settings import Settings
 from loe_serve.service.runtime.tracing import CallTrace, current_trace, stamped, traced_step
@@ -229,7 +229,7 @@ class Decider:
                 pending = self._decide_row(call, read())
             size += size_bound(pending.result)
             if size > self._max_bytes:
-                raise ServiceError(
+                raise TooLargeError(
                     RefusalStatus.RESOURCE_EXHAUSTED,
                     f"the answer would pass the limit of {self._max_bytes:,} bytes after "
                     f"{len(decided):,} of {len(rows):,} rows; send fewer rows, or set omit_traces",

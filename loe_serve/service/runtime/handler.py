@@ -15,7 +15,7 @@ from loe_serve.service.runtime.identity import Identify
 from loe_serve.service.runtime.metrics import Metrics
 from loe_serve.service.runtime.pending import fill_row_result
 from loe_serve.service.runtime.permissions import require_method
-from loe_serve.service.runtime.refusals import RefusalStatus, refusal_for
+from loe_serve.service.runtime.refusals import RefusalStatus, TooLargeError, refusal_for
 from loe_serve.service.runtime.stream import STREAM_METHOD, DecisionStream
 from loe_serve.service.runtime.transport import CallerLeftError, IncomingCall, IncomingStream
 from loe_serve.v1 import decision_pb2 as pb
@@ -104,7 +104,7 @@ class Handler:
     def refuse_unread(self, method: str) -> ServiceError:
         """Count and return the refusal of a request that was too large for its transport."""
         message = "the request is missing, or larger than the limit on a message"
-        error = ServiceError(RefusalStatus.RESOURCE_EXHAUSTED, message)
+        error = TooLargeError(RefusalStatus.RESOURCE_EXHAUSTED, message)
         self._metrics.count_error(method, error)
         return error
 

@@ -22,6 +22,10 @@ class RefusalStatus(StrEnum):
     INTERNAL = "INTERNAL"
 
 
+class TooLargeError(ServiceError):
+    """A request or its answer is past a fixed limit. Unlike a full queue, a retry cannot help."""
+
+
 def refusal_for(error: Exception) -> ServiceError:
     """Turn any error into what the caller is told.
 
@@ -43,4 +47,4 @@ def refusal_for(error: Exception) -> ServiceError:
 def past_limit(what: str, size: int, limit: int, unit: str) -> ServiceError:
     """Make the refusal of something that is larger than its limit."""
     message = f"{what} has {size:,} {unit}; the limit is {limit:,}"
-    return ServiceError(RefusalStatus.RESOURCE_EXHAUSTED, message)
+    return TooLargeError(RefusalStatus.RESOURCE_EXHAUSTED, message)

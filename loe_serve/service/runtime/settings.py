@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     min_approvals: int = Field(default=1, ge=1)
     host: str = Field(default="127.0.0.1", min_length=1)
     port: int = Field(default=50051, ge=0, le=65535)
+    http_port: int | None = Field(default=None, ge=0, le=65535)
     workers: int = Field(default=1, ge=1, le=256)
     shadow: Annotated[tuple[str, ...], NoDecode] = ()
     challenger: Annotated[tuple[str, ...], NoDecode] = ()
@@ -105,6 +106,8 @@ class Settings(BaseSettings):
         ports = [port for port in (self.port, self.metrics_port, self.health_port) if port]
         if len(set(ports)) < len(ports):
             raise DataError("port, metrics_port and health_port must differ")
+        if self.http_port in ports:
+            raise DataError("http_port must differ from the other ports")
         if self.workers > 1 and sys.platform != "linux":
             raise DataError("workers can share a port only on Linux")
         return self

@@ -15,6 +15,8 @@ class TlsFiles:
     certificate_chain: bytes
     client_authorities: bytes | None
     """If present, a client must show a certificate that one of these has signed."""
+    context: ssl.SSLContext = field(repr=False, compare=False)
+    """The same files, ready for a Python server."""
 
 
 def read_tls_files(settings: Settings) -> TlsFiles | None:
@@ -23,16 +25,20 @@ def read_tls_files(settings: Settings) -> TlsFiles | None:
     if not (cert and key):
         return None
     authorities = client_ca.read_bytes() if client_ca else None
-    files = TlsFiles(key.read_bytes(), cert.read_bytes(), authorities)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    # A resumed session skips the check of a certificate, whose authority may have been withdrawn.
+    context.options |= ssl.OP_NO_TICKET
+    context.num_tickets = 0
+    files = TlsFiles(key.read_bytes(), cert.read_bytes(), authorities, context)
     # Check them here, because gRPC would report a bad file only as a port that it cannot open.
-    checker = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
-        checker.load_cert_chain(cert, key, password="")
+        context.load_cert_chain(cert, key, password="")
     except ssl.SSLError:
         raise DataError(f"{cert} and {key} are not a PEM certificate and its plain key") from None
     if client_ca:
+        context.verify_mode = ssl.CERT_REQUIRED
         try:
-            checker.load_verify_locations(client_ca)
+            context.load_verify_locations(client_ca)
         except ssl.SSLError:
             raise DataError(f"{client_ca} holds no PEM certificate") from None
     return files

@@ -1,0 +1,1 @@
+"""The HTTP transport: JSON over the same runtime as gRPC."""
