@@ -8,6 +8,7 @@ from google.protobuf.struct_pb2 import Struct
 
 from loe_serve.audit.records import Event
 from loe_serve.errors import ServiceError
+from loe_serve.lending.reasons.table import TableAdvisor
 from loe_serve.model.decisions import Decision
 from loe_serve.model.league.predictor import LeaguePredictor
 from loe_serve.model.messages import to_message
@@ -17,7 +18,7 @@ from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.values import Row
 from loe_serve.service.runtime.derived_traces import DerivedTracer
 from loe_serve.service.runtime.inputs import payload_with, payload_with_known, read_inputs
-from loe_serve.service.runtime.kinds.builder import AnswerBuilder
+from loe_serve.service.runtime.kinds.builder import AnswerBuilder, Summary
 from loe_serve.service.runtime.kinds.league import LeagueAnswerBuilder
 from loe_serve.service.runtime.kinds.rule_set import RuleSetAnswerBuilder
 from loe_serve.service.runtime.kinds.scorecard import ScorecardAnswerBuilder
@@ -114,6 +115,15 @@ class ServedModel:
         """Build what was decided, to compare with an audit record."""
         return self._builder.outcome(decision)
 
+    def summary(self, decision: Decision) -> Summary:
+        """Build the parts of an answer and its record that hold none of the applicant's values."""
+        return self._builder.summary(decision)
+
+    @property
+    def advisor(self) -> TableAdvisor | None:
+        """What finds the reasons, if the model has a lending policy."""
+        return self._policy.advisor() if self._policy else None
+
     @cached_property
     def description(self) -> GetModelResponse:
         """The answer of GetModel. It leaves out the features' training profiles."""
@@ -144,11 +154,19 @@ class ServedModel:
         for name in decision.unseen:
             text = self.model.by_name[name].unseen_warning(decision.row[name])
             yield FeatureWarning(feature=name, text=text)
-        for name in decision.invalid:
-            yield FeatureWarning(feature=name, text=f"{name} is outside its valid range")
-        for name in ignored:
-            text = f"{name} is computed by the model, so the value that was sent is ignored"
-            yield FeatureWarning(feature=name, text=text)
+        yield from map(invalid_warning, decision.invalid)
+        yield from map(ignored_warning, ignored)
+
+
+def invalid_warning(name: str) -> FeatureWarning:
+    """The warning for a value outside the policy's valid range."""
+    return FeatureWarning(feature=name, text=f"{name} is outside its valid range")
+
+
+def ignored_warning(name: str) -> FeatureWarning:
+    """The warning for a value that was sent under a derived feature's name."""
+    text = f"{name} is computed by the model, so the value that was sent is ignored"
+    return FeatureWarning(feature=name, text=text)
 
 
 def _answer_builder(name: str, model: Model) -> AnswerBuilder:

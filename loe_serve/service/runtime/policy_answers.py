@@ -2,7 +2,8 @@
 
 from functools import cache, lru_cache, partial
 
-from loe_serve.lending.reasons.advisor import DEFAULT_OPTIONS, Advisor, Reason, ReasonBasis
+from loe_serve.lending.reasons.advisor import DEFAULT_OPTIONS, Reason, ReasonBasis
+from loe_serve.lending.reasons.table import TableAdvisor
 from loe_serve.model.decisions import Decision
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
@@ -16,7 +17,7 @@ class PolicyAnswers:
     """Puts the reasons and the recourse that an `Advisor` finds into messages."""
 
     def __init__(self, model: Model) -> None:
-        self.advisor = cache(partial(Advisor, model))
+        self.advisor = cache(partial(TableAdvisor, model))
         """Gives the model's advisor. The first call makes it, which can take a second."""
         self._max_reasons = model.policy_engine.policy.max_reasons
         self._engine = model.policy_engine
