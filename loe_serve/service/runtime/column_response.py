@@ -1,0 +1,74 @@
+"""Builds the answer of DecideColumns from the decisions of one or two models."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from loe_serve.lending.reasons.rankings import NO_ENTRY
+from loe_serve.lending.reasons.table import BASES, ReasonTable
+from loe_serve.model.columns import distinct_rows
+from loe_serve.model.packed import length_prefixed
+from loe_serve.model.values import Indices
+from loe_serve.service.runtime.answers import ServedModel
+from loe_serve.service.runtime.column_answers import ColumnAnswers
+from loe_serve.v1 import decision_pb2 as pb
+
+WIRE_BASES = [pb.ReasonBasis.Value(f"REASON_BASIS_{b.name if b else 'UNSPECIFIED'}") for b in BASES]
+"""The protobuf form of each entry of BASES."""
+
+
+class Part(NamedTuple):
+    """The rows of a batch that one model answered."""
+
+    served: ServedModel
+    rows: Indices
+    answers: ColumnAnswers
+
+
+def columns_response(parts: Sequence[Part], rows: int) -> pb.DecideColumnsResponse:
+    """Build the answer, less the decision IDs, which the audit log assigns."""
+    response = pb.DecideColumnsResponse()
+    answer_codes, reason_codes = np.zeros((2, rows), np.intp)
+    has_reasons = any(part.answers.reasons for part in parts)
+    for served, own, (decided, warnings, reasons) in parts:
+        answer_codes[own] = decided.codes + len(response.answers)
+        field = pb.DecideColumnsResponse.ANSWERS_FIELD_NUMBER
+        response.MergeFromString(
+            b"".join([length_prefixed(field, summary.response) for summary in decided.summaries])
+        )
+        for warning, warned in warnings:
+            response.warnings.add(warning=warning, rows=own[warned].tolist())
+        if reasons:
+            limit = served.model.policy_engine.policy.max_reasons
+            reason_codes[own] = _add_reasons(response, reasons, limit)
+        elif has_reasons:  # a champion with no policy, whose challenger has one
+            reason_codes[own] = len(response.reason_lists)
+            response.reason_lists.add()
+    response.answer_codes.extend(answer_codes.tolist())
+    if has_reasons:
+        response.reason_codes.extend(reason_codes.tolist())
+    return response
+
+
+def _add_reasons(response: pb.DecideColumnsResponse, table: ReasonTable, limit: int) -> Indices:
+    """Add the distinct lists of the first `limit` reasons, and return each row's position."""
+    shown = table.positions[:, :limit]
+    has_more = (table.positions[:, limit:] != NO_ENTRY).any(axis=1)
+    first, codes = distinct_rows(np.column_stack([shown, has_more, table.bases]))
+    shown, first_list = shown[first], len(response.reason_lists)
+    used = np.unique(shown[shown != NO_ENTRY])
+    renumbered = len(response.reasons) + np.searchsorted(used, shown)
+    for at in used.tolist():
+        code, text, features = table.reasons[at]
+        response.reasons.add(code=code, text=text, features=features)
+    add_list = response.reason_lists.add
+    for own, count, more, basis in zip(
+        renumbered.tolist(),
+        (shown != NO_ENTRY).sum(axis=1).tolist(),
+        has_more[first].tolist(),
+        table.bases[first].tolist(),
+        strict=True,
+    ):
+        add_list(reasons=own[:count], more_reasons=more, reason_basis=WIRE_BASES[basis])
+    return codes + first_list
