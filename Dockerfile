@@ -25,10 +25,11 @@ ENV PATH=/opt/loe/bin:$PATH \
     LOE_MODELS=/models \
     LOE_HOST=0.0.0.0 \
     LOE_PORT=50051 \
+    LOE_HTTP_PORT=8080 \
     LOE_HEALTH_PORT=50052
 # The user is given by number, so that Kubernetes can check runAsNonRoot.
 USER 10001:10001
-EXPOSE 50051 50052
+EXPOSE 8080 50051 50052
 HEALTHCHECK --interval=10s --timeout=5s --start-period=20s \
     CMD ["sh", "-c", "exec python -m loe_serve.service.probe 127.0.0.1:$LOE_HEALTH_PORT"]
 ENTRYPOINT ["loe"]

@@ -15,6 +15,7 @@ services:
     # Loopback only: without TLS, tokens and applications travel in the clear.
     ports:
       - 127.0.0.1:50051:50051
+      - 127.0.0.1:8080:8080
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

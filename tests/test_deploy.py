@@ -83,7 +83,7 @@ def test_the_serving_list_is_enough_to_serve_probe_and_audit(as_in_the_image, po
     audit = ["--audit", postgres.new_database()]
     serve = [sys.executable, "-S", "-m", "loe_serve", "serve", tmp_path / "loans.loe", *audit]
     with socket.create_server(("127.0.0.1", 0)) as free:
-        serve += ["--port", "0", "--metrics-port", str(free.getsockname()[1])]
+        serve += ["--port", "0", "--http-port", "0", "--metrics-port", str(free.getsockname()[1])]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, **as_in_the_image) as process:
         try:
             address = process.stdout.readline().strip().split("listening on ")[1]
@@ -118,7 +118,8 @@ def test_compose_is_read_only_and_publishes_on_loopback():
     services = parsed("compose.yaml")["services"].values()
     assert all(service["read_only"] for service in services)
     published = [port for service in services for port in service.get("ports", ())]
-    assert published == [f"127.0.0.1:50051:{IMAGE_SETTINGS['LOE_PORT']}"]
+    ports = IMAGE_SETTINGS["LOE_PORT"], IMAGE_SETTINGS["LOE_HTTP_PORT"]
+    assert published == [f"127.0.0.1:{port}:{port}" for port in ports]
 
 
 def test_the_probes_ask_the_health_port_and_only_readiness_follows_the_store():
@@ -157,6 +158,7 @@ def test_the_service_and_the_budget_select_the_replicas():
     assert DEPLOYMENT["replicas"] > budget["maxUnavailable"]
     ports = {port["name"]: port["containerPort"] for port in CONTAINER["ports"]}
     assert ports[service["ports"][0]["targetPort"]] == int(IMAGE_SETTINGS["LOE_PORT"])
+    assert ports[service["ports"][1]["targetPort"]] == int(IMAGE_SETTINGS["LOE_HTTP_PORT"])
 
 
 def manifests(kind):

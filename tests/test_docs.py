@@ -18,6 +18,7 @@ from tests.service.support import running_from
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 ADDRESS = "127.0.0.1:50051"
+HTTP_ADDRESS = "127.0.0.1:8080"
 
 
 def blocks(page, language):
@@ -100,11 +101,19 @@ def test_the_readme_goes_from_a_file_to_an_audited_decline(folder, tmp_path):
     serve, calls = rest.split("\n", 1)
     model, *_, audit = shlex.split(serve, comments=True)
     shell(train, tmp_path)
-    with running_from(tmp_path / model, tmp_path / audit) as service:
-        printed = shell(without_grpcurl(calls, service.address), tmp_path)
+    with running_from(tmp_path / model, tmp_path / audit, http_port=0) as service:
+        printed = shell(calls.replace(HTTP_ADDRESS, service.server.http_address), tmp_path)
     answer, end = json.JSONDecoder().raw_decode(printed)
     assert answer["action"] == "ACTION_DECLINE"
-    assert answer["decisionId"] in printed[end:]
+    assert answer["decision_id"] in printed[end:]
+
+
+def test_the_http_calls_are_answered(folder, tmp_path):
+    model = folder / "loe-demo" / "loans.loe"
+    with running_from(model, tmp_path / "audit.db", http_port=0) as service:
+        script = blocks("http-api.md", "sh").replace(HTTP_ADDRESS, service.server.http_address)
+        answer, _ = json.JSONDecoder().raw_decode(shell(script, tmp_path))
+    assert answer["action"] == "ACTION_DECLINE"
 
 
 def test_the_json_and_python_calls_are_answered(service, tmp_path):

@@ -48,6 +48,7 @@ spec:
             - {name: LOE_MAX_CONNECTION_SECONDS, value: "30"}
           ports:
             - {name: grpc, containerPort: 50051}
+            - {name: http, containerPort: 8080}
             - {name: health, containerPort: 50052}
             - {name: metrics, containerPort: 9090}
           # The kubelet's gRPC probes speak no TLS, so they use the health port.

@@ -15,6 +15,7 @@ spec:
             matchLabels: {loe-serve/caller: "true"}
       ports:
         - {port: grpc}
+        - {port: http}
     - from:
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: monitoring}

@@ -10,3 +10,4 @@ spec:
   selector: {app.kubernetes.io/name: loe-serve}
   ports:
     - {name: grpc, port: 50051, targetPort: grpc, appProtocol: grpc}
+    - {name: http, port: 8080, targetPort: http, appProtocol: https}

@@ -69,9 +69,7 @@ class Endpoint:
         try:
             response = await self._respond_in_time(call, receive)
         except asyncio.CancelledError:
-            call.connection.transport.close()
-            await _until_disconnected(receive)  # or uvicorn would log a missing response
-            return
+            return  # the caller has left, which uvicorn would log as a fault if it were raised
         except Exception as error:
             refusal = refusal_for(error)
             self.runtime.metrics.count_error(self.method, refusal)
@@ -161,11 +159,6 @@ async def _next_chunk(receive: Receive) -> tuple[bytes, bool]:
     if event["type"] == "http.disconnect":
         raise asyncio.CancelledError
     return event["body"], event["more_body"]
-
-
-async def _until_disconnected(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
 
 
 def _seconds(header: bytes) -> float:

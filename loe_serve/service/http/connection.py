@@ -10,7 +10,7 @@ from uvicorn.server import ServerState
 
 from loe_serve.service.runtime.identity import CertificateNames
 
-# Longer than the 60 seconds of most load balancers, which would otherwise reuse a closed connection.
+# Longer than the 60 seconds of most load balancers, which could else reuse a closed connection.
 IDLE_SECONDS = 75
 _MAX_HEAD_BYTES = 64 * 1024
 
