@@ -4,11 +4,12 @@ import os
 from collections.abc import Sequence
 from hashlib import sha256
 
-from loe_serve.audit.records import Entry, Rows
+from loe_serve.audit.records import SALT_BYTES, Entry, Rows, chunk_id
+from loe_serve.errors import AuditError
 from loe_serve.v1.audit_pb2 import RecordHeader
 
 FIRST_LINK = bytes(32)
-SALT_BYTES = 16
+_POSITIONS = 16**6
 
 
 def commitment(salt: bytes, payload: bytes) -> bytes:
@@ -51,7 +52,7 @@ class Chain:
         # The loop runs for every decision, so it inlines `commitment` and `next_link`. It reuses
         # one header, setting only the fields that change.
         prefix = id_prefix(time_us, self.name)
-        ids = [f"{prefix}{position:06x}" for position in range(len(entries))]
+        ids: list[str] = []
         salts = os.urandom(SALT_BYTES * len(entries))
         header = RecordHeader(time_us=time_us, chain=self.name)
         serialise = header.SerializeToString
@@ -59,14 +60,17 @@ class Chain:
         records: list[object] = []
         payloads: list[object] = []
         events: list[tuple[str, str, str | None]] = []
+        chunks: list[object] = []
+        position = 0
         start, last_caller, last_request_id = 0, "", ""
-        for decision_id, entry, key in zip(ids, entries, keys, strict=True):
-            event, request_id, subject_ref, payload, _, caller = entry
+        for entry, key in zip(entries, keys, strict=True):
+            event, request_id, subject_ref, payload, _, caller, block = entry
             header_part, model_digest, rule_id, is_decision, index = event
             salt = salts[start : (start := start + SALT_BYTES)]
-            header.decision_id = decision_id
+            header.decision_id = decision_id = f"{prefix}{position:06x}"
+            ids.append(decision_id)
             header.sequence = sequence = sequence + 1
-            header.commitment = sha256(salt + payload).digest()
+            header.commitment = b"" if block else sha256(salt + payload).digest()
             if request_id != last_request_id:
                 header.request_id = last_request_id = request_id
             if caller != last_caller:
@@ -76,8 +80,19 @@ class Chain:
             link = sha256(link + sealed).digest()
             claim = key if is_decision else None  # a refusal leaves its request ID free
             records += (decision_id, model_digest, rule_id, claim, sealed, link)
-            payloads += (decision_id, subject_ref.encode() or None, salt, payload)
+            if block:
+                for chunk in block:
+                    own_id = chunk_id(prefix, position)
+                    chunks += (own_id, decision_id, chunk.rows, chunk.header)
+                    payloads += (own_id, chunk.subject_key, b"", chunk.payload)
+                    position, sequence = position + chunk.rows, sequence + chunk.rows
+                sequence -= 1  # the header already took the first row's number
+            else:
+                payloads += (decision_id, subject_ref.encode() or None, salt, payload)
+                position += 1
             if index:
                 events.append((decision_id, *index))
+        if position > _POSITIONS:
+            raise AuditError(f"one commit can hold at most {_POSITIONS:,} records")
         self.time_us, self._sequence, self._link = time_us, sequence, link
-        return Rows(ids, records, payloads, events)
+        return Rows(ids, records, payloads, events, chunks)

@@ -33,6 +33,12 @@ class Damage(Enum):
     """The record is of a kind that the `events` table lists, but it has no row there."""
     FALSE_EVENT = auto()
     """The `events` table lists the record, which is missing or says something else."""
+    MISSING_CHUNK = auto()
+    """The chunk of a block's rows that starts with this record is gone."""
+    ALTERED_CHUNK = auto()
+    """The chunk that starts with this record does not match its block's record."""
+    STRAY_CHUNK = auto()
+    """The chunk that starts with this record belongs to no block."""
 
 
 class SchemaChange(Enum):

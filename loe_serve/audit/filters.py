@@ -1,6 +1,6 @@
 """Selects the records that are read from a log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from loe_serve.audit.chain import id_prefix
@@ -30,7 +30,7 @@ class Filter:
     until: datetime | None = None
     """Records at exactly this time are left out."""
     request_id: str | None = None
-    """Selects the decisions made under this request ID. Each caller has at most one."""
+    """Selects the decisions made under this request ID. A caller has one, or one block."""
     action: Action.ValueType | None = None
     """Selects the decisions that were answered with this action, whatever was finally decided."""
     caller: str | None = None
@@ -57,6 +57,20 @@ class Filter:
             first = (index_key(self.request_id) or b"") + b"\xff"
             conditions[_BY_REQUEST] = (first, first + b"\xff")
         return conditions
+
+    def chunk_conditions(self) -> Conditions:
+        """The conditions that all the rows of a chunk meet or fail together, as SQL."""
+        conditions = replace(self, rule_id=None, subject_ref=None).conditions()
+        if bounds := conditions.pop(_BY_REQUEST, None):
+            conditions[_BY_REQUEST.replace("decision_id", "block_id", 1)] = bounds
+        return conditions
+
+    def subject_keys(self) -> list[bytes] | None:
+        """The keys that the subject may be recorded under, or None if any subject is selected."""
+        if self.subject_ref is None:
+            return None
+        references = dict.fromkeys((self.subject_ref, cut_reference(self.subject_ref)))
+        return [key for reference in references if (key := index_key(reference))]
 
     def keeps(self, record: Record) -> bool:
         """Whether a record meets the conditions that `conditions` cannot express."""

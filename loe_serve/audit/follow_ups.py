@@ -111,6 +111,10 @@ def decisions_by_request(
         header = record.header
         if caller not in (None, header.caller):
             continue
+        if header.block_id:
+            raise DataError(
+                f"the request {header.request_id!r} was a batch; name a row by its decision ID"
+            )
         if (first := found.setdefault(header.request_id, record)) is not record:
             raise DataError(
                 f"both {first.header.caller!r} and {header.caller!r} sent the request "

@@ -52,6 +52,7 @@ _GRANTS_ON_RECORDS = """
     WHERE oid = to_regclass('records') AND privilege_type IN ('SELECT', 'INSERT')
 """
 _RECORD_TYPES = ("text", "text", "text", "bytea", "bytea", "bytea")
+_CHUNK_TYPES = ("text", "text", "int4", "bytea")
 _PAYLOAD_TYPES = ("text", "bytea", "bytea", "bytea")
 
 
@@ -61,7 +62,12 @@ class PostgresStore(Store):
     It keeps no state in the server's session, so it works through a pooler in transaction mode.
     """
 
-    dialect: ClassVar = {"text": 'TEXT COLLATE "C"', "blob": "BYTEA", "clustered": ""}
+    dialect: ClassVar = {
+        "text": 'TEXT COLLATE "C"',
+        "blob": "BYTEA",
+        "clustered": "",
+        "contains": "position(? IN {}) > 0",
+    }
 
     def __init__(self, url: str, *, write: bool, create: bool) -> None:
         self._database = Database(url)
@@ -97,6 +103,8 @@ class PostgresStore(Store):
         with self._as_audit_errors():
             self._copy("records", _RECORD_TYPES, rows.records)
             self._copy("payloads", _PAYLOAD_TYPES, rows.payloads)
+            if rows.chunks:
+                self._copy("chunks", _CHUNK_TYPES, rows.chunks)
             if rows.events:
                 self._copy("events", ("text",) * 3, [value for row in rows.events for value in row])
         self._has_inserted |= bool(rows.records)

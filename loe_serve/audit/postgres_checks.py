@@ -34,7 +34,7 @@ _INDEXES = {
     "models_pkey": _Index("models", "digest", True, False),
     **{
         f"{table}_pkey": _Index(table, "decision_id", True, False)
-        for table in ("records", "payloads", "erasures", "holds", "events")
+        for table in ("records", "payloads", "erasures", "holds", "events", "chunks")
     },
     "records_by_rule": _Index("records", "rule_id, decision_id", False, True),
     "records_by_request": _Index("records", "request_key", True, True),

@@ -1,6 +1,7 @@
 """The forms of a record: an `Entry` to write, a `StoredRecord` row, and a parsed `Record`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -10,12 +11,16 @@ from google.protobuf.message import DecodeError
 from google.protobuf.struct_pb2 import Struct, Value
 
 from loe_serve.errors import AuditError
-from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload, ShadowResult
+from loe_serve.v1.audit_pb2 import Block, RecordHeader, RecordPayload, ShadowResult
 from loe_serve.v1.decision_pb2 import ReasonBasis
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 INDEXED_KINDS = ("model_start", "model_end", "final_decision", "loan_outcome")
 """The kinds of record that have a row in the table `events`."""
+
+SALT_BYTES = 16
+CHUNK_SUFFIX = "c"
+"""A chunk's ID, in `chunks` and in `payloads`, is its first row's ID and then this."""
 
 _CUT_REFERENCE_CHARACTERS = 256
 
@@ -38,9 +43,14 @@ class Event(NamedTuple):
     def of(cls, header: RecordHeader) -> "Event":
         """Make an event from a header in which only the model and the event are set."""
         rule_id = header.outcome.rule_id or None
-        is_decision = header.HasField("outcome")
+        is_decision = holds_request_id(header)
         serialised = header.SerializeToString()
         return cls(serialised, header.model_digest, rule_id, is_decision, event_index(header))
+
+
+def holds_request_id(header: RecordHeader) -> bool:
+    """Whether a record keeps its request ID from being decided again."""
+    return header.WhichOneof("event") in ("outcome", "block")
 
 
 def event_index(header: RecordHeader) -> tuple[str, str | None] | None:
@@ -56,6 +66,20 @@ def event_index(header: RecordHeader) -> tuple[str, str | None] | None:
     return kind, about or None
 
 
+class SealedChunk(NamedTuple):
+    """Some rows of a block, ready to be stored."""
+
+    rows: int
+    header: bytes
+    subject_key: bytes
+    payload: bytes
+
+
+def chunk_id(prefix: str, position: int) -> str:
+    """The ID of the chunk whose first row has this position among the records of one commit."""
+    return f"{prefix}{position:06x}{CHUNK_SUFFIX}"
+
+
 class Entry(NamedTuple):
     """A record to be written. The writer adds its ID, its time and its hashes."""
 
@@ -66,19 +90,22 @@ class Entry(NamedTuple):
     unless_decided: bool = True
     """If true, the entry is not written when its request ID already has a decision."""
     caller: str = ""
+    chunks: Sequence[SealedChunk] = ()
+    """The rows of a block, as `blocks.block_entry` prepares them."""
 
 
 class Rows(NamedTuple):
     """The rows to insert for one group of entries.
 
-    `records` and `payloads` are flat lists for the tables of those names: all the values of the
-    first row, then all those of the second, and so on.
+    `records`, `payloads` and `chunks` are flat lists for the tables of those names: all the values
+    of the first row, then all those of the second, and so on.
     """
 
     decision_ids: list[str]
     records: list[object]
     payloads: list[object]
     events: list[tuple[str, str, str | None]]
+    chunks: list[object]
 
 
 class StoredRecord(NamedTuple):
@@ -95,6 +122,16 @@ class StoredRecord(NamedTuple):
     payload: bytes | None
     erased_by: str | None
 
+    def block(self) -> Block | None:
+        """The block that this record stands for, or None if it is an ordinary record."""
+        if self.salt is not None:  # a block has no payload of its own
+            return None
+        try:
+            header = RecordHeader.FromString(self.header)
+        except DecodeError:
+            return None
+        return header.block if header.HasField("block") else None
+
     def parse(self) -> "Record":
         """Decode the header and the payload, or raise an AuditError if either is damaged."""
         try:
@@ -102,6 +139,8 @@ class StoredRecord(NamedTuple):
             payload = None if self.payload is None else RecordPayload.FromString(self.payload)
         except DecodeError:
             raise AuditError(f"record {self.decision_id} is damaged") from None
+        if payload is None and header.HasField("block"):  # its first row should have been read
+            raise AuditError(f"record {self.decision_id} is damaged")
         return Record(header, payload, self.erased_by)
 
 
@@ -172,6 +211,8 @@ class Record:
         if payload is not None and self.kind == "loan_outcome":
             form["loan_status"] = payload.loan_status
         form |= {"chain": header.chain, "sequence": header.sequence}
+        if header.block_id:
+            form["block_id"] = header.block_id
         return form | {"trace_id": header.trace_id} if header.trace_id else form
 
     def _event_json(self) -> dict[str, Any]:

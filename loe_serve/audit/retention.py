@@ -8,9 +8,10 @@ from itertools import islice
 
 from loe_serve.audit.attribution import attribution, refuse_to_name
 from loe_serve.audit.chain import id_prefix
+from loe_serve.audit.filters import Filter
 from loe_serve.audit.records import Entry, Event, cut_reference, microseconds
 from loe_serve.audit.store import ROWS_PER_PAGE, Store
-from loe_serve.audit.subjects import payload_ids, subject_key
+from loe_serve.audit.subjects import by_record, payload_ids, subject_key
 from loe_serve.audit.writer import Writer
 from loe_serve.errors import AuditError
 from loe_serve.v1.audit_pb2 import Attribution, Erasure, Hold, RecordHeader, RecordPayload, Release
@@ -66,7 +67,9 @@ class Retention:
     def count_payloads(self, subject_ref: str) -> int:
         """The number of payloads that name a subject."""
         sql = "SELECT count(*) FROM payloads WHERE subject_key = ?"
-        return int(self._store.query(sql, (subject_key(cut_reference(subject_ref)),))[0][0])
+        ((ordinary,),) = self._store.query(sql, (subject_key(cut_reference(subject_ref)),))
+        in_blocks = self._store.blocks.selected(Filter(subject_ref=subject_ref), newest_first=False)
+        return int(ordinary) + sum(1 for _ in in_blocks)
 
     def release(self, subject_ref: str) -> str:
         """Lift a subject's legal hold, and return the ID of the record that says so."""
@@ -116,10 +119,11 @@ class Retention:
         before_us, erased, kept = microseconds(before), 0, 0
         # Read with no lock held. The empty payloads of erasure records are skipped, because
         # erasing them would only add more.
-        old = self._store.scan(
+        payloads = self._store.scan(
             "SELECT decision_id, subject_key FROM payloads",
             {"decision_id < ?": (id_prefix(before_us),), "length(payload) > 0": ()},
         )
+        old = by_record(self._store, payloads)
         while rows := list(islice(old, ROWS_PER_PAGE)):
             try:
                 with self._store.transaction(exclusive=True):
@@ -147,13 +151,14 @@ class Retention:
             listed, values = self._store.one_of("decision_id", ids)
             try:
                 with self._store.transaction(exclusive=True):
-                    rows = self._store.query(
-                        "SELECT decision_id, subject_key, salt IS NOT NULL FROM records"
-                        f" LEFT JOIN payloads USING (decision_id) WHERE {listed}",
-                        values,
+                    lacking = len(list(self._store.absent_ids(ids)))
+                    sql = (
+                        "SELECT decision_id, subject_key FROM records"
+                        f" JOIN payloads USING (decision_id) WHERE {listed}"
                     )
+                    present = dict(self._store.query(sql, values))
+                    present |= self._store.blocks.subject_keys(ids)
                     held = self._protected_keys()
-                    present = {record_id: key for record_id, key, is_there in rows if is_there}
                     free = [record_id for record_id, key in present.items() if key not in held]
                     deleted = self._erase_page(free, before_us)
             except AuditError as error:
@@ -161,8 +166,8 @@ class Retention:
                     f"{error}. Payloads erased so far: {erased:,}; run the command again"
                 ) from None
             erased, kept = erased + deleted, kept + len(present) - len(free)
-            already_erased += len(rows) - len(present)
-            absent += len(ids) - len(rows)
+            already_erased += len(ids) - lacking - len(present)
+            absent += lacking
             time.sleep(_PAUSE_SECONDS)
         return ReapplyCounts(erased, kept, already_erased, absent)
 
@@ -177,7 +182,7 @@ class Retention:
         """
         if not ids:
             return 0
-        found: set[str] = set()
+        found = set(self._store.blocks.subject_keys(ids))
         for column, tables in (
             ("decision_id", "payloads"),
             ("about", "events JOIN payloads USING (decision_id)"),
@@ -193,14 +198,11 @@ class Retention:
     def _delete(self, erasure: Erasure) -> None:
         """Record an erasure, mark the records that it lists, and delete their payloads."""
         event_id = self._record(RecordHeader(erasure=erasure), "")
-        listed, values = self._store.one_of("decision_id", list(erasure.decision_ids))
+        marks = [value for erased in erasure.decision_ids for value in (erased, event_id)]
+        rows = ", ".join(["(?, ?)"] * len(erasure.decision_ids))
         # A payload that was restored, say from a backup, is deleted again but keeps the mark of
         # its first erasure.
-        self._store.query(
-            f"INSERT INTO erasures SELECT decision_id, ? FROM payloads WHERE {listed}"
-            " ON CONFLICT DO NOTHING",
-            (event_id, *values),
-        )
+        self._store.query(f"INSERT INTO erasures VALUES {rows} ON CONFLICT DO NOTHING", marks)
         self._store.delete_payloads(list(erasure.decision_ids))
 
     def _hold_on(self, subject_ref: str) -> str | None:

@@ -15,6 +15,7 @@ from loe_serve.audit.faults import (
 )
 from loe_serve.audit.records import StoredRecord
 from loe_serve.audit.store import ROWS_PER_PAGE, Store
+from loe_serve.audit.stored_chunk import DamagedChunkError
 from loe_serve.v1.audit_pb2 import RecordHeader
 
 _CACHED_ERASURES = 64
@@ -62,8 +63,9 @@ class RetentionChecks:
     def _check_erasure(self, erasure_id: str, ids: list[str]) -> Iterator[LogFault]:
         """Check that every record that an erasure lists exists and is marked as erased."""
         listed, values = self._store.one_of("decision_id", ids)
-        sql = f"SELECT decision_id FROM erasures JOIN records USING (decision_id) WHERE {listed}"
+        sql = f"SELECT decision_id FROM erasures WHERE {listed}"
         marked = {decision_id for (decision_id,) in self._store.query(sql, values)}
+        marked -= set(self._store.absent_ids(ids))
         for decision_id in ids:
             if decision_id not in marked:
                 yield RetentionMismatch(erasure_id, RetentionConflict.UNMARKED_ERASURE, decision_id)
@@ -83,7 +85,7 @@ class RetentionChecks:
 
     def _header(self, decision_id: str) -> RecordHeader:
         """A record's header, or an empty header if the record is missing or unreadable."""
-        if stored := self._store.find(decision_id):
-            with suppress(DecodeError):
+        with suppress(DecodeError, DamagedChunkError):
+            if stored := self._store.find(decision_id):
                 return RecordHeader.FromString(stored.header)
         return RecordHeader()

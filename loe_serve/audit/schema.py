@@ -7,6 +7,7 @@ FORMAT_KEY = "loe_audit_format"
 
 RECORD_COLUMNS = 6
 PAYLOAD_COLUMNS = 4
+CHUNK_COLUMNS = 4
 
 _FORMAT_1 = (
     "CREATE TABLE meta (name {text} PRIMARY KEY, value {text} NOT NULL)",
@@ -32,6 +33,9 @@ _FORMAT_2 = (
     " {clustered}",
     "CREATE INDEX events_by_kind ON events (kind, decision_id)",
     "CREATE INDEX events_by_about ON events (about, decision_id) WHERE about IS NOT NULL",
+    # What is kept for good of a block's rows. The rest is in `payloads`, under the same ID.
+    "CREATE TABLE chunks (decision_id {text} PRIMARY KEY, block_id {text} NOT NULL,"
+    " row_count INTEGER NOT NULL, header {blob} NOT NULL)",
 )
 ADDED_IN = {1: _FORMAT_1, 2: _FORMAT_2}
 """The statements that each format adds to the one before. None changes a row that exists."""
@@ -46,6 +50,7 @@ WRITES = {
     "erasures": ("INSERT",),
     "holds": ("INSERT", "UPDATE"),
     "events": ("INSERT",),
+    "chunks": ("INSERT",),
 }
 """The statements by which serving and erasure change each table."""
 
@@ -55,6 +60,11 @@ SELECT_RECORDS = (
     "SELECT decision_id, model_digest, rule_id, request_key, CAST(header AS {blob}),"
     " CAST(link AS {blob}), subject_key, CAST(salt AS {blob}), CAST(payload AS {blob}), erased_by"
     " FROM records LEFT JOIN payloads USING (decision_id) LEFT JOIN erasures USING (decision_id)"
+)
+SELECT_CHUNKS = (
+    "SELECT decision_id, block_id, row_count, CAST(header AS {blob}),"
+    " (SELECT CAST(records.header AS {blob}) FROM records WHERE records.decision_id = block_id),"
+    " subject_key, CAST(payload AS {blob}) FROM chunks LEFT JOIN payloads USING (decision_id)"
 )
 
 

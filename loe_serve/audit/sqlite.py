@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 from loe_serve.audit import sqlite_checks
 from loe_serve.audit.faults import LogFault
 from loe_serve.audit.records import Rows
-from loe_serve.audit.schema import PAYLOAD_COLUMNS, RECORD_COLUMNS
+from loe_serve.audit.schema import CHUNK_COLUMNS, PAYLOAD_COLUMNS, RECORD_COLUMNS
 from loe_serve.audit.sqlite_rewrite import rewrite_payloads
 from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError, AuditUnavailableError
@@ -35,7 +35,12 @@ _REWRITTEN = "erasures_rewritten"
 class SqliteStore(Store):
     """A log in a SQLite file in WAL mode. Writing processes take turns by locking `FILE-lock`."""
 
-    dialect: ClassVar = {"text": "TEXT", "blob": "BLOB", "clustered": "WITHOUT ROWID"}
+    dialect: ClassVar = {
+        "text": "TEXT",
+        "blob": "BLOB",
+        "clustered": "WITHOUT ROWID",
+        "contains": "instr({}, ?) > 0",
+    }
 
     def __init__(self, path: Path, *, write: bool, create: bool) -> None:
         super().__init__(str(path))
@@ -83,6 +88,7 @@ class SqliteStore(Store):
     def insert(self, rows: Rows) -> None:
         self._insert("records", RECORD_COLUMNS, rows.records)
         self._insert("payloads", PAYLOAD_COLUMNS, rows.payloads)
+        self._insert("chunks", CHUNK_COLUMNS, rows.chunks)
         self._insert("events", 3, [value for row in rows.events for value in row])
 
     def delete_payloads(self, decision_ids: Sequence[str]) -> None:

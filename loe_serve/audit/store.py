@@ -1,19 +1,24 @@
 """Reads and writes a log's tables, in the SQL that SQLite and PostgreSQL share."""
 
+import heapq
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from itertools import islice
+from operator import itemgetter
 from threading import RLock
 from typing import Any, ClassVar, Self
 
 from loe_serve.audit import schema
+from loe_serve.audit.block_rows import BlockRows
 from loe_serve.audit.faults import LogFault
 from loe_serve.audit.filters import Conditions, Filter
 from loe_serve.audit.records import Record, Rows, StoredRecord, index_key, request_key
 from loe_serve.errors import AuditError, AuditUnavailableError, ModelError
 from loe_serve.model.model import Model
+from loe_serve.v1.audit_pb2 import Block
 
 ROWS_PER_PAGE = 500
 # Few enough that a statement ends well within PostgreSQL's time limit, even from a cold disk.
@@ -25,10 +30,14 @@ class WriteConflictError(AuditError):
 
 
 class Store(ABC):
-    """An open audit log, which threads can share. A subclass connects to one kind of database."""
+    """An open audit log, which threads can share. A subclass connects to one kind of database.
+
+    The rows of a block are read as ordinary records, except by `stored_records`.
+    """
 
     dialect: ClassVar[dict[str, str]]
-    """This database's SQL for each placeholder in the statements of `schema`."""
+    """This database's SQL for each placeholder in the statements of `schema`, and for the
+    condition that a column `contains` some bytes."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -39,6 +48,7 @@ class Store(ABC):
         self._lock = RLock()
         self._in_transaction = False
         self._select = schema.SELECT_RECORDS.format_map(self.dialect)
+        self.blocks = BlockRows(self)
 
     @abstractmethod
     def transaction(self, *, exclusive: bool = False) -> AbstractContextManager[None]:
@@ -115,7 +125,12 @@ class Store(ABC):
             )
 
     def delete_payloads(self, decision_ids: Sequence[str]) -> None:
-        """Delete at most `ROWS_PER_PAGE` payloads. Call it inside a transaction."""
+        """Delete at most `ROWS_PER_PAGE` payloads. Call it inside an exclusive transaction."""
+        self.delete_payload_rows(decision_ids)
+        self.blocks.delete_payloads(decision_ids)
+
+    def delete_payload_rows(self, decision_ids: Sequence[str]) -> None:
+        """Delete rows of the table `payloads`, each a record's or a whole chunk's."""
         listed, values = self.one_of("decision_id", decision_ids)
         self.query(f"DELETE FROM payloads WHERE {listed}", values)
         if self.query(f"SELECT 1 FROM payloads WHERE {listed}", values):
@@ -155,13 +170,35 @@ class Store(ABC):
     def find(self, decision_id: str) -> StoredRecord | None:
         """Read one record by its ID without parsing it, or return None if there is none."""
         rows = self.query(f"{self._select} WHERE decision_id = ?", (decision_id,))
-        return StoredRecord(*rows[0]) if rows else None
+        return self._with_block_rows([decision_id], rows).get(decision_id)
+
+    def block(self, block_id: str) -> Block | None:
+        """Read a block's own record, or return None if no block has this ID."""
+        rows = self.query(f"{self._select} WHERE decision_id = ?", (block_id,))
+        return StoredRecord(*rows[0]).block() if rows else None
+
+    def block_records(self, block_id: str) -> Iterator[Record]:
+        """Read the rows of one block, in order."""
+        # A chunk's ID starts with its block's time and chain, so the range spares a full scan.
+        conditions: Conditions = {
+            "decision_id >= ?": (block_id,),
+            "decision_id < ?": (f"{block_id[:26]}g",),
+            "block_id = ?": (block_id,),
+        }
+        for chunk in self.blocks.chunks(conditions):
+            yield from (row.parse() for row in self.blocks.records(chunk, range(len(chunk.ids))))
+
+    def _with_block_rows(self, ids: Iterable[str], rows: list[Any]) -> dict[str, StoredRecord]:
+        """Complete a look-up of some IDs in `records` with the rows of blocks, by ID."""
+        found = {row[0]: StoredRecord(*row) for row in rows}
+        others = [own for own in ids if own not in found or found[own].block()]
+        return found | {row.decision_id: row for row in self.blocks.find_all(others)}
 
     def find_all(self, decision_ids: Sequence[str]) -> dict[str, Record]:
         """Read up to a page of records, by their IDs. An ID that has no record is left out."""
         listed, values = self.one_of("decision_id", decision_ids)
         rows = self.query(f"{self._select} WHERE {listed}", values) if decision_ids else []
-        return {row[0]: StoredRecord(*row).parse() for row in rows}
+        return {own: row.parse() for own, row in self._with_block_rows(decision_ids, rows).items()}
 
     def decided_by_anyone(self, request_ids: Sequence[str]) -> list[Record]:
         """Find every caller's decisions under up to a page of request IDs."""
@@ -179,13 +216,14 @@ class Store(ABC):
         return {record.header.request_id: record for record in self.claims(keys).values()}
 
     def claims(self, keys: Sequence[bytes]) -> dict[bytes, Record]:
-        """Find the decisions that hold any of these request keys, by key."""
+        """Find the decisions that hold any of these request keys. A block gives its first row."""
         found = {}
         for start in range(0, len(keys), ROWS_PER_PAGE):
             condition, values = self.one_of("request_key", keys[start : start + ROWS_PER_PAGE])
-            for row in self.query(f"{self._select} WHERE {condition}", values):
-                stored = StoredRecord(*row)
-                found[stored.request_key or b""] = stored.parse()
+            rows = self.query(f"{self._select} WHERE {condition}", values)
+            key_of = {row[0]: StoredRecord(*row).request_key or b"" for row in rows}
+            for decision_id, stored in self._with_block_rows(key_of, rows).items():
+                found[key_of[decision_id]] = stored.parse()
         return found
 
     def records(
@@ -194,12 +232,15 @@ class Store(ABC):
         """Read the records that a filter selects, oldest first and in constant memory."""
         only = only or Filter()
         rows = self.scan(self._select, only.conditions(), newest_first=newest_first)
-        return filter(only.keeps, (StoredRecord(*row).parse() for row in rows))
+        ordinary = (stored for stored in map(StoredRecord._make, rows) if not stored.block())
+        in_blocks = self.blocks.selected(only, newest_first=newest_first)
+        merged = heapq.merge(ordinary, in_blocks, key=itemgetter(0), reverse=newest_first)
+        return filter(only.keeps, map(StoredRecord.parse, merged))
 
     def record_ids(self) -> Iterator[str]:
         """The IDs of all records, newest first."""
         rows = self.scan("SELECT decision_id FROM records", {}, newest_first=True)
-        return (decision_id for (decision_id,) in rows)
+        return heapq.merge(map(itemgetter(0), rows), self.blocks.later_ids(), reverse=True)
 
     def absent_ids(self, decision_ids: Sequence[str]) -> Iterator[str]:
         """Those of the IDs that have no record."""
@@ -207,7 +248,8 @@ class Store(ABC):
             page = decision_ids[start : start + ROWS_PER_PAGE]
             listed, values = self.one_of("decision_id", page)
             rows = self.query(f"SELECT decision_id FROM records WHERE {listed}", values)
-            yield from sorted(set(page) - {decision_id for (decision_id,) in rows})
+            others = set(page) - {decision_id for (decision_id,) in rows}
+            yield from sorted(others - self.blocks.existing(others))
 
     def count_records(self) -> int:
         """The number of records. Call it inside a snapshot."""
@@ -219,7 +261,7 @@ class Store(ABC):
         while last is not None:
             ((count, last),) = self.query(sql, (last,))
             total += count
-        return total
+        return total + self.blocks.count_later_rows()
 
     def events(self, *kinds: str) -> Iterator[Record]:
         """Read the records of some of the `INDEXED_KINDS`, oldest first."""
@@ -230,7 +272,7 @@ class Store(ABC):
         return self._indexed(*self.one_of("about", decision_ids))
 
     def has_events(self) -> bool:
-        """Whether the log has the table `events`, which came with format 2."""
+        """Whether the log has the tables `events` and `chunks`, which came with format 2."""
         if self.format_version < 2:  # a writer may have migrated the log since it was opened
             self.format_version = self._read_format()
         return self.format_version >= 2
@@ -246,7 +288,7 @@ class Store(ABC):
         return next(self.records(replace(only, since=None, until=None)), None) is not None
 
     def stored_records(self) -> Iterator[StoredRecord]:
-        """Read every record without parsing it, in the order of the IDs."""
+        """Read every link of the chains without parsing it, in the order of the IDs."""
         return map(StoredRecord._make, self.scan(self._select, {}))
 
     def orphans(self, table: str) -> Iterator[str]:
@@ -255,20 +297,34 @@ class Store(ABC):
             "SELECT decision_id, records.decision_id AS owner_id"
             f" FROM {table} LEFT JOIN records USING (decision_id)"
         )
-        return (decision_id for decision_id, owner in self.scan(select, {}) if owner is None)
+        unowned = (decision_id for decision_id, owner in self.scan(select, {}) if owner is None)
+        while page := list(islice(unowned, ROWS_PER_PAGE)):
+            owned = set()
+            if table == "erasures":
+                owned = self.blocks.existing(map(str, page))
+            elif self.has_events():
+                listed, values = self.one_of("decision_id", page)
+                rows = self.query(f"SELECT decision_id FROM chunks WHERE {listed}", values)
+                owned = {chunk_id for (chunk_id,) in rows}
+            yield from (decision_id for decision_id in page if decision_id not in owned)
 
     def scan(
-        self, select: str, conditions: Conditions, *, newest_first: bool = False
+        self,
+        select: str,
+        conditions: Conditions,
+        *,
+        newest_first: bool = False,
+        page_rows: int = ROWS_PER_PAGE,
     ) -> Iterator[Any]:
         """Run a query a page at a time, in the order of the IDs. It changes `conditions`."""
         order = "decision_id DESC" if newest_first else "decision_id"
         # One long query would let a slow reader hold a snapshot open, which hinders the writer.
         while True:
             where = " AND ".join(conditions) or "1 = 1"
-            sql = f"{select} WHERE {where} ORDER BY {order} LIMIT {ROWS_PER_PAGE}"
+            sql = f"{select} WHERE {where} ORDER BY {order} LIMIT {page_rows}"
             page = self.query(sql, [value for some in conditions.values() for value in some])
             yield from page
-            if len(page) < ROWS_PER_PAGE:
+            if len(page) < page_rows:
                 return
             if newest_first:
                 conditions["decision_id < ?"] = (page[-1][0],)

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from loe_serve.audit.chain import FIRST_LINK, SALT_BYTES, chain_of, commitment, id_prefix, next_link
+from loe_serve.audit.block_checks import check_block, stray_chunks
+from loe_serve.audit.chain import FIRST_LINK, chain_of, commitment, id_prefix, next_link
+from loe_serve.audit.chunks import is_row_id
 from loe_serve.audit.event_checks import EventChecks
 from loe_serve.audit.faults import (
     ChainGap,
@@ -18,7 +20,13 @@ from loe_serve.audit.faults import (
     UnusableModel,
     WrongColumn,
 )
-from loe_serve.audit.records import StoredRecord, index_key, request_key
+from loe_serve.audit.records import (
+    SALT_BYTES,
+    StoredRecord,
+    holds_request_id,
+    index_key,
+    request_key,
+)
 from loe_serve.audit.retention_checks import RetentionChecks
 from loe_serve.audit.store import Store
 from loe_serve.errors import AuditError
@@ -75,10 +83,9 @@ class Verification:
             yield from self._store.storage_faults()
             events = EventChecks(self._store)
             for stored in self._store.stored_records():
-                self.records += 1
-                self.erased += stored.erased_by is not None
                 yield from self._check_record(stored, retention, events)
             yield from events.check_rest()
+            yield from stray_chunks(self._store)
             for decision_id in self._store.orphans("payloads"):
                 yield DamagedRecord(decision_id, Damage.ORPHANED_PAYLOAD)
             yield from retention.check_tables()
@@ -101,10 +108,12 @@ class Verification:
         try:
             header = RecordHeader.FromString(stored.header)
         except DecodeError:
+            self._count(stored)
             self.chain_ends[chain] = ChainEnd(sequence + 1, stored.link)
             yield DamagedRecord(decision_id, Damage.UNREADABLE_HEADER)
             return
-        self.chain_ends[chain] = ChainEnd(header.sequence, stored.link)
+        last = header.sequence + max(header.block.rows - 1, 0)
+        self.chain_ends[chain] = ChainEnd(last, stored.link)
         if header.sequence > sequence + 1:
             yield ChainGap(decision_id, chain, sequence + 1, header.sequence - 1)
         elif header.sequence <= sequence:
@@ -112,10 +121,43 @@ class Verification:
         elif next_link(link, stored.header) != stored.link:
             yield DamagedRecord(decision_id, Damage.BROKEN_LINK)
         signed = self._signed.get(chain)
-        if signed and signed.sequence == header.sequence and signed.link != stored.link:
+        if signed and header.sequence <= signed.sequence <= last and signed != (last, stored.link):
             yield RewrittenChain(decision_id, chain)
         yield from _check_columns(stored, header)
-        payload = _checked_payload(stored, header) if stored.erased_by is None else None
+        if header.HasField("block") and is_row_id(decision_id):
+            yield from self._check_block(stored, header, retention)
+        else:
+            payload = _checked_payload(stored, header) if stored.erased_by is None else None
+            yield from self._check_content(stored, header, payload, retention)
+        yield from events.check(decision_id, header)
+
+    def _check_block(
+        self, stored: StoredRecord, header: RecordHeader, retention: RetentionChecks
+    ) -> Iterator[LogFault]:
+        if stored.payload is not None:  # no hash covers it, and a reader would take it for a row's
+            yield DamagedRecord(stored.decision_id, Damage.ALTERED_PAYLOAD)
+        for found in check_block(self._store, stored.decision_id, header.block):
+            if isinstance(found, StoredRecord):
+                payload = _parsed_payload(found) if found.erased_by is None else None
+                row_header = RecordHeader.FromString(found.header)
+                yield from self._check_content(found, row_header, payload, retention)
+            else:
+                yield found
+
+    def _count(self, stored: StoredRecord) -> None:
+        self.records += 1
+        self.erased += stored.erased_by is not None
+
+    def _check_content(
+        self,
+        stored: StoredRecord,
+        header: RecordHeader,
+        payload: RecordPayload | Damage | None,
+        retention: RetentionChecks,
+    ) -> Iterator[LogFault]:
+        """Check what a record, or a row of a block, says of its models and of erasures."""
+        decision_id = stored.decision_id
+        self._count(stored)
         if isinstance(payload, Damage):
             yield DamagedRecord(decision_id, payload)
         elif payload is not None:
@@ -123,7 +165,6 @@ class Verification:
                 if shadow.model_digest:
                     yield from self._check_model(shadow.model_digest, decision_id)
         yield from retention.check(stored, header)
-        yield from events.check(decision_id, header)
         if header.model_digest:
             yield from self._check_model(header.model_digest, decision_id)
 
@@ -139,7 +180,7 @@ class Verification:
 
 def _check_columns(stored: StoredRecord, header: RecordHeader) -> Iterator[LogFault]:
     """Check the columns that are copied from the header for look-ups. No hash covers them."""
-    claim = request_key(header.request_id, header.caller) if header.HasField("outcome") else None
+    claim = request_key(header.request_id, header.caller) if holds_request_id(header) else None
     agreements = {
         "decision_id": stored.decision_id == header.decision_id
         and header.decision_id.startswith(id_prefix(header.time_us, header.chain)),
@@ -162,6 +203,13 @@ def _checked_payload(stored: StoredRecord, header: RecordHeader) -> RecordPayloa
         return Damage.WRONG_SALT_LENGTH
     if commitment(stored.salt, stored.payload) != header.commitment:
         return Damage.ALTERED_PAYLOAD
+    return _parsed_payload(stored)
+
+
+def _parsed_payload(stored: StoredRecord) -> RecordPayload | Damage:
+    """Like `_checked_payload`, for a payload whose hash has been checked."""
+    if stored.payload is None:
+        return Damage.MISSING_PAYLOAD
     try:
         payload = RecordPayload.FromString(stored.payload)
     except DecodeError:

@@ -27,7 +27,7 @@ from loe_serve.v1 import decision_pb2 as loe__serve_dot_v1_dot_decision__pb2
 from loe_serve.v1 import model_pb2 as loe__serve_dot_v1_dot_model__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18loe_serve/v1/audit.proto\x12\x0cloe_serve.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1bloe_serve/v1/decision.proto\x1a\x18loe_serve/v1/model.proto\"\x8e\x05\n\x0cRecordHeader\x12\x13\n\x0b\x64\x65\x63ision_id\x18\x01 \x01(\t\x12\x0f\n\x07time_us\x18\x02 \x01(\x04\x12\r\n\x05\x63hain\x18\x03 \x01(\t\x12\x10\n\x08sequence\x18\x04 \x01(\x04\x12\x12\n\ncommitment\x18\x05 \x01(\x0c\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\r\n\x05model\x18\x07 \x01(\t\x12\x14\n\x0cmodel_digest\x18\x08 \x01(\t\x12(\n\x07outcome\x18\t \x01(\x0b\x32\x15.loe_serve.v1.OutcomeH\x00\x12(\n\x07refusal\x18\n \x01(\x0b\x32\x15.loe_serve.v1.RefusalH\x00\x12(\n\x07\x65rasure\x18\x0c \x01(\x0b\x32\x15.loe_serve.v1.ErasureH\x00\x12\"\n\x04hold\x18\r \x01(\x0b\x32\x12.loe_serve.v1.HoldH\x00\x12(\n\x07release\x18\x0e \x01(\x0b\x32\x15.loe_serve.v1.ReleaseH\x00\x12/\n\x0bmodel_start\x18\x0f \x01(\x0b\x32\x18.loe_serve.v1.ModelStartH\x00\x12+\n\tmodel_end\x18\x10 \x01(\x0b\x32\x16.loe_serve.v1.ModelEndH\x00\x12\x35\n\x0e\x66inal_decision\x18\x11 \x01(\x0b\x32\x1b.loe_serve.v1.FinalDecisionH\x00\x12\x31\n\x0cloan_outcome\x18\x12 \x01(\x0b\x32\x19.loe_serve.v1.LoanOutcomeH\x00\x12\x0e\n\x06\x63\x61ller\x18\x0b \x01(\t\x12+\n\x08operator\x18\x13 \x01(\x0b\x32\x19.loe_serve.v1.Attribution\x12\x10\n\x08trace_id\x18\x1e \x01(\tB\x07\n\x05\x65vent\"+\n\x0b\x41ttribution\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"X\n\nModelStart\x12\x0f\n\x07replica\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12)\n\tapprovals\x18\x03 \x03(\x0b\x32\x16.loe_serve.v1.Approval\"\x8a\x01\n\x08\x41pproval\x12\x14\n\x0cmodel_digest\x18\x01 \x01(\t\x12\x10\n\x08\x61pprover\x18\x02 \x01(\t\x12\x0c\n\x04note\x18\x03 \x01(\t\x12\x0f\n\x07time_us\x18\x04 \x01(\x04\x12\x12\n\npublic_key\x18\x05 \x01(\x0c\x12\x11\n\tsignature\x18\x06 \x01(\x0c\x12\x10\n\x08key_name\x18\x07 \x01(\t\"+\n\x08ModelEnd\x12\x10\n\x08start_id\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\"J\n\rFinalDecision\x12\x13\n\x0b\x64\x65\x63ision_id\x18\x01 \x01(\t\x12$\n\x06\x61\x63tion\x18\x02 \x01(\x0e\x32\x14.loe_serve.v1.Action\"\"\n\x0bLoanOutcome\x12\x13\n\x0b\x64\x65\x63ision_id\x18\x01 \x01(\t\"E\n\x07\x45rasure\x12\x14\n\x0c\x64\x65\x63ision_ids\x18\x01 \x03(\t\x12\x16\n\tbefore_us\x18\x02 \x01(\x04H\x00\x88\x01\x01\x42\x0c\n\n_before_us\"\x06\n\x04Hold\"\x1a\n\x07Release\x12\x0f\n\x07hold_id\x18\x01 \x01(\t\"\xa0\x02\n\x07Outcome\x12\x12\n\nprediction\x18\x01 \x01(\t\x12\x0e\n\x06values\x18\x02 \x03(\x01\x12\x0f\n\x07rule_id\x18\x03 \x01(\t\x12\"\n\x05match\x18\x04 \x01(\x0e\x32\x13.loe_serve.v1.Match\x12\x13\n\x06\x65xpert\x18\x05 \x01(\rH\x00\x88\x01\x01\x12$\n\x06\x61\x63tion\x18\x06 \x01(\x0e\x32\x14.loe_serve.v1.Action\x12\x12\n\x05score\x18\x07 \x01(\x11H\x01\x88\x01\x01\x12\x0f\n\x02pd\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12\r\n\x05grade\x18\t \x01(\t\x12\x0b\n\x03\x61rm\x18\n \x01(\t\x12\x10\n\x08\x63hampion\x18\x0b \x01(\t\x12\x12\n\nchallenger\x18\x0c \x01(\tB\t\n\x07_expertB\x08\n\x06_scoreB\x05\n\x03_pd\"\x17\n\x07Refusal\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\"\xd7\x02\n\rRecordPayload\x12\x13\n\x0bsubject_ref\x18\x01 \x01(\t\x12\'\n\x06inputs\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12.\n\x08warnings\x18\x03 \x03(\x0b\x32\x1c.loe_serve.v1.FeatureWarning\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12%\n\x07reasons\x18\x05 \x03(\x0b\x32\x14.loe_serve.v1.Reason\x12/\n\x0creason_basis\x18\x06 \x01(\x0e\x32\x19.loe_serve.v1.ReasonBasis\x12+\n\x07shadows\x18\x07 \x03(\x0b\x32\x1a.loe_serve.v1.ShadowResult\x12\x13\n\x0bunderwriter\x18\x08 \x01(\t\x12\x1a\n\x12underwriter_reason\x18\t \x01(\t\x12\x13\n\x0bloan_status\x18\n \x01(\t\"\xa1\x01\n\x0cShadowResult\x12\r\n\x05model\x18\x01 \x01(\t\x12\x14\n\x0cmodel_digest\x18\x02 \x01(\t\x12(\n\x07outcome\x18\x03 \x01(\x0b\x32\x15.loe_serve.v1.OutcomeH\x00\x12\x0f\n\x05\x65rror\x18\x04 \x01(\tH\x00\x12\'\n\x06inputs\x18\x05 \x01(\x0b\x32\x17.google.protobuf.StructB\x08\n\x06resultB\x02P\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18loe_serve/v1/audit.proto\x12\x0cloe_serve.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1bloe_serve/v1/decision.proto\x1a\x18loe_serve/v1/model.proto\"\xc6\x05\n\x0cRecordHeader\x12\x13\n\x0b\x64\x65\x63ision_id\x18\x01 \x01(\t\x12\x0f\n\x07time_us\x18\x02 \x01(\x04\x12\r\n\x05\x63hain\x18\x03 \x01(\t\x12\x10\n\x08sequence\x18\x04 \x01(\x04\x12\x12\n\ncommitment\x18\x05 \x01(\x0c\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12\r\n\x05model\x18\x07 \x01(\t\x12\x14\n\x0cmodel_digest\x18\x08 \x01(\t\x12(\n\x07outcome\x18\t \x01(\x0b\x32\x15.loe_serve.v1.OutcomeH\x00\x12(\n\x07refusal\x18\n \x01(\x0b\x32\x15.loe_serve.v1.RefusalH\x00\x12(\n\x07\x65rasure\x18\x0c \x01(\x0b\x32\x15.loe_serve.v1.ErasureH\x00\x12\"\n\x04hold\x18\r \x01(\x0b\x32\x12.loe_serve.v1.HoldH\x00\x12(\n\x07release\x18\x0e \x01(\x0b\x32\x15.loe_serve.v1.ReleaseH\x00\x12/\n\x0bmodel_start\x18\x0f \x01(\x0b\x32\x18.loe_serve.v1.ModelStartH\x00\x12+\n\tmodel_end\x18\x10 \x01(\x0b\x32\x16.loe_serve.v1.ModelEndH\x00\x12\x35\n\x0e\x66inal_decision\x18\x11 \x01(\x0b\x32\x1b.loe_serve.v1.FinalDecisionH\x00\x12\x31\n\x0cloan_outcome\x18\x12 \x01(\x0b\x32\x19.loe_serve.v1.LoanOutcomeH\x00\x12$\n\x05\x62lock\x18\x15 \x01(\x0b\x32\x13.loe_serve.v1.BlockH\x00\x12\x0e\n\x06\x63\x61ller\x18\x0b \x01(\t\x12+\n\x08operator\x18\x13 \x01(\x0b\x32\x19.loe_serve.v1.Attribution\x12\x10\n\x08\x62lock_id\x18\x16 \x01(\t\x12\x10\n\x08trace_id\x18\x1e \x01(\tB\x07\n\x05\x65vent\"+\n\x05\x42lock\x12\x0c\n\x04rows\x18\x01 \x01(\r\x12\x14\n\x0c\x63hunk_hashes\x18\x02 \x03(\x0c\"\x89\x01\n\x0b\x43hunkHeader\x12\x0e\n\x06leaves\x18\x01 \x01(\x0c\x12\x14\n\x0c\x65vent_prefix\x18\x02 \x01(\x0c\x12\x0e\n\x06\x65vents\x18\x03 \x03(\x0c\x12\x13\n\x0b\x65vent_codes\x18\x04 \x01(\x0c\x12\x14\n\x0cnumber_names\x18\x05 \x03(\t\x12\x19\n\x11\x66ragments_per_row\x18\x06 \x01(\r\"\x95\x01\n\x0c\x43hunkPayload\x12\x11\n\tpositions\x18\x01 \x01(\x0c\x12\r\n\x05salts\x18\x02 \x01(\x0c\x12\x11\n\tis_narrow\x18\x03 \x01(\x0c\x12\x0e\n\x06narrow\x18\x04 \x01(\x0c\x12\x0c\n\x04wide\x18\x05 \x01(\x0c\x12\x10\n\x08subjects\x18\x06 \x03(\t\x12\r\n\x05\x63odes\x18\x07 \x01(\x0c\x12\x11\n\tfragments\x18\x08 \x01(\x0c\"\x1e\n\tFragments\x12\x11\n\tfragments\x18\x01 \x03(\x0c\"+\n\x0b\x41ttribution\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"X\n\nModelStart\x12\x0f\n\x07replica\x18\x01 \x01(\t\x12\x0e\n\x06source\x18\x02 \x01(\t\x12)\n\tapprovals\x18\x03 \x03(\x0b\x32\x16.loe_serve.v1.Approval\"\x8a\x01\n\x08\x41pproval\x12\x14\n\x0cmodel_digest\x18\x01 \x01(\t\x12\x10\n\x08\x61pprover\x18\x02 \x01(\t\x12\x0c\n\x04note\x18\x03 \x01(\t\x12\x0f\n\x07time_us\x18\x04 \x01(\x04\x12\x12\n\npublic_key\x18\x05 \x01(\x0c\x12\x11\n\tsignature\x18\x06 \x01(\x0c\x12\x10\n\x08key_name\x18\x07 \x01(\t\"+\n\x08ModelEnd\x12\x10\n\x08start_id\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\"J\n\rFinalDecision\x12\x13\n\x0b\x64\x65\x63ision_id\x18\x01 \x01(\t\x12$\n\x06\x61\x63tion\x18\x02 \x01(\x0e\x32\x14.loe_serve.v1.Action\"\"\n\x0bLoanOutcome\x12\x13\n\x0b\x64\x65\x63ision_id\x18\x01 \x01(\t\"E\n\x07\x45rasure\x12\x14\n\x0c\x64\x65\x63ision_ids\x18\x01 \x03(\t\x12\x16\n\tbefore_us\x18\x02 \x01(\x04H\x00\x88\x01\x01\x42\x0c\n\n_before_us\"\x06\n\x04Hold\"\x1a\n\x07Release\x12\x0f\n\x07hold_id\x18\x01 \x01(\t\"\xa0\x02\n\x07Outcome\x12\x12\n\nprediction\x18\x01 \x01(\t\x12\x0e\n\x06values\x18\x02 \x03(\x01\x12\x0f\n\x07rule_id\x18\x03 \x01(\t\x12\"\n\x05match\x18\x04 \x01(\x0e\x32\x13.loe_serve.v1.Match\x12\x13\n\x06\x65xpert\x18\x05 \x01(\rH\x00\x88\x01\x01\x12$\n\x06\x61\x63tion\x18\x06 \x01(\x0e\x32\x14.loe_serve.v1.Action\x12\x12\n\x05score\x18\x07 \x01(\x11H\x01\x88\x01\x01\x12\x0f\n\x02pd\x18\x08 \x01(\x01H\x02\x88\x01\x01\x12\r\n\x05grade\x18\t \x01(\t\x12\x0b\n\x03\x61rm\x18\n \x01(\t\x12\x10\n\x08\x63hampion\x18\x0b \x01(\t\x12\x12\n\nchallenger\x18\x0c \x01(\tB\t\n\x07_expertB\x08\n\x06_scoreB\x05\n\x03_pd\"\x17\n\x07Refusal\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\"\xd7\x02\n\rRecordPayload\x12\x13\n\x0bsubject_ref\x18\x01 \x01(\t\x12\'\n\x06inputs\x18\x02 \x01(\x0b\x32\x17.google.protobuf.Struct\x12.\n\x08warnings\x18\x03 \x03(\x0b\x32\x1c.loe_serve.v1.FeatureWarning\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12%\n\x07reasons\x18\x05 \x03(\x0b\x32\x14.loe_serve.v1.Reason\x12/\n\x0creason_basis\x18\x06 \x01(\x0e\x32\x19.loe_serve.v1.ReasonBasis\x12+\n\x07shadows\x18\x07 \x03(\x0b\x32\x1a.loe_serve.v1.ShadowResult\x12\x13\n\x0bunderwriter\x18\x08 \x01(\t\x12\x1a\n\x12underwriter_reason\x18\t \x01(\t\x12\x13\n\x0bloan_status\x18\n \x01(\t\"\xa1\x01\n\x0cShadowResult\x12\r\n\x05model\x18\x01 \x01(\t\x12\x14\n\x0cmodel_digest\x18\x02 \x01(\t\x12(\n\x07outcome\x18\x03 \x01(\x0b\x32\x15.loe_serve.v1.OutcomeH\x00\x12\x0f\n\x05\x65rror\x18\x04 \x01(\tH\x00\x12\'\n\x06inputs\x18\x05 \x01(\x0b\x32\x17.google.protobuf.StructB\x08\n\x06resultB\x02P\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,31 +36,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'P\001'
   _globals['_RECORDHEADER']._serialized_start=128
-  _globals['_RECORDHEADER']._serialized_end=782
-  _globals['_ATTRIBUTION']._serialized_start=784
-  _globals['_ATTRIBUTION']._serialized_end=827
-  _globals['_MODELSTART']._serialized_start=829
-  _globals['_MODELSTART']._serialized_end=917
-  _globals['_APPROVAL']._serialized_start=920
-  _globals['_APPROVAL']._serialized_end=1058
-  _globals['_MODELEND']._serialized_start=1060
-  _globals['_MODELEND']._serialized_end=1103
-  _globals['_FINALDECISION']._serialized_start=1105
-  _globals['_FINALDECISION']._serialized_end=1179
-  _globals['_LOANOUTCOME']._serialized_start=1181
-  _globals['_LOANOUTCOME']._serialized_end=1215
-  _globals['_ERASURE']._serialized_start=1217
-  _globals['_ERASURE']._serialized_end=1286
-  _globals['_HOLD']._serialized_start=1288
-  _globals['_HOLD']._serialized_end=1294
-  _globals['_RELEASE']._serialized_start=1296
-  _globals['_RELEASE']._serialized_end=1322
-  _globals['_OUTCOME']._serialized_start=1325
-  _globals['_OUTCOME']._serialized_end=1613
-  _globals['_REFUSAL']._serialized_start=1615
-  _globals['_REFUSAL']._serialized_end=1638
-  _globals['_RECORDPAYLOAD']._serialized_start=1641
-  _globals['_RECORDPAYLOAD']._serialized_end=1984
-  _globals['_SHADOWRESULT']._serialized_start=1987
-  _globals['_SHADOWRESULT']._serialized_end=2148
+  _globals['_RECORDHEADER']._serialized_end=838
+  _globals['_BLOCK']._serialized_start=840
+  _globals['_BLOCK']._serialized_end=883
+  _globals['_CHUNKHEADER']._serialized_start=886
+  _globals['_CHUNKHEADER']._serialized_end=1023
+  _globals['_CHUNKPAYLOAD']._serialized_start=1026
+  _globals['_CHUNKPAYLOAD']._serialized_end=1175
+  _globals['_FRAGMENTS']._serialized_start=1177
+  _globals['_FRAGMENTS']._serialized_end=1207
+  _globals['_ATTRIBUTION']._serialized_start=1209
+  _globals['_ATTRIBUTION']._serialized_end=1252
+  _globals['_MODELSTART']._serialized_start=1254
+  _globals['_MODELSTART']._serialized_end=1342
+  _globals['_APPROVAL']._serialized_start=1345
+  _globals['_APPROVAL']._serialized_end=1483
+  _globals['_MODELEND']._serialized_start=1485
+  _globals['_MODELEND']._serialized_end=1528
+  _globals['_FINALDECISION']._serialized_start=1530
+  _globals['_FINALDECISION']._serialized_end=1604
+  _globals['_LOANOUTCOME']._serialized_start=1606
+  _globals['_LOANOUTCOME']._serialized_end=1640
+  _globals['_ERASURE']._serialized_start=1642
+  _globals['_ERASURE']._serialized_end=1711
+  _globals['_HOLD']._serialized_start=1713
+  _globals['_HOLD']._serialized_end=1719
+  _globals['_RELEASE']._serialized_start=1721
+  _globals['_RELEASE']._serialized_end=1747
+  _globals['_OUTCOME']._serialized_start=1750
+  _globals['_OUTCOME']._serialized_end=2038
+  _globals['_REFUSAL']._serialized_start=2040
+  _globals['_REFUSAL']._serialized_end=2063
+  _globals['_RECORDPAYLOAD']._serialized_start=2066
+  _globals['_RECORDPAYLOAD']._serialized_end=2409
+  _globals['_SHADOWRESULT']._serialized_start=2412
+  _globals['_SHADOWRESULT']._serialized_end=2573
 # @@protoc_insertion_point(module_scope)

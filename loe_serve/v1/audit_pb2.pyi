@@ -42,8 +42,10 @@ class RecordHeader(google.protobuf.message.Message):
     MODEL_END_FIELD_NUMBER: builtins.int
     FINAL_DECISION_FIELD_NUMBER: builtins.int
     LOAN_OUTCOME_FIELD_NUMBER: builtins.int
+    BLOCK_FIELD_NUMBER: builtins.int
     CALLER_FIELD_NUMBER: builtins.int
     OPERATOR_FIELD_NUMBER: builtins.int
+    BLOCK_ID_FIELD_NUMBER: builtins.int
     TRACE_ID_FIELD_NUMBER: builtins.int
     decision_id: builtins.str
     """32 hex digits: 14 of time_us, the 12 of the chain, and 6 of the position among the records
@@ -64,6 +66,8 @@ class RecordHeader(google.protobuf.message.Message):
     """The log archives the model's file under this digest. Empty if the request named no served model."""
     caller: builtins.str
     """Who called, if the server authenticates. A request ID belongs to its caller."""
+    block_id: builtins.str
+    """Set when a row of a block is read as a record: the ID of the block, which is its first row's."""
     trace_id: builtins.str
     """The W3C trace of the call that was decided or refused, as 32 hex digits, if the server traces."""
     @property
@@ -84,6 +88,8 @@ class RecordHeader(google.protobuf.message.Message):
     def final_decision(self) -> global___FinalDecision: ...
     @property
     def loan_outcome(self) -> global___LoanOutcome: ...
+    @property
+    def block(self) -> global___Block: ...
     @property
     def operator(self) -> global___Attribution:
         """Who erased, held or released, or who recorded an event from the command line."""
@@ -108,15 +114,150 @@ class RecordHeader(google.protobuf.message.Message):
         model_end: global___ModelEnd | None = ...,
         final_decision: global___FinalDecision | None = ...,
         loan_outcome: global___LoanOutcome | None = ...,
+        block: global___Block | None = ...,
         caller: builtins.str = ...,
         operator: global___Attribution | None = ...,
+        block_id: builtins.str = ...,
         trace_id: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["erasure", b"erasure", "event", b"event", "final_decision", b"final_decision", "hold", b"hold", "loan_outcome", b"loan_outcome", "model_end", b"model_end", "model_start", b"model_start", "operator", b"operator", "outcome", b"outcome", "refusal", b"refusal", "release", b"release"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["caller", b"caller", "chain", b"chain", "commitment", b"commitment", "decision_id", b"decision_id", "erasure", b"erasure", "event", b"event", "final_decision", b"final_decision", "hold", b"hold", "loan_outcome", b"loan_outcome", "model", b"model", "model_digest", b"model_digest", "model_end", b"model_end", "model_start", b"model_start", "operator", b"operator", "outcome", b"outcome", "refusal", b"refusal", "release", b"release", "request_id", b"request_id", "sequence", b"sequence", "time_us", b"time_us", "trace_id", b"trace_id"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["outcome", "refusal", "erasure", "hold", "release", "model_start", "model_end", "final_decision", "loan_outcome"] | None: ...
+    def HasField(self, field_name: typing.Literal["block", b"block", "erasure", b"erasure", "event", b"event", "final_decision", b"final_decision", "hold", b"hold", "loan_outcome", b"loan_outcome", "model_end", b"model_end", "model_start", b"model_start", "operator", b"operator", "outcome", b"outcome", "refusal", b"refusal", "release", b"release"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["block", b"block", "block_id", b"block_id", "caller", b"caller", "chain", b"chain", "commitment", b"commitment", "decision_id", b"decision_id", "erasure", b"erasure", "event", b"event", "final_decision", b"final_decision", "hold", b"hold", "loan_outcome", b"loan_outcome", "model", b"model", "model_digest", b"model_digest", "model_end", b"model_end", "model_start", b"model_start", "operator", b"operator", "outcome", b"outcome", "refusal", b"refusal", "release", b"release", "request_id", b"request_id", "sequence", b"sequence", "time_us", b"time_us", "trace_id", b"trace_id"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["event", b"event"]) -> typing.Literal["outcome", "refusal", "erasure", "hold", "release", "model_start", "model_end", "final_decision", "loan_outcome", "block"] | None: ...
 
 global___RecordHeader = RecordHeader
+
+@typing.final
+class Block(google.protobuf.message.Message):
+    """A batch, recorded as one link of the chain. Its rows have consecutive IDs and sequence numbers, of
+    which the header has the first, and they share its time, caller and request ID. The block has no
+    commitment and no payload of its own. Its rows are stored in chunks of 200.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: builtins.int
+    CHUNK_HASHES_FIELD_NUMBER: builtins.int
+    rows: builtins.int
+    @property
+    def chunk_hashes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]:
+        """The SHA-256 of each chunk's stored ChunkHeader."""
+
+    def __init__(
+        self,
+        *,
+        rows: builtins.int = ...,
+        chunk_hashes: collections.abc.Iterable[builtins.bytes] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["chunk_hashes", b"chunk_hashes", "rows", b"rows"]) -> None: ...
+
+global___Block = Block
+
+@typing.final
+class ChunkHeader(google.protobuf.message.Message):
+    """What is kept for good of a chunk's rows."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LEAVES_FIELD_NUMBER: builtins.int
+    EVENT_PREFIX_FIELD_NUMBER: builtins.int
+    EVENTS_FIELD_NUMBER: builtins.int
+    EVENT_CODES_FIELD_NUMBER: builtins.int
+    NUMBER_NAMES_FIELD_NUMBER: builtins.int
+    FRAGMENTS_PER_ROW_FIELD_NUMBER: builtins.int
+    leaves: builtins.bytes
+    """32 bytes a row: SHA-256(salt + numbers + the SHA-256 of each of its fragments + subject). The
+    salt is 16 random bytes of the row's own, and the numbers are little-endian doubles.
+    """
+    event_prefix: builtins.bytes
+    """A row's model and its outcome or refusal: the RecordHeader `event_prefix + events[code]`."""
+    event_codes: builtins.bytes
+    """One byte a row."""
+    fragments_per_row: builtins.int
+    @property
+    def events(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
+    @property
+    def number_names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The inputs that are stored as numbers."""
+
+    def __init__(
+        self,
+        *,
+        leaves: builtins.bytes = ...,
+        event_prefix: builtins.bytes = ...,
+        events: collections.abc.Iterable[builtins.bytes] | None = ...,
+        event_codes: builtins.bytes = ...,
+        number_names: collections.abc.Iterable[builtins.str] | None = ...,
+        fragments_per_row: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["event_codes", b"event_codes", "event_prefix", b"event_prefix", "events", b"events", "fragments_per_row", b"fragments_per_row", "leaves", b"leaves", "number_names", b"number_names"]) -> None: ...
+
+global___ChunkHeader = ChunkHeader
+
+@typing.final
+class ChunkPayload(google.protobuf.message.Message):
+    """All that is personal in a chunk's rows. An erasure writes it again without the erased rows, and
+    without the fragments that only they used. Matrices are little-endian, one row after another.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    POSITIONS_FIELD_NUMBER: builtins.int
+    SALTS_FIELD_NUMBER: builtins.int
+    IS_NARROW_FIELD_NUMBER: builtins.int
+    NARROW_FIELD_NUMBER: builtins.int
+    WIDE_FIELD_NUMBER: builtins.int
+    SUBJECTS_FIELD_NUMBER: builtins.int
+    CODES_FIELD_NUMBER: builtins.int
+    FRAGMENTS_FIELD_NUMBER: builtins.int
+    positions: builtins.bytes
+    """One byte a row: its place in the chunk."""
+    salts: builtins.bytes
+    is_narrow: builtins.bytes
+    """One byte for each of `number_names`: 1 if floats hold its values exactly, so it is in `narrow`."""
+    narrow: builtins.bytes
+    """Floats and doubles. NaN is a null, and NaN with the sign bit is an input that was left out."""
+    wide: builtins.bytes
+    codes: builtins.bytes
+    """Each row's indexes in `fragments`, in the fewest of 1, 2 or 4 bytes that hold their count."""
+    fragments: builtins.bytes
+    """A Fragments message, compressed with zlib."""
+    @property
+    def subjects(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Empty if no row has a subject."""
+
+    def __init__(
+        self,
+        *,
+        positions: builtins.bytes = ...,
+        salts: builtins.bytes = ...,
+        is_narrow: builtins.bytes = ...,
+        narrow: builtins.bytes = ...,
+        wide: builtins.bytes = ...,
+        subjects: collections.abc.Iterable[builtins.str] | None = ...,
+        codes: builtins.bytes = ...,
+        fragments: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["codes", b"codes", "fragments", b"fragments", "is_narrow", b"is_narrow", "narrow", b"narrow", "positions", b"positions", "salts", b"salts", "subjects", b"subjects", "wide", b"wide"]) -> None: ...
+
+global___ChunkPayload = ChunkPayload
+
+@typing.final
+class Fragments(google.protobuf.message.Message):
+    """Serialised RecordPayloads. A row's payload is its subject and numbers, merged with its fragments."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FRAGMENTS_FIELD_NUMBER: builtins.int
+    @property
+    def fragments(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bytes]: ...
+    def __init__(
+        self,
+        *,
+        fragments: collections.abc.Iterable[builtins.bytes] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["fragments", b"fragments"]) -> None: ...
+
+global___Fragments = Fragments
 
 @typing.final
 class Attribution(google.protobuf.message.Message):

@@ -20,6 +20,9 @@ _DAMAGE = {
     Damage.ORPHANED_ERASURE_MARK: "it is missing, and the erasures table lists it",
     Damage.UNLISTED_EVENT: "it is missing from the events table",
     Damage.FALSE_EVENT: "the events table lists it, but it is missing or says something else",
+    Damage.MISSING_CHUNK: "the chunk of its block that starts with it is missing",
+    Damage.ALTERED_CHUNK: "the chunk that starts with it does not match its block's record",
+    Damage.STRAY_CHUNK: "the chunk that starts with it belongs to no block",
 }
 _SCHEMA_CHANGES = {
     SchemaChange.MISSING: "the table or index {} is missing",
