@@ -16,6 +16,7 @@ from loe_serve.service.inference.methods import (
 from loe_serve.service.inference.proto_form import read_request, write_response
 from loe_serve.service.inference.tensors import Inference
 from loe_serve.service.runtime.lifecycle import Runtime
+from loe_serve.service.runtime.refusals import RefusalStatus
 from loe_serve.service.runtime.transport import IncomingCall
 from loe_serve.v1.inference_pb2 import InferHealth, InferModelKey, InferRequest
 
@@ -37,7 +38,9 @@ def inference_service(runtime: Runtime) -> grpc.GenericRpcHandler:
 
     async def model_ready(call: IncomingCall, body: bytes) -> Message | ServiceError:
         found = methods.is_model_ready(call, partial(call.decode, InferModelKey, body))
-        return found if isinstance(found, ServiceError) else InferHealth(healthy=found)
+        if isinstance(found, ServiceError) and found.status != RefusalStatus.NOT_FOUND:
+            return found
+        return InferHealth(healthy=found is True)
 
     async def model_metadata(call: IncomingCall, body: bytes) -> Message | ServiceError:
         return await methods.model_metadata(call, partial(call.decode, InferModelKey, body))

@@ -1,6 +1,5 @@
 """The routes of the HTTP port."""
 
-from collections.abc import Sequence
 from http import HTTPStatus
 
 from google.protobuf.message_factory import GetMessageClass
@@ -12,6 +11,7 @@ from starlette.routing import BaseRoute, Route
 
 from loe_serve.errors import ServiceError
 from loe_serve.service.http.calls import MethodEndpoint
+from loe_serve.service.http.inference import inference_routes
 from loe_serve.service.http.openapi import openapi_document, path_of
 from loe_serve.service.http.statuses import UNIMPLEMENTED, error_response, json_response
 from loe_serve.service.runtime.lifecycle import Runtime
@@ -20,7 +20,7 @@ from loe_serve.service.runtime.refusals import RefusalStatus
 from loe_serve.v1.decision_pb2 import DESCRIPTOR
 
 
-def build_app(runtime: Runtime, more_routes: Sequence[BaseRoute] = ()) -> Starlette:
+def build_app(runtime: Runtime) -> Starlette:
     """Make the app: a route for each unary method, their description, and health checks."""
     methods = [
         method
@@ -48,7 +48,7 @@ def build_app(runtime: Runtime, more_routes: Sequence[BaseRoute] = ()) -> Starle
         )
         routes.append(Route(path_of(method), endpoint, methods=["POST"]))
     routes += [
-        *more_routes,
+        *inference_routes(runtime),
         Route("/openapi.json", describe),
         Route("/health/live", live),
         Route("/health/ready", ready),

@@ -6,11 +6,10 @@ change of certificate.
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from math import ceil
 
-from starlette.routing import BaseRoute
 from uvicorn import Config
 from uvicorn.server import ServerState
 
@@ -58,13 +57,11 @@ class HttpPort:
 
 
 @asynccontextmanager
-async def listening(
-    runtime: Runtime, port: int, more_routes: Sequence[BaseRoute] = ()
-) -> AsyncIterator[HttpPort]:
+async def listening(runtime: Runtime, port: int) -> AsyncIterator[HttpPort]:
     """Take HTTP calls for the runtime. On leaving, those in progress get time to finish."""
     settings, state = runtime.settings, ServerState()
     config = Config(
-        build_app(runtime, more_routes),
+        build_app(runtime),
         http=Connection,
         ws="none",
         lifespan="off",

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from loe_serve.errors import DataError, ServiceError
+from loe_serve.errors import DataError
 from loe_serve.model.features import Feature
 from loe_serve.model.four_byte import as_decimals
 from loe_serve.service.inference.tensors import DATATYPES, Inference, InputTensor, Values
-from loe_serve.service.runtime.refusals import RefusalStatus, past_limit
+from loe_serve.service.runtime.refusals import past_limit
 from loe_serve.v1 import decision_pb2 as pb
 
 SUBJECT = "subject_ref"
@@ -32,8 +32,7 @@ def columns_request(
     rows = 0
     for tensor in inference.inputs:
         if len(names) >= (limit := len(features) + _MAX_SPARE_TENSORS):
-            message = f"the request has more than {limit:,} inputs"
-            raise ServiceError(RefusalStatus.RESOURCE_EXHAUSTED, message)
+            raise past_limit("the request", limit + 1, limit, "inputs or more")
         try:
             if tensor.name in names:
                 raise DataError("it is given twice")

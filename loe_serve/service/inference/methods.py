@@ -1,5 +1,6 @@
 """The protocol's methods. Those that read a model go through the runtime's handler."""
 
+import asyncio
 from collections.abc import Callable, Iterable
 from typing import cast
 
@@ -13,7 +14,8 @@ from loe_serve.service.inference.tensors import Inference, InferenceResult
 from loe_serve.service.runtime.answers import ServedModel
 from loe_serve.service.runtime.identity import CertificateNames, Peer
 from loe_serve.service.runtime.lifecycle import Runtime
-from loe_serve.service.runtime.permissions import require_model
+from loe_serve.service.runtime.long_work import LongWork
+from loe_serve.service.runtime.permissions import require_method, require_model
 from loe_serve.service.runtime.refusals import RefusalStatus, refusal_for
 from loe_serve.service.runtime.transport import Request
 from loe_serve.v1 import decision_pb2 as pb
@@ -23,6 +25,9 @@ from loe_serve.v1.model_pb2 import FEATURE_KIND_NUMBER
 INFER_METHOD = "DecideColumns"
 """The method that an inference counts as, in a token's limits and in the metrics."""
 METADATA_METHOD = "GetModel"
+
+# Reading more than this could hold up the event loop for many milliseconds, so a thread does it.
+_LARGE_BYTES = 256 * 1024
 
 SERVER_METADATA = InferServerMetadata(
     name="loe-serve", version=__version__, extensions=["binary_tensor_data"]
@@ -37,18 +42,18 @@ class InferenceMethods:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
+        self._long_work = LongWork()
 
     def is_model_ready(self, peer: Peer, read: Callable[[], InferModelKey]) -> bool | ServiceError:
-        """Whether the model is served and the audit log can be written."""
+        """Whether the audit log can be written. A model that is not served is NOT_FOUND."""
         try:
             caller = self._runtime.callers.current(peer)
             key = read()
-            served = self._find(caller, key.name, key.version)
+            if self._find(caller, key.name, key.version) is None:
+                raise _not_served(key.name, key.version)
         except Exception as error:
-            refusal = refusal_for(error)
-            self._runtime.metrics.count_error(METADATA_METHOD, refusal)
-            return refusal
-        return served is not None and self._runtime.readiness.is_ready
+            return self._refuse(METADATA_METHOD, error)
+        return self._runtime.readiness.is_ready
 
     async def model_metadata(
         self, peer: Peer, read: Callable[[], InferModelKey]
@@ -92,6 +97,12 @@ class InferenceMethods:
             return request
 
         call = _TranslatedCall(peer, translate)
+        if len(body) > _LARGE_BYTES:
+            try:
+                request = await self._translate_on_thread(peer, len(body), translate)
+            except Exception as error:
+                return self._refuse(INFER_METHOD, error)
+            call = _TranslatedCall(peer, lambda: request)
         response = await self._runtime.handler.answer(INFER_METHOD, call, body)
         if isinstance(response, ServiceError):
             return response
@@ -105,6 +116,23 @@ class InferenceMethods:
             outputs=[output.tensor(response) for output in outputs],
         )
 
+    async def _translate_on_thread(
+        self, peer: Peer, size: int, translate: Callable[[], Message]
+    ) -> Message:
+        caller = self._runtime.callers.current(peer)
+        require_method(caller, INFER_METHOD)
+        try:
+            with self._runtime.decider.capacity.bytes.holding(caller, size):
+                return await self._long_work.search(caller, translate)
+        except asyncio.CancelledError:
+            self._runtime.handler.count_cancelled(INFER_METHOD)
+            raise
+
+    def _refuse(self, method: str, error: Exception) -> ServiceError:
+        refusal = refusal_for(error).with_traceback(None)
+        self._runtime.metrics.count_error(method, refusal)
+        return refusal
+
     def _resolve(self, peer: Peer, name: str, version: str) -> tuple[str, ServedModel | None]:
         """Return the runtime's key for a model, and the model.
 
@@ -112,8 +140,7 @@ class InferenceMethods:
         """
         served = self._find(self._runtime.callers.current(peer), name, version)
         if version and served is None:
-            message = f"version {quoted(version)} of the model {quoted(name)} is not served"
-            raise ServiceError(RefusalStatus.NOT_FOUND, message)
+            raise _not_served(name, version)
         # Two names may hold one digest, so the digest is the key only if it leads to this name.
         is_pinned = version and self._runtime.registry.by_key.get(version) is served
         return version if is_pinned else name, served
@@ -122,6 +149,11 @@ class InferenceMethods:
         served = self._runtime.registry.by_key.get(name)
         require_model(caller, served.name if served else name)
         return served if served and version in ("", served.model.digest) else None
+
+
+def _not_served(name: str, version: str) -> ServiceError:
+    which = f"version {quoted(version)} of " if version else ""
+    return ServiceError(RefusalStatus.NOT_FOUND, f"{which}the model {quoted(name)} is not served")
 
 
 class _TranslatedCall:

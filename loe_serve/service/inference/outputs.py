@@ -78,7 +78,7 @@ def _predictions(target: model_pb2.Target) -> list[Output]:
 def _from_answers(
     name: str, datatype: str, value_of: Callable[[pb.DecideResponse], object], *width: int
 ) -> Output:
-    """Make an output that reads each distinct answer once, and spreads it over that answer's rows."""
+    """Make an output that reads each distinct answer once, and repeats it for its rows."""
 
     def values(response: pb.DecideColumnsResponse) -> Values:
         distinct = np.array(list(map(value_of, response.answers)), DATATYPES[datatype].dtype)
