@@ -12,7 +12,7 @@ from loe_serve.v1.audit_pb2 import Block
 
 
 def check_block(store: Store, block_id: str, block: Block) -> Iterator[LogFault | StoredRecord]:
-    """Yield a block's faults, and each row that can be read, for the checks that any record gets."""
+    """Yield a block's faults, and each row that can be read, to be checked like any record."""
     for index, expected in enumerate(block.chunk_hashes):
         own_id = chunk_id(block_id[:26], position_of(block_id) + index * ROWS_PER_CHUNK)
         chunk = store.blocks.chunk(own_id)

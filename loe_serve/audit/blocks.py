@@ -76,7 +76,7 @@ def block_entry(
             positions[own], salts[own], numbers[own], subjects[own], codes[own], shared
         )
         used, event_codes = used_values(events.values, events.codes[own].astype(np.intp))
-        prefix = os.path.commonprefix(used) or b""
+        prefix = os.path.commonprefix(used) or b""  # noqa: RUF071 (these are not paths)
         header = ChunkHeader(
             leaves=leaves[own.start * LEAF_BYTES : own.stop * LEAF_BYTES],
             event_prefix=prefix,
