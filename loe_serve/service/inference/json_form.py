@@ -23,6 +23,8 @@ from loe_serve.service.inference.tensors import (
 JSON_LENGTH_HEADER = "inference-header-content-length"
 """Gives the length of a body's JSON, if bytes follow it."""
 
+_JSON_TYPES: dict[str, set[type]] = {"BYTES": {str}, "BOOL": {bool}}
+
 
 class _Part(BaseModel):
     model_config = ConfigDict(strict=True)
@@ -138,7 +140,7 @@ def _from_json(data: list[Any], datatype: str, rows: int) -> Values:
     if types == {list} and set(map(len, data)) == {1}:
         data = [row[0] for row in data]
         types = set(map(type, data))
-    allowed = {"BYTES": {str}, "BOOL": {bool}}.get(datatype, {int, float})
+    allowed = _JSON_TYPES.get(datatype, {int, float})
     if not types <= allowed | {type(None)}:
         raise DataError(f"its data must be null or values of {datatype}")
     if float not in allowed:
