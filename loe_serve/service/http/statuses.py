@@ -22,7 +22,8 @@ HTTP_STATUSES: dict[str, HTTPStatus] = {
     RefusalStatus.RESOURCE_EXHAUSTED: HTTPStatus.TOO_MANY_REQUESTS,
     RefusalStatus.INTERNAL: HTTPStatus.INTERNAL_SERVER_ERROR,
     RefusalStatus.UNAVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
-    DEADLINE_EXCEEDED: HTTPStatus.GATEWAY_TIMEOUT,
+    # Not 504: a caller that sets too short a timeout would make a healthy server look faulty.
+    DEADLINE_EXCEEDED: HTTPStatus.REQUEST_TIMEOUT,
 }
 TOO_LARGE = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
 """Replaces 429 for a request that is past a fixed limit, because HTTP clients retry a 429."""
