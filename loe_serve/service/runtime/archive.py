@@ -43,6 +43,9 @@ class Archive:
         stored = _payload_of(record)
         answer = self._model_of(record).answer(stored.inputs, stored.subject_ref, trace=False)
         payload = RecordPayload.FromString(answer.payload)
+        if record.header.block_id and not stored.reason_basis:  # the batch asked for no reasons
+            payload.ClearField("reasons")
+            payload.ClearField("reason_basis")
         payload.shadows.extend(stored.shadows)
         for shadow in payload.shadows:
             if shadow.HasField("outcome"):

@@ -53,10 +53,11 @@ class Trial:
         max_text: int,
     ) -> None:
         self._champion = champion
-        self._split = split
+        self.split = split
         self._max_text = max_text
         answering = [champion, *([split.challenger] if split else [])]
-        self._shadows_of = {
+        self.models = [*answering, *shadows]
+        self.shadows_of = {
             model.name: [Shadow(one, model, max_text) for one in shadows if one is not model]
             for model in answering
         }
@@ -69,7 +70,7 @@ class Trial:
         The labels count the arm and the shadows' results.
         """
         labels: TrialLabels = []
-        if split := self._split:
+        if split := self.split:
             answer, arm = self._answer_by_arm(split, inputs, subject_ref, trace)
             # Protobuf reads concatenated messages as one, so the parts are joined as bytes.
             header = answer.event.header_part + split.header_parts[arm]
@@ -79,7 +80,7 @@ class Trial:
             answer = self._champion.answer(inputs, subject_ref, trace=trace)
             event = answer.event
         response, _, payload, counted, row = answer
-        for shadow in self._shadows_of[counted.model]:
+        for shadow in self.shadows_of[counted.model]:
             part, own_labels = shadow.decide(inputs, row)
             payload += part
             labels.append(own_labels)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loe_serve.errors import DataError
+from loe_serve.errors import DataError, LoeError
 from loe_serve.lending.reasons.rankings import Steps
 from loe_serve.lending.reasons.table import ReasonTable
 from loe_serve.model.columns import Column, Columns, distinct_rows
@@ -32,25 +32,43 @@ class DecidedTable(NamedTuple):
 
     columns: Columns
     results: ResultColumns
-    summaries: list[Summary]
+    decisions: list[Decision]
+    """The distinct decisions, without any applicant's values."""
     codes: Indices
-    """Each row's position in `summaries`."""
+    """Each row's position in `decisions`."""
 
 
 class ColumnAnswers(NamedTuple):
     """All that one model says of a batch."""
 
     decided: DecidedTable
+    summaries: list[Summary]
+    """One for each distinct decision."""
     warnings: list[SharedWarning]
     """In the order in which `Decide` lists a row's warnings."""
     reasons: ReasonTable | None
 
 
 def answer_table(
-    served: ServedModel, batch: ColumnBatch, table: dict[str, Column], *, with_reasons: bool
+    served: ServedModel, batch: ColumnBatch, rows: Indices, max_text: int, *, with_reasons: bool
 ) -> Steps[ColumnAnswers]:
-    """Decide the `table` that was read from a batch, and find its warnings and reasons."""
-    decided = yield from decide_table(served, table, batch.rows)
+    """Decide a batch, and find its warnings and reasons.
+
+    A ServiceError names the first row that the model refuses, by its entry in `rows`.
+    """
+    table, faults = yield from batch.read(served.model, max_text)
+    if faults:
+        raise in_row(rows[min(faults)], faults[min(faults)])
+    columns = feature_columns(served.model, table, batch.rows)
+    try:
+        decided = decide_table(served.model, columns)
+    except DataError:
+        row, fault = next(_undecidable(served.model, columns, 0, batch.rows))
+        raise in_row(rows[row], fault) from None
+    summaries: list[Summary] = []
+    for start in range(0, len(decided.decisions), _ANSWERS_PER_STEP):
+        summaries += map(served.summary, decided.decisions[start : start + _ANSWERS_PER_STEP])
+        yield
     warnings = []
     for warning in _warnings(served.model, batch, table, decided.columns):
         warnings.append(warning)
@@ -58,18 +76,12 @@ def answer_table(
     reasons = None
     if with_reasons and (advisor := served.advisor):
         reasons = yield from advisor.table_reasons(decided.columns, decided.results)
-    return ColumnAnswers(decided, warnings, reasons)
+    return ColumnAnswers(decided, summaries, warnings, reasons)
 
 
-def decide_table(served: ServedModel, table: dict[str, Column], rows: int) -> Steps[DecidedTable]:
-    """Decide a table of inputs, and build the summary of each distinct answer."""
-    model = served.model
-    # A model that needs no input still has to learn the number of rows.
-    columns = model.inputs.feature_columns(table or {"": np.empty(rows)})
-    try:
-        results = ResultColumns(model, columns)
-    except DataError as error:
-        raise in_row(_first_undecidable(model, columns), error) from None
+def decide_table(model: Model, columns: Columns) -> DecidedTable:
+    """Decide a table of features, and group the rows that get the same answer."""
+    results = ResultColumns(model, columns)
     decisions = results.decisions
     answer = decisions.answer
     if decisions.scores is None:  # each row of a league has its own answer, but many may be equal
@@ -80,12 +92,26 @@ def decide_table(served: ServedModel, table: dict[str, Column], rows: int) -> St
     if results.actions is not None:
         keys = keys * 3 + (results.actions == "REFER") + 2 * (results.actions == "DECLINE")
     _, first, codes = np.unique(keys, return_index=True, return_inverse=True)
-    summaries = []
-    for at, decision in enumerate(_decisions(model, results, first), 1):
-        summaries.append(served.summary(decision))
-        if at % _ANSWERS_PER_STEP == 0:
-            yield
-    return DecidedTable(columns, results, summaries, codes)
+    return DecidedTable(columns, results, [*_decisions(model, results, first)], codes)
+
+
+def refused_rows(model: Model, batch: ColumnBatch, max_text: int) -> Steps[dict[int, LoeError]]:
+    """The rows of a batch that a model cannot decide, each with its error."""
+    table, faults = yield from batch.read(model, max_text)
+    try:
+        columns = feature_columns(model, table, batch.rows)
+    except DataError as error:
+        return dict.fromkeys(range(batch.rows), error.with_traceback(None)) | faults
+    for row, fault in _undecidable(model, columns, 0, batch.rows):
+        faults.setdefault(row, fault)
+        yield
+    return faults
+
+
+def feature_columns(model: Model, table: dict[str, Column], rows: int) -> Columns:
+    """The features of a table of inputs. A DataError names any required input that is absent."""
+    # A model that needs no input still has to learn the number of rows.
+    return model.inputs.feature_columns(table or {"": np.empty(rows)})
 
 
 def _decisions(model: Model, results: ResultColumns, rows: Indices) -> Iterator[Decision]:
@@ -110,17 +136,19 @@ def _decisions(model: Model, results: ResultColumns, rows: Indices) -> Iterator[
         yield decision
 
 
-def _first_undecidable(model: Model, columns: Columns) -> int:
-    """Find by halving the first row of a table that the model raises a DataError for."""
-    low, high = 0, len(columns)
-    while high - low > 1:
-        middle = (low + high) // 2
-        try:
-            model.decide_table(columns.take(slice(low, middle)))
-            low = middle
-        except DataError:
-            high = middle
-    return low
+def _undecidable(
+    model: Model, columns: Columns, start: int, stop: int
+) -> Iterator[tuple[int, DataError]]:
+    """Find by halving the rows that raise an error, as when a league's arithmetic overflows."""
+    try:
+        model.decide_table(columns.take(slice(start, stop)))
+    except DataError as error:
+        if stop - start == 1:
+            yield start, error.with_traceback(None)
+        else:
+            middle = (start + stop) // 2
+            yield from _undecidable(model, columns, start, middle)
+            yield from _undecidable(model, columns, middle, stop)
 
 
 def _warnings(

@@ -1,20 +1,22 @@
 """Reads the inputs of a batch that was sent as columns."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
-from google.protobuf.struct_pb2 import Value
+from google.protobuf.struct_pb2 import Struct, Value
 
 from loe_serve.errors import DataError, LoeError, ServiceError
+from loe_serve.lending.reasons.rankings import Steps
 from loe_serve.model.columns import Column, as_column
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 from loe_serve.model.packed import numbers_of
 from loe_serve.model.values import Floats, Indices
 from loe_serve.service.runtime.inputs import read_value
-from loe_serve.service.runtime.limits import MAX_ID_CHARACTERS
+from loe_serve.service.runtime.limits import MAX_COLUMNS, MAX_ID_CHARACTERS
 from loe_serve.service.runtime.refusals import past_limit, refusal_for
 from loe_serve.service.runtime.wire import value_message
 from loe_serve.v1 import decision_pb2 as pb
@@ -25,11 +27,6 @@ class Coded(NamedTuple):
 
     values: Sequence[Value]
     codes: Indices
-
-    @classmethod
-    def of_numbers(cls, numbers: Floats) -> "Coded":
-        distinct, codes = np.unique(numbers, return_inverse=True)
-        return cls([value_message(None if np.isnan(n) else n) for n in distinct.tolist()], codes)
 
     def take(self, rows: Indices | slice) -> "Coded":
         """The chosen rows, with only the values that they hold."""
@@ -45,12 +42,6 @@ class ReadTable(NamedTuple):
     faults: dict[int, LoeError]
     """For each row that the model refuses, the error that `Decide` would give."""
 
-    def require_sound(self) -> None:
-        """Raise a ServiceError that names the first faulty row, if there is one."""
-        if self.faults:
-            row = min(self.faults)
-            raise in_row(row, self.faults[row])
-
 
 @dataclass(frozen=True)
 class ColumnBatch:
@@ -62,16 +53,14 @@ class ColumnBatch:
     rows: int
 
     @classmethod
-    def of(
-        cls, request: pb.DecideColumnsRequest, names: Collection[str], max_rows: int
-    ) -> "ColumnBatch":
+    def of(cls, request: pb.DecideColumnsRequest, names: Collection[str]) -> Steps["ColumnBatch"]:
         """Check the shape of a request, and keep the columns that have one of `names`."""
         if not request.columns:
             raise DataError("the request has no columns")
+        if len(request.columns) > MAX_COLUMNS:
+            raise past_limit("the batch", len(request.columns), MAX_COLUMNS, "columns")
         columns: dict[str, Floats | Coded] = {}
-        rows = _length(request.columns[0])
-        if rows > max_rows:
-            raise past_limit("the batch", rows, max_rows, "rows")
+        rows = row_count(request)
         for column in request.columns:
             if (name := column.name) not in names:
                 continue
@@ -83,6 +72,7 @@ class ColumnBatch:
                 )
             is_coded = column.HasField("coded")
             columns[name] = _coded(column) if is_coded else numbers_of(column.numbers)
+            yield
         return cls(columns, _subjects(request, rows), rows)
 
     def take(self, rows: Indices) -> "ColumnBatch":
@@ -94,7 +84,7 @@ class ColumnBatch:
             {n: own.take(rows) for n, own in self.columns.items()}, subjects, len(rows)
         )
 
-    def read(self, model: Model, max_text: int) -> ReadTable:
+    def read(self, model: Model, max_text: int) -> Steps[ReadTable]:
         """Check and convert each input that the model knows, even one that it does not use."""
         found = ReadTable({}, {})
         for feature in model.inputs.accepted:
@@ -103,10 +93,30 @@ class ColumnBatch:
                 if feature.is_number and not np.isinf(column).any():
                     found.table[feature.name] = column
                     continue
-                column = Coded.of_numbers(column)
+                column = as_coded(column)
             if column is not None:
                 found.table[feature.name] = _read_coded(feature, column, max_text, found.faults)
+                yield
         return found
+
+    def structs(self) -> Iterator[Struct]:
+        """Each row's inputs, as a request for that row alone would hold them."""
+        coded = {name: as_coded(column) for name, column in self.columns.items()}
+        for row in range(self.rows):
+            yield Struct(fields={name: own.values[own.codes[row]] for name, own in coded.items()})
+
+
+def as_coded(column: Floats | Coded) -> Coded:
+    """Any column as its distinct values and their codes."""
+    if isinstance(column, Coded):
+        return column
+    distinct, codes = np.unique(column, return_inverse=True)
+    return Coded([value_message(None if isnan(n) else n) for n in distinct.tolist()], codes)
+
+
+def row_count(request: pb.DecideColumnsRequest) -> int:
+    """The length of a request's first column, which every other must match."""
+    return _length(request.columns[0]) if request.columns else 0
 
 
 def in_row(row: int, error: LoeError) -> ServiceError:

@@ -1,11 +1,13 @@
 """Builds the answer of DecideColumns from the decisions of one or two models."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
+from google.protobuf.message import Message
 
-from loe_serve.lending.reasons.rankings import NO_ENTRY
+from loe_serve.lending.reasons.rankings import NO_ENTRY, Steps
 from loe_serve.lending.reasons.table import BASES, ReasonTable
 from loe_serve.model.columns import distinct_rows
 from loe_serve.model.packed import length_prefixed
@@ -18,24 +20,18 @@ WIRE_BASES = [pb.ReasonBasis.Value(f"REASON_BASIS_{b.name if b else 'UNSPECIFIED
 """The protobuf form of each entry of BASES."""
 
 
-class Part(NamedTuple):
-    """The rows of a batch that one model answered."""
-
-    served: ServedModel
-    rows: Indices
-    answers: ColumnAnswers
-
-
-def columns_response(parts: Sequence[Part], rows: int) -> pb.DecideColumnsResponse:
-    """Build the answer, less the decision IDs, which the audit log assigns."""
+def columns_response(
+    parts: Sequence[tuple[ServedModel, Indices, ColumnAnswers]], rows: int
+) -> pb.DecideColumnsResponse:
+    """Build the answer from each model's rows and answers. The audit log assigns the IDs later."""
     response = pb.DecideColumnsResponse()
     answer_codes, reason_codes = np.zeros((2, rows), np.intp)
-    has_reasons = any(part.answers.reasons for part in parts)
-    for served, own, (decided, warnings, reasons) in parts:
+    has_reasons = any(answers.reasons for _, _, answers in parts)
+    for served, own, (decided, summaries, warnings, reasons) in parts:
         answer_codes[own] = decided.codes + len(response.answers)
         field = pb.DecideColumnsResponse.ANSWERS_FIELD_NUMBER
         response.MergeFromString(
-            b"".join([length_prefixed(field, summary.response) for summary in decided.summaries])
+            b"".join([length_prefixed(field, summary.response) for summary in summaries])
         )
         for warning, warned in warnings:
             response.warnings.add(warning=warning, rows=own[warned].tolist())
@@ -49,6 +45,41 @@ def columns_response(parts: Sequence[Part], rows: int) -> pb.DecideColumnsRespon
     if has_reasons:
         response.reason_codes.extend(reason_codes.tolist())
     return response
+
+
+def joined_responses(answers: Iterable[pb.DecideResponse]) -> Steps[pb.DecideColumnsResponse]:
+    """Build the answer from those of its rows, which are used up."""
+    response = pb.DecideColumnsResponse()
+    warned = defaultdict[tuple[int, str, str], list[int]](list)
+    add_answer, add_reason = _numbering(response.answers), _numbering(response.reasons)
+    add_list = _numbering(response.reason_lists)
+    for row, answer in enumerate(answers):
+        response.decision_ids.append(answer.decision_id)
+        own = pb.ReasonList(more_reasons=answer.more_reasons, reason_basis=answer.reason_basis)
+        own.reasons.extend(map(add_reason, answer.reasons))
+        response.reason_codes.append(add_list(own))
+        for rank, warning in enumerate(answer.warnings):
+            warned[rank, warning.feature, warning.text].append(row)
+        for field in ("decision_id", "reasons", "more_reasons", "reason_basis", "warnings"):
+            answer.ClearField(field)
+        response.answer_codes.append(add_answer(answer))
+        yield
+    for (_, feature, text), rows in sorted(warned.items()):  # keeps the order within each row
+        response.warnings.add(warning=pb.FeatureWarning(feature=feature, text=text), rows=rows)
+    return response
+
+
+def _numbering(field: Any) -> Callable[[Message], int]:
+    """Make a function that gives a message's position in a repeated field, and adds it if new."""
+    positions: dict[bytes, int] = {}
+
+    def position_of(message: Message) -> int:
+        at = positions.setdefault(message.SerializeToString(deterministic=True), len(positions))
+        if at == len(field):
+            field.append(message)
+        return at
+
+    return position_of
 
 
 def _add_reasons(response: pb.DecideColumnsResponse, table: ReasonTable, limit: int) -> Indices:

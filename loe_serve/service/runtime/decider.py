@@ -5,14 +5,19 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from time import perf_counter
 
+from loe_serve.audit.chunks import row_ids
 from loe_serve.audit.group_commit import GroupCommit
 from loe_serve.audit.records import Entry, Record
 from loe_serve.audit.writer import Receipt
 from loe_serve.errors import DataError, ServiceError
+from loe_serve.lending.reasons.rankings import Steps
 from loe_serve.service.runtime.answers import ServedModel
 from loe_serve.service.runtime.archive import Archive, is_same_request, recorded_response
 from loe_serve.service.runtime.capacity import Capacity
 from loe_serve.service.runtime.challengers import Trials
+from loe_serve.service.runtime.column_block import PendingBlock, decide_block, known_names
+from loe_serve.service.runtime.column_inputs import ColumnBatch, row_count
+from loe_serve.service.runtime.column_retries import earlier_rows, repeat_block, rows_decided_with
 from loe_serve.service.runtime.inputs import check_text_lengths
 from loe_serve.service.runtime.limits import MAX_ID_CHARACTERS, MAX_TEXT_CHARACTERS
 from loe_serve.service.runtime.long_work import LongWork
@@ -34,6 +39,9 @@ from loe_serve.service.runtime.registry import Registry
 from loe_serve.service.runtime.settings import Settings
 from loe_serve.service.runtime.tracing import CallTrace, current_trace, stamped, traced_step
 from loe_serve.v1 import decision_pb2 as pb
+
+# The room that a decision ID takes in an answer, with its tag and its length.
+_ID_BYTES = 34
 
 
 class QueuedRequest:
@@ -171,6 +179,94 @@ class Decider:
                 raise
             return await self._commit(call, rows, decided)
 
+    async def decide_columns(
+        self, read: Callable[[], pb.DecideColumnsRequest], caller: str
+    ) -> pb.DecideColumnsResponse | ServiceError:
+        """Decide a batch of columns, and record it as one block. A refusal leaves one record."""
+        await self._long_work.next_turn(caller, is_first=True)
+        if self._audit.pending >= self.capacity.rows.limit:
+            raise self.capacity.rows.refusal()
+        request = read()
+        self._authorise(caller, request.model)
+        call, rows = self._call_to(request.model, False, caller), row_count(request)
+        ids_only = pb.BatchRow(request_id=request.request_id)
+        held = rows if 0 < rows <= self._max_rows else 1
+        with self.capacity.rows.holding(caller, held), self._registry.releases.delaying_ends():
+            try:
+                with traced_step("decide"):
+                    block = await self._long_work.run(caller, self._decide_block(call, request))
+            except (DataError, ServiceError) as error:
+                outcome = await self._record_refusal(call, ids_only, refusal_for(error))
+            else:
+                if block is None:
+                    return pb.DecideColumnsResponse()
+                (receipt,) = await self._append([block.entry])
+                if isinstance(receipt, str):
+                    block.response.decision_ids.extend(row_ids(receipt, rows))
+                    self._metrics.count_block(block.decisions, block.trials)
+                    return block.response
+                outcome = receipt
+            if isinstance(outcome, ServiceError):
+                return outcome
+            try:
+                return await self._repeat_block(caller, request, outcome)
+            except ServiceError as error:
+                refusal = await self._record_refusal(call, ids_only, error)
+                assert isinstance(refusal, ServiceError)
+                return refusal
+
+    def _decide_block(
+        self, call: Call, request: pb.DecideColumnsRequest
+    ) -> Steps[PendingBlock | None]:
+        """Check a batch against the limits and decide it. A batch of no rows gives None."""
+        request_id, rows = request.request_id, row_count(request)
+        if len(request_id) > MAX_ID_CHARACTERS:
+            raise past_limit("request_id", len(request_id), MAX_ID_CHARACTERS, "characters")
+        if call.served is None:
+            raise _no_model(call.model_name)
+        if rows > self._max_rows:
+            raise past_limit("the batch", rows, self._max_rows, "rows")
+        batch = yield from ColumnBatch.of(request, known_names(call))
+        if not rows:
+            return None
+        block = yield from decide_block(
+            call, batch, request_id, self._max_text, with_reasons=not request.omit_reasons
+        )
+        if (size := block.response.ByteSize() + rows * _ID_BYTES) > self._max_bytes:
+            raise past_limit("the answer", size, self._max_bytes, "bytes")
+        return block
+
+    async def _record_refusal(
+        self, call: Call, row: pb.BatchRow, error: ServiceError
+    ) -> ServiceError | Record:
+        """Record a batch's refusal, unless a decision holds its request ID. Then return that."""
+        entry = pending_refusal(call, row, error).entry
+        assert entry
+        (receipt,) = await self._append([entry])
+        if not isinstance(receipt, str):
+            return receipt
+        error.record_id = receipt
+        return error
+
+    async def _repeat_block(
+        self, caller: str, request: pb.DecideColumnsRequest, first: Record
+    ) -> pb.DecideColumnsResponse | ServiceError:
+        """Repeat the decisions that hold a batch's request ID, or raise if the batch differs."""
+        records = await asyncio.to_thread(earlier_rows, self.store, first, row_count(request))
+        if any(record.erased_by for record in records):
+            return ServiceError(RefusalStatus.ALREADY_EXISTS, ERASED)
+        by_model = {(own.header.model, own.header.model_digest): own for own in records}
+        models = {key: await self._model_of(record) for key, record in by_model.items()}
+        response = await self._long_work.run(caller, repeat_block(request, records, models))
+        self._metrics.count_retry(len(records))
+        return response
+
+    async def _model_of(self, record: Record) -> ServedModel:
+        served = self._registry.by_key.get(record.header.model_digest)
+        if served is None or served.name != record.header.model:
+            return await self._archive.load_model_of(record)
+        return served
+
     def _call_to(self, name: str, trace: bool, caller: str) -> Call:
         trial = self.trials.by_key.get(name) if self._pairings else None
         return Call(name, self._registry.by_key.get(name), trace, caller, trial)
@@ -265,11 +361,14 @@ class Decider:
         """Repeat the decision that holds the row's request ID, or refuse a row that differs."""
         if first.erased_by:  # a record of this refusal would store the erased data again
             return PendingResult(ServiceError(RefusalStatus.ALREADY_EXISTS, ERASED), None)
-        served = self._registry.by_key.get(first.header.model_digest)
-        if served is None or served.name != first.header.model:
-            served = await self._archive.load_model_of(first)
+        served = await self._model_of(first)
+        is_one_of_many = first.header.block_id and (
+            await asyncio.to_thread(rows_decided_with, self.store, first) > 1
+        )
         row = read()
-        if not is_same_request(served, first, call.model_name, row.subject_ref, row.features):
+        if is_one_of_many or not is_same_request(
+            served, first, call.model_name, row.subject_ref, row.features
+        ):
             return pending_refusal(call, row, ServiceError(RefusalStatus.ALREADY_EXISTS, REUSED_ID))
         try:
             response = recorded_response(served, first, trace=call.trace)

@@ -43,6 +43,7 @@ class Handler:
         self._unary: dict[str, tuple[type[Message], _Respond]] = {
             "Decide": (pb.DecideRequest, self._decide),
             "DecideBatch": (pb.DecideBatchRequest, self._decide_batch),
+            "DecideColumns": (pb.DecideColumnsRequest, decider.decide_columns),
             "FindRecourse": (pb.FindRecourseRequest, decider.recourse),
             "GetModel": (pb.GetModelRequest, self._get_model),
             "RecordFinalDecision": (pb.RecordFinalDecisionRequest, follow_ups.final_decision),

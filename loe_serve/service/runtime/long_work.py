@@ -8,6 +8,7 @@ from threading import Event
 from typing import TypeVar
 
 from loe_serve.lending.reasons.boxes import search_checkpoint
+from loe_serve.lending.reasons.rankings import Steps
 
 _Result = TypeVar("_Result")
 
@@ -43,6 +44,18 @@ class LongWork:
         async with self._own_turn[caller], self._turn:
             await asyncio.sleep(0 if is_first else _REST_SECONDS)
         return time.perf_counter() + _TURN_SECONDS
+
+    async def run(self, caller: str, steps: Steps[_Result]) -> _Result:
+        """Run work in turns, starting with the turn that the caller has now."""
+        turn_ends = time.perf_counter() + _TURN_SECONDS
+        try:
+            while True:
+                next(steps)
+                if time.perf_counter() >= turn_ends:
+                    turn_ends = await self.next_turn(caller)
+        except StopIteration as end:
+            result: _Result = end.value
+            return result
 
     async def search(self, caller: str, find: Callable[[], _Result]) -> _Result:
         """Run a search for recourse on another thread, since it cannot be split into turns."""

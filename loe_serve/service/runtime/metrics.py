@@ -7,6 +7,7 @@ processes/prometheus.py converts them when they are scraped.
 import logging
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from loe_serve.errors import ServiceError
@@ -93,8 +94,19 @@ class Metrics:
         for one in labels:
             self._trials[one] += 1
 
-    def count_retry(self) -> None:
-        self.counts["loe_retries",] += 1
+    def count_block(
+        self,
+        decisions: Iterable[tuple[DecisionLabels, int]],
+        trials: Mapping[ShadowLabels | ArmLabels, int],
+    ) -> None:
+        """Count a batch's new decisions, arms and shadows, each label with its number of rows."""
+        for labels, rows in decisions:
+            self._decisions[labels] += rows
+        for one, rows in trials.items():
+            self._trials[one] += rows
+
+    def count_retry(self, rows: int = 1) -> None:
+        self.counts["loe_retries",] += rows
 
     def count_error(self, method: str, error: ServiceError) -> None:
         self.counts["loe_errors", method, str(error.status)] += 1

@@ -32,7 +32,7 @@ class PolicyAnswers:
         reasons, basis = self.advisor().reasons(decision)
         if basis is None:
             return b"", b""
-        parts = [*map(_reason_parts, reasons)]
+        parts = [*map(reason_parts, reasons)]
         answer, payload = _basis_parts(basis, len(parts) > self._max_reasons)
         return (
             b"".join([answer, *[part[0] for part in parts[: self._max_reasons]]]),
@@ -80,7 +80,7 @@ class PolicyAnswers:
 
 
 @lru_cache(4096)
-def _reason_parts(reason: Reason) -> tuple[bytes, bytes]:
+def reason_parts(reason: Reason) -> tuple[bytes, bytes]:
     """Serialise one reason for the response and for the payload."""
     message = pb.Reason(code=reason.code, text=reason.text, features=reason.features)
     answer, payload = pb.DecideResponse(reasons=[message]), RecordPayload(reasons=[message])

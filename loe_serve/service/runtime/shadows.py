@@ -9,6 +9,7 @@ from google.protobuf.struct_pb2 import Struct, Value
 from loe_serve.errors import LoeError
 from loe_serve.model.decisions import Decision
 from loe_serve.model.features import Feature
+from loe_serve.model.packed import length_prefixed
 from loe_serve.model.values import Row
 from loe_serve.service.runtime.answers import ServedModel
 from loe_serve.service.runtime.inputs import check_text_lengths, read_value
@@ -17,8 +18,6 @@ from loe_serve.service.runtime.metrics import ShadowLabels
 from loe_serve.v1.audit_pb2 import RecordPayload, ShadowResult
 
 _CACHED_RESULTS = 8192
-# The tag of RecordPayload.shadows: the field's number, and the wire type of a nested message.
-_SHADOWS_TAG = RecordPayload.SHADOWS_FIELD_NUMBER << 3 | 2
 _pack_number = struct.Struct("<d").pack
 
 
@@ -30,13 +29,15 @@ class Shadow:
     """
 
     def __init__(self, shadow: ServedModel, answering: ServedModel, max_text: int) -> None:
-        self._served = shadow
+        self.served = shadow
         self._max_text = max_text
         known, accepted = answering.model.inputs.by_name, shadow.model.inputs.accepted
         self._read_again = [
             one for one in accepted if one.name in known and not _reads_alike(known[one.name], one)
         ]
         self._own = [(one, _around_number(one.name)) for one in accepted if one.name not in known]
+        self.own_names = [one.name for one, _ in self._own]
+        """The inputs that the shadow knows and the answering model does not."""
         self._results: dict[tuple[object, ...], tuple[bytes, ShadowLabels]] = {}
         self._has_logged = False
 
@@ -49,17 +50,21 @@ class Shadow:
             row, own_inputs = answering_row, b""
             if self._own or self._read_again:
                 row, own_inputs = self._read(inputs, answering_row)
-            result, labels = self._result_of(self._served.model.decide_row(row))
-            return _as_payload(result + own_inputs), labels
-        except LoeError as error:
-            cause = str(error)
+            result, labels = self.result_of(self.served.model.decide_row(row))
+            return as_payload(result + own_inputs), labels
         except Exception as error:
+            return self.failure(error)
+
+    def failure(self, error: Exception) -> tuple[bytes, ShadowLabels]:
+        """What `decide` returns for a request that raised this error."""
+        cause = str(error)
+        if not isinstance(error, LoeError):
             if not self._has_logged:
                 self._has_logged = True
-                log(logging.ERROR, "shadow failed", error, model=self._served.name)
+                log(logging.ERROR, "shadow failed", error, model=self.served.name)
             cause = f"internal error: {type(error).__name__}"
         failure = self._serialised(ShadowResult(error=cause))
-        return _as_payload(failure), ShadowLabels(self._served.name, "failed")
+        return as_payload(failure), ShadowLabels(self.served.name, "failed")
 
     def _read(self, inputs: Struct, answering_row: Row) -> tuple[Row, bytes]:
         """Read the shadow's row, and serialise the inputs that the answering model lacks."""
@@ -82,27 +87,27 @@ class Shadow:
             else:
                 check_text_lengths([name], inputs, self._max_text)
                 row[name] = read_value(feature, value)
-                stored += _with_input(name, value)
+                stored += with_input(name, value)
         return row, stored
 
-    def _result_of(self, decision: Decision) -> tuple[bytes, ShadowLabels]:
+    def result_of(self, decision: Decision) -> tuple[bytes, ShadowLabels]:
         """Serialise the outcome once for all the decisions that share it."""
         key = (decision.source, decision.partial, decision.action, decision.score, decision.output)
         found = self._results.get(key)
         if found is None:
             if len(self._results) >= _CACHED_RESULTS:
                 self._results.clear()
-            result = ShadowResult(outcome=self._served.outcome(decision))
-            labels = ShadowLabels(self._served.name, (decision.action or "decided").lower())
+            result = ShadowResult(outcome=self.served.outcome(decision))
+            labels = ShadowLabels(self.served.name, (decision.action or "decided").lower())
             found = self._results[key] = self._serialised(result), labels
         return found
 
     def _serialised(self, result: ShadowResult) -> bytes:
-        result.model, result.model_digest = self._served.name, self._served.model.digest
+        result.model, result.model_digest = self.served.name, self.served.model.digest
         return result.SerializeToString()
 
 
-def _with_input(name: str, value: Value) -> bytes:
+def with_input(name: str, value: Value) -> bytes:
     """Serialise a ShadowResult that holds one input, less any fields unknown to the schema."""
     result = ShadowResult()
     result.inputs.fields[name].CopyFrom(value)
@@ -111,19 +116,15 @@ def _with_input(name: str, value: Value) -> bytes:
 
 
 def _around_number(name: str) -> tuple[bytes, bytes]:
-    """What `_with_input` gives before and after the eight bytes of any number."""
+    """What `with_input` gives before and after the eight bytes of any number."""
     # The bytes of infinity are not UTF-8, so the name cannot hold them.
-    before, _, after = _with_input(name, Value(number_value=inf)).partition(_pack_number(inf))
+    before, _, after = with_input(name, Value(number_value=inf)).partition(_pack_number(inf))
     return before, after
 
 
-def _as_payload(result: bytes) -> bytes:
-    """Nest a serialised ShadowResult in a RecordPayload: a tag, a length in base 128, the bytes."""
-    head, length = [_SHADOWS_TAG], len(result)
-    while length > 0x7F:
-        head.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes((*head, length)) + result
+def as_payload(result: bytes) -> bytes:
+    """Nest a serialised ShadowResult in a RecordPayload."""
+    return length_prefixed(RecordPayload.SHADOWS_FIELD_NUMBER, result)
 
 
 def _reads_alike(first: Feature, second: Feature) -> bool:
