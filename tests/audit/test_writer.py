@@ -78,6 +78,32 @@ def test_waiting_calls_share_a_commit_and_one_that_gives_up_harms_none(store):
     assert summary(store) == ([], 6, 1)
 
 
+@pytest.mark.parametrize(
+    ("first_group", "arrivals", "next_group"), [(3, 10, 10), (3, 200, 128), (2, 10, 1)]
+)
+def test_a_busy_group_grows_while_entries_arrive(
+    store, monkeypatch, first_group, arrivals, next_group
+):
+    later = []
+
+    async def run():
+        log = GroupCommit(Writer(store))
+
+        async def one_arrives(_seconds):
+            if len(later) < arrivals:
+                later.append(log.append([entry()]))
+
+        monkeypatch.setattr("loe_serve.audit.group_commit.perf_counter", lambda: 0.0)
+        monkeypatch.setattr(asyncio, "sleep", one_arrives)
+        for _ in range(first_group):
+            log.append([entry()])
+        await log.close()
+
+    asyncio.run(run())
+    times = [store.record(own.result()[0]).header.time_us for own in later]
+    assert times.count(times[0]) == next_group
+
+
 def test_an_entry_that_cannot_be_made_fails_alone(store):
     async def three_calls():
         log = GroupCommit(Writer(store))
