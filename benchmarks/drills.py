@@ -35,10 +35,11 @@ MEMORY_INTERVALS = 10
 
 def kills() -> None:
     rows = [
-        (store, KILLS, *_counts(kill_repeatedly(folder, audit, KILLS)))
+        (store, KILLS, route, *_counts(counts))
         for store, folder, audit in _each_store()
+        for route, counts in kill_repeatedly(folder, audit, KILLS).items()
     ]
-    header = ("Store", "Kills", "Answered", "Retried", "Of those, already logged", "Records")
+    header = ("Store", "Kills", "Route", "Answered", "Retried", "Already logged", "Records")
     print_table("kill -9", header, rows)
 
 

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import random
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -13,16 +14,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.drills_calls import Answer, CallHistory
+from benchmarks.drills_senders import as_block, by_grpc, by_http
 from benchmarks.drills_server import PATIENCE_SECONDS, require, saved_model
 from loe_serve.audit.locations import open_store
 from loe_serve.service.processes.process import run_alone
 from loe_serve.service.runtime.settings import Settings
 
+_ROUTES = {"gRPC": by_grpc, "HTTP": by_http, "Blocks": as_block}
 _MOST_ANSWERS = 100
 _LONGEST_DELAY_SECONDS = 0.02
 
 
 class Kills(NamedTuple):
+    """The requests of one route, and the records that they left."""
+
     answered: int
     retried: int
     committed_unanswered: int
@@ -30,36 +35,43 @@ class Kills(NamedTuple):
     records: int
 
 
-def kill_repeatedly(folder: Path, audit: str, rounds: int) -> Kills:
+def kill_repeatedly(folder: Path, audit: str, rounds: int) -> dict[str, Kills]:
     """Kill a server under load, restart it and retry the failed requests, `rounds` times.
 
+    The load mixes gRPC calls, HTTP calls and blocks of columns, which are counted apart.
     Each restart must find the last round's answers in the log. The whole log is checked at the end.
     """
-    settings = Settings(models=saved_model(folder), audit=audit, port=0)
-    history, chance = CallHistory(), random.Random(0)
-    committed_unanswered = checked = 0
+    settings = Settings(models=saved_model(folder), audit=audit, port=0, http_port=0)
+    history, chance = CallHistory(list(_ROUTES.values())), random.Random(0)
+    committed_unanswered, checked = set[int](), 0
     for kills in range(rounds + 1):
         restart_us = time.time_ns() // 1000
         # The new server opens the log first, so it is the one that recovers from the kill.
-        with _forked_server(settings, folder / "server.log") as (process, address):
-            history.retry_unanswered(address)
+        with _forked_server(settings, folder / "server.log") as (process, addresses):
+            history.retry_unanswered(*addresses)
             answers = list(history.answers.items())[checked:]
             checked += len(answers)
             times = _record_times([answer for _, answer in answers], audit)
-            committed_unanswered += sum(
-                number in history.errors and time_us < restart_us
+            committed_unanswered.update(
+                number
                 for (number, _), time_us in zip(answers, times, strict=True)
+                if number in history.errors and time_us < restart_us
             )
             if kills < rounds:
-                with history.under_load(address):
+                with history.under_load(*addresses):
                     history.wait_for_answers(chance.randint(1, _MOST_ANSWERS))
                     time.sleep(chance.uniform(0, _LONGEST_DELAY_SECONDS))
                     require(process.is_alive(), "the server ended before it was killed")
                     process.kill()
                     history.wait_for_errors(1)
-    retried = len(history.errors)
-    records = history.check_log(audit)
-    return Kills(len(history.answers) - retried, retried, committed_unanswered, records)
+    history.check_log(audit)
+    counts = {}
+    for route, sender in _ROUTES.items():
+        own = {number for number in history.answers if history.sender_of(number) is sender}
+        retried = len(own & history.errors.keys())
+        records = sum(1 + len(history.further_rows[number]) for number in own)
+        counts[route] = Kills(len(own) - retried, retried, len(own & committed_unanswered), records)
+    return counts
 
 
 def _record_times(answers: list[Answer], audit: str) -> list[int]:
@@ -69,8 +81,8 @@ def _record_times(answers: list[Answer], audit: str) -> list[int]:
 
 
 @contextmanager
-def _forked_server(settings: Settings, errors: Path) -> Iterator[tuple[BaseProcess, str]]:
-    """Start a server, yield its process and its address, and kill it on leaving.
+def _forked_server(settings: Settings, errors: Path) -> Iterator[tuple[BaseProcess, list[str]]]:
+    """Start a server, yield its process and its gRPC and HTTP addresses, and kill it on leaving.
 
     Imports are most of the cost of a start, so servers are forked from a process that has done
     them. This process cannot be that one, because a fork is unsafe while gRPC's threads run.
@@ -78,7 +90,9 @@ def _forked_server(settings: Settings, errors: Path) -> Iterator[tuple[BaseProce
     context = multiprocessing.get_context("forkserver")
     # Each child imports this program's main module again, so preload what that imports too.
     drills = [name for name in sys.modules if name.startswith("benchmarks.")]
-    context.set_forkserver_preload([*drills, "loe_serve.audit.postgres"])
+    context.set_forkserver_preload(
+        [*drills, "loe_serve.audit.postgres", "loe_serve.service.http.server"]
+    )
     ours, theirs = context.Pipe(duplex=False)
     process = context.Process(target=_serve, args=(settings, theirs, errors))
     with theirs:
@@ -88,7 +102,7 @@ def _forked_server(settings: Settings, errors: Path) -> Iterator[tuple[BaseProce
         with ours, suppress(EOFError):
             line = ours.recv() if ours.poll(PATIENCE_SECONDS) else ""
         require(line, f"the server did not start:\n{errors.read_text()}")
-        yield process, line.partition("listening on ")[2]
+        yield process, [line.partition("listening on ")[2], *re.findall(r"http://(\S+),", line)]
     finally:
         process.kill()
         process.join()

@@ -1,11 +1,11 @@
-"""The drill that watches a server's resident memory over many unary calls. It needs h2load."""
+"""The drill that watches a server's resident memory over many unary calls."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.drills_server import applicant, loe_serve, require, saved_model
-from benchmarks.serving_load import Endpoint, Exchange, drive
-from loe_serve import Client
+from benchmarks.serving_callers import framed
+from benchmarks.serving_load import Endpoint, drive
 from loe_serve.audit.locations import open_store
 from loe_serve.audit.verification import Verification
 from loe_serve.v1.decision_pb2 import DecideRequest
@@ -28,18 +28,18 @@ def watch_memory(folder: Path, audit: str, intervals: int, calls_each: int) -> M
         endpoint = Endpoint(
             server.process.pid, server.address, "/loe_serve.v1.DecisionService/Decide"
         )
-        with Client(server.address) as client:
-            exchanges = [_exchange(client, number) for number in range(CALLERS)]
         calls, resident_mb = 0, {0: server.resident_mb()}
         for _ in range(intervals):
-            calls += len(drive(endpoint, exchanges, calls_each, folder).latencies_us)
+            numbers = range(calls, calls + CALLERS * calls_each)
+            _, answers = drive(endpoint, [*map(_request, numbers)], CALLERS)
+            require(all(answers), "a call failed")
+            calls += len(answers)
             resident_mb[calls] = server.resident_mb()
     check_flat(resident_mb)
     with open_store(audit) as store:
-        verification = Verification(store)
-        problem = next(iter(verification), None)
+        problem = next(iter(Verification(store)), None)
+        records = sum(record.is_decision for record in store.records())
     require(problem is None, f"the log does not verify: {problem}")
-    records = verification.records - len(exchanges)
     require(records == calls, f"{calls} calls left {records} records")
     return Memory(resident_mb, records)
 
@@ -50,8 +50,6 @@ def check_flat(resident_mb: dict[int, float]) -> None:
     require(max(later) - warm <= ALLOWED_GROWTH_MB, f"memory grew: {resident_mb}")
 
 
-def _exchange(client: Client, number: int) -> Exchange:
-    request = DecideRequest(subject_ref=f"applicant-{number}")
-    request.features.update(applicant(number))
-    answer = client.decide(applicant(number), subject_ref=request.subject_ref)
-    return Exchange(request.SerializeToString(), answer.ByteSize())
+def _request(number: int) -> bytes:
+    request = DecideRequest(subject_ref=f"applicant-{number}", features=applicant(number))
+    return framed(request.SerializeToString())

@@ -1,6 +1,6 @@
 """Measures the throughput of `loe serve` with a shadow model, as a ratio to that without one.
 
-docs/challengers.md gives the figures. It needs h2load, like serving.py.
+docs/challengers.md gives the figures.
 """
 
 import argparse
@@ -10,8 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import protocol, serving_servers
-from benchmarks.serving import BATCH_ROWS, CALLERS, CODES, POLICY
-from benchmarks.serving_load import Measurement, drive, stream
+from benchmarks.serving import CODES, POLICY
+from benchmarks.serving_load import Measurement
+from benchmarks.serving_routes import BATCH_ROWS, CALLERS, Applicants
 from loe_serve import RuleLoEClassifier, ScoreLoEClassifier
 from loe_serve.audit.locations import open_store
 
@@ -24,7 +25,7 @@ def main() -> None:
     parser.add_argument("--calls", type=int, default=60, help="by each caller in a round")
     options = parser.parse_args()
     x, y = protocol.read("heloc")
-    rows, batch = (x.sample(n, random_state=0) for n in (CALLERS, BATCH_ROWS))
+    applicants = Applicants(x)
     shared = {"special_values": CODES, "policy": POLICY, "random_state": 0}
     cards = ScoreLoEClassifier(**shared).fit(x, y)
     rules = RuleLoEClassifier(**shared).fit(x, y)
@@ -44,37 +45,31 @@ def main() -> None:
             with ExitStack() as stack:
                 servers = [
                     stack.enter_context(
-                        serving_servers.loe_serve(
-                            folder / "loans.loe", folder / log, rows, batch, 1, shadow=beside
-                        )
+                        serving_servers.loe_serve(folder / "loans.loe", folder / log, shadow=beside)
                     )
                     for log, beside in (("alone.db", None), ("shadowed.db", "next"))
                 ]
-                results = _measure(servers, options.rounds, options.calls, folder)
+                results = _measure(servers, options.rounds, options.calls, applicants)
             _check_shadows(folder / "shadowed.db")
         for route, (alone, shadowed) in results.items():
-            per_call = BATCH_ROWS if route == "Batch" else 1
             print(
-                f"| {title} | {route} | {alone.cpu_us / per_call:.0f} "
-                f"| {shadowed.cpu_us / per_call:.0f} | {alone.cpu_us / shadowed.cpu_us:.2f} "
+                f"| {title} | {route} | {alone.cpu_us:.0f} "
+                f"| {shadowed.cpu_us:.0f} | {alone.cpu_us / shadowed.cpu_us:.2f} "
                 f"| {shadowed.rate / alone.rate:.2f} |",
                 flush=True,
             )
 
 
 def _measure(
-    servers: list[serving_servers.Workload], rounds: int, calls: int, folder: Path
+    servers: list[serving_servers.LoeServe], rounds: int, calls: int, applicants: Applicants
 ) -> dict[str, list[Measurement]]:
     """Load the servers in turn, so that a change in the machine's speed affects both."""
     results = defaultdict[str, list[Measurement]](lambda: [Measurement() for _ in servers])
     for _ in range(rounds):
         for at, server in enumerate(servers):
-            many, messages = server.batch, server.stream
-            assert many
-            assert messages
-            results["Unary"][at].add(drive(server.endpoint, server.exchanges, calls, folder))
-            results["Stream"][at].add(stream(messages.endpoint, messages.exchanges, calls, folder))
-            results["Batch"][at].add(drive(many.endpoint, many.exchanges, 3, folder))
+            results["Unary"][at].add(server.unary.measure(applicants.deal(CALLERS * calls)))
+            results["Stream"][at].add(server.stream.measure(applicants.deal(CALLERS * calls)))
+            results["Batch"][at].add(server.row_batch.measure(applicants.deal(3 * BATCH_ROWS)))
     return results
 
 

@@ -5,6 +5,7 @@ import pytest
 from benchmarks import drills_faults as faults
 from benchmarks import drills_kills, drills_memory
 from benchmarks.drills_calls import CallHistory
+from benchmarks.drills_senders import BLOCK_ROWS, as_block
 from benchmarks.drills_server import DrillFailure, loan_model
 from tests.postgres import running_postgres
 from tests.service.support import run_sql, running
@@ -19,8 +20,9 @@ def audit(request, tmp_path):
 
 def test_kills_lose_no_answer_and_double_no_retry(tmp_path, audit):
     kills = drills_kills.kill_repeatedly(tmp_path, audit, rounds=5)
-    assert kills.retried >= 5
-    assert kills.records == kills.answered + kills.retried
+    assert sum(route.retried for route in kills.values()) >= 5
+    for name, rows in {"gRPC": 1, "HTTP": 1, "Blocks": BLOCK_ROWS}.items():
+        assert kills[name].records == rows * (kills[name].answered + kills[name].retried) > 0
 
 
 def test_a_log_that_cannot_grow_gives_errors_until_it_can(tmp_path):
@@ -82,6 +84,16 @@ def test_a_record_without_an_answer_fails_the_drill(history, tmp_path):
     del history.answers[0]
     with pytest.raises(DrillFailure, match="belong to no answer"):
         history.check_log(str(tmp_path / "audit.db"))
+
+
+def test_a_wrong_last_row_of_a_block_fails_the_drill(tmp_path):
+    history, audit = CallHistory([as_block]), tmp_path / "audit.db"
+    with running(loan_model(), audit) as service, history.under_load(service.address):
+        history.wait_for_answers(2)
+    assert history.check_log(str(audit)) == BLOCK_ROWS * len(history.answers)
+    history.further_rows[0][-1] = history.further_rows[0][-1]._replace(rule_id="other")
+    with pytest.raises(DrillFailure, match="the log has"):
+        history.check_log(str(audit))
 
 
 def test_an_answer_from_another_model_fails_the_drill(history, tmp_path):

@@ -1,8 +1,11 @@
 """Tracing, checked at a collector that receives real OTLP over HTTP."""
 
+import json
 import logging
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
@@ -75,10 +78,17 @@ def logged(caplog, event):
     return [line.facts for line in caplog.records if line.msg == event]
 
 
+COLUMNS = [
+    {"name": name, "coded": {"values": [value], "codes": [0, 0]}}
+    for name, value in REQUEST.features.fields.items()
+]
 CALLS = {
     "Decide": lambda stub: stub.Decide(REQUEST, metadata=SAMPLED),
     "DecideBatch": lambda stub: stub.DecideBatch(
         pb.DecideBatchRequest(rows=[{"features": APPLICANT}] * 2), metadata=SAMPLED
+    ),
+    "DecideColumns": lambda stub: stub.DecideColumns(
+        pb.DecideColumnsRequest(columns=COLUMNS), metadata=SAMPLED
     ),
     "DecideStream": lambda stub: list(
         stub.DecideStream(iter([pb.DecideStreamRequest(request=REQUEST)]), metadata=SAMPLED)
@@ -98,6 +108,19 @@ def test_a_traceparent_reaches_the_spans_the_log_and_the_records(traced, collect
     assert decide.end_time_unix_nano <= commit.start_time_unix_nano
     assert {record["trace_id"] for record in records} == {TRACE}
     assert [(own["trace_id"], own["status"]) for own in logged(caplog, "call")] == [(TRACE, "OK")]
+
+
+def test_an_http_header_carries_the_trace(tmp_path, collector):
+    settings = {"otlp_endpoint": collector.url, "http_port": 0}
+    with (
+        running(small_model(), tmp_path / "audit.db", **settings) as service,
+        closing(HTTPConnection(service.server.http_address)) as connection,
+    ):
+        headers = {"Content-Type": "application/json", "Traceparent": SAMPLED[0][1]}
+        connection.request("POST", "/v1/decide", json.dumps({"features": APPLICANT}), headers)
+        assert connection.getresponse().status == 200
+    assert [span.trace_id.hex() for span in collector.spans()] == [TRACE] * 3
+    assert service.records()[0]["trace_id"] == TRACE
 
 
 def test_no_value_of_a_refused_applicant_reaches_a_span(traced, collector):
