@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from loe_serve import DataError, LoEClassifier, LoERegressor, RuleLoERegressor
+from loe_serve import Application, DataError, LoEClassifier, LoERegressor, RuleLoERegressor
 from loe_serve.v1 import decision_pb2 as pb
+from tests.commands import loe
 from tests.lending.support import lender
 from tests.lending.test_table_reasons import grid_rows, with_wording
 from tests.scorecards import random_scorecard
 from tests.service.support import refusal, running, small_model
+from tests.service.test_challengers import bureau_model, serve
 
 TABLE = {"income": [5000, 900, None], "debt": [10, 70, 5], "housing": ["own", "boat", None]}
 
@@ -20,8 +22,6 @@ def rows_of(table):
 
 def assert_as_row_by_row(service, rows, subjects=None):
     """Compare the answers and the audit records with those of the same rows, sent one by one."""
-    from loe_serve import Application
-
     subjects = subjects or [f"s{at}" for at in range(len(rows))]
     table = {name: [row[name] for row in rows] for name in rows[0]}
     together = service.client.decide_columns(table, subject_refs=subjects)
@@ -147,3 +147,38 @@ def test_a_retry_gets_the_first_decisions_even_from_another_model(tmp_path):
 def test_a_single_decisions_id_is_not_free_for_a_table(service):
     service.client.decide(rows_of(TABLE)[0], request_id="r")
     assert refusal(service.client.decide_columns, TABLE, request_id="r").status == "ALREADY_EXISTS"
+
+
+@pytest.mark.parametrize(
+    "pairing", [{"shadow": ["loans=next"]}, {"challenger": ["loans=next:0.5"]}]
+)
+@pytest.mark.parametrize("bureau", [[550.0, 700.0, None], [550, "faulty", 700], None])
+def test_shadows_and_arms_are_as_row_by_row(tmp_path, pairing, bureau):
+    rows = rows_of(TABLE | ({"bureau": bureau} if bureau else {})) * 8
+    with serve(tmp_path, bureau_model(), **pairing) as service:
+        subjects = ["", *map(str, range(len(rows) - 1))]
+        assert_as_row_by_row(service, rows, subjects)
+        counts = service.server.runtime.samples()
+        table = pd.DataFrame(rows)
+        first, again = (
+            list(service.client.decide_columns(table, request_id="r", subject_refs=subjects))
+            for _ in range(2)
+        )
+    assert first == again
+    counted = [n for key, n in counts.items() if key[0] in ("loe_arms", "loe_shadows")]
+    assert sum(counted) == 2 * len(rows)
+    assert not any(n % 2 for n in counted)
+    loe("audit", "replay", "--audit", tmp_path / "audit.db")
+
+
+def test_records_without_reasons_replay_and_an_erased_table_is_not_repeated(tmp_path):
+    table = {"income": [500], "debt": [90], "age": [50], "loan_purpose": ["a"]}
+    options = {"request_id": "r", "subject_refs": ["ann"]}
+    with running(lender(), tmp_path / "audit.db") as service:
+        (first,) = service.client.decide_columns(table, omit_reasons=True, **options)
+        alone = service.client.decide(rows_of(table)[0], request_id="r", subject_ref="ann")
+        assert (alone.decision_id, list(alone.reasons)) == (first.decision_id, [])
+        loe("audit", "replay", "--audit", service.audit)
+        loe("audit", "erase", "--subject", "ann", "--reason", "asked", "--audit", service.audit)
+        error = refusal(service.client.decide_columns, table, **options)
+    assert (error.status, error.record_id) == ("ALREADY_EXISTS", "")

@@ -15,7 +15,7 @@ from loe_serve.model.policy import Action
 from loe_serve.model.results import ResultColumns
 from loe_serve.model.values import Indices
 from loe_serve.service.runtime.answers import ServedModel, ignored_warning, invalid_warning
-from loe_serve.service.runtime.column_inputs import ColumnBatch, in_row
+from loe_serve.service.runtime.column_inputs import ColumnBatch, FaultyRowError
 from loe_serve.service.runtime.kinds.builder import Summary
 from loe_serve.v1.decision_pb2 import FeatureWarning
 
@@ -58,13 +58,13 @@ def answer_table(
     """
     table, faults = yield from batch.read(served.model, max_text)
     if faults:
-        raise in_row(rows[min(faults)], faults[min(faults)])
+        raise FaultyRowError(rows[min(faults)], faults[min(faults)])
     columns = feature_columns(served.model, table, batch.rows)
     try:
         decided = decide_table(served.model, columns)
     except DataError:
         row, fault = next(_undecidable(served.model, columns, 0, batch.rows))
-        raise in_row(rows[row], fault) from None
+        raise FaultyRowError(rows[row], fault) from None
     summaries: list[Summary] = []
     for start in range(0, len(decided.decisions), _ANSWERS_PER_STEP):
         summaries += map(served.summary, decided.decisions[start : start + _ANSWERS_PER_STEP])

@@ -119,10 +119,13 @@ def row_count(request: pb.DecideColumnsRequest) -> int:
     return _length(request.columns[0]) if request.columns else 0
 
 
-def in_row(row: int, error: LoeError) -> ServiceError:
-    """Make the refusal of a batch from the error of one of its rows."""
-    refusal = refusal_for(error)
-    return ServiceError(refusal.status, f"row {row}: {refusal.message}")
+class FaultyRowError(ServiceError):
+    """The refusal of a batch, because of the error of one of its rows."""
+
+    def __init__(self, row: int, error: LoeError) -> None:
+        refusal = refusal_for(error)
+        super().__init__(refusal.status, f"row {row}: {refusal.message}")
+        self.row, self.cause = int(row), refusal.message
 
 
 def _length(column: pb.InputColumn) -> int:
@@ -134,17 +137,21 @@ def _coded(column: pb.InputColumn) -> Coded:
     values, codes = column.coded.values, np.array(column.coded.codes[:], np.intp)
     if (beyond := np.flatnonzero(codes >= len(values))).size:
         fault = f"column {column.name!r} has a code beyond its {len(values):,} values"
-        raise in_row(int(beyond[0]), DataError(fault))
+        raise FaultyRowError(int(beyond[0]), DataError(fault))
     return Coded(values, codes).take(slice(None))
 
 
 def _subjects(request: pb.DecideColumnsRequest, rows: int) -> list[str]:
     if len(request.subject_refs) not in (0, rows):
         raise DataError(f"there are {len(request.subject_refs):,} subject_refs for {rows:,} rows")
-    subjects = request.subject_refs[:]
+    return checked_subjects(request.subject_refs[:])
+
+
+def checked_subjects(subjects: list[str]) -> list[str]:
+    """Refuse a subject that is too long. If all are empty, there are none."""
     if (longest := max(map(len, subjects), default=0)) > MAX_ID_CHARACTERS:
         error = past_limit("subject_ref", longest, MAX_ID_CHARACTERS, "characters")
-        raise in_row([*map(len, subjects)].index(longest), error)
+        raise FaultyRowError([*map(len, subjects)].index(longest), error)
     return subjects if longest else []
 
 
