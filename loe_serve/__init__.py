@@ -12,6 +12,7 @@ from loe_serve.errors import (
     ServiceError,
     UnseenValueWarning,
 )
+from loe_serve.version import __version__
 
 if TYPE_CHECKING:
     from loe_serve.client.client import Client
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
     from loe_serve.train.rules.estimators import RuleLoEClassifier, RuleLoERegressor
     from loe_serve.train.scorecard.estimator import ScoreLoEClassifier
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Advisor",

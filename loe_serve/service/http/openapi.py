@@ -8,10 +8,10 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor, FieldDescriptor, MethodDescriptor
 from google.protobuf.struct_pb2 import Struct, Value
 
-from loe_serve import __version__
 from loe_serve.service.http.calls import TIMEOUT_HEADER
 from loe_serve.service.http.json_answers import LONG_INTEGERS, is_map
 from loe_serve.service.http.statuses import HTTP_STATUSES, TOO_LARGE
+from loe_serve.version import __version__
 
 _Schema = dict[str, Any]
 

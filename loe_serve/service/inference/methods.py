@@ -6,7 +6,6 @@ from typing import cast
 
 from google.protobuf.message import Message
 
-from loe_serve import __version__
 from loe_serve.errors import ServiceError
 from loe_serve.service.inference.inputs import columns_request, quoted
 from loe_serve.service.inference.outputs import Output, choose_outputs, outputs_of
@@ -21,6 +20,7 @@ from loe_serve.service.runtime.transport import Request
 from loe_serve.v1 import decision_pb2 as pb
 from loe_serve.v1.inference_pb2 import InferModelKey, InferModelMetadata, InferServerMetadata
 from loe_serve.v1.model_pb2 import FEATURE_KIND_NUMBER
+from loe_serve.version import __version__
 
 INFER_METHOD = "DecideColumns"
 """The method that an inference counts as, in a token's limits and in the metrics."""
