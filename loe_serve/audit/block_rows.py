@@ -110,7 +110,7 @@ class BlockRows:
 
     def subject_keys(self, decision_ids: Iterable[str]) -> dict[str, bytes | None]:
         """The subject of each of the IDs that is a row of a block and still has its payload."""
-        found = {}
+        found: dict[str, bytes | None] = {}
         for chunk, positions in self._holding(decision_ids):
             keys = chunk.subject_keys()
             found |= {own: keys[own] for n in positions if (own := chunk.ids[n]) in keys}

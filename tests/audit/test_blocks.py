@@ -132,7 +132,7 @@ def test_a_batch_holds_its_request_id(store, entries, ids):
 @pytest.mark.parametrize("row", [0, 205, 409])
 def test_erasing_a_subject_leaves_the_other_rows(store, ids, row):
     follow_ups, target = FollowUps(store), ids[row + 1]
-    follow_ups.record([follow_ups.final_decision(target, Action.ACTION_APPROVE, "u", "why")])
+    follow_ups.record(follow_ups.final_decision(target, Action.ACTION_APPROVE, "u", "why"))
     assert read_story(store, target).final_decision
     before = store.find_all(ids)
     retention, subject = Retention(store), f"client-{row:04}"

@@ -47,8 +47,9 @@ def test_records_are_listed_exported_and_replayed(log, routed_scorecard_model, r
     said = f"{first.action}: score {first.score}, PD {first.pd:.2%}, grade {first.grade}"
     assert f"{said} by card c" in audit(log, "list").splitlines()[1]
     table = list(csv.reader(io.StringIO(audit(log, "export", "--format", "csv"))))
-    assert table[0][-4:] == ["sequence", "score", "pd", "grade"]
-    assert [(int(score), float(pd), grade) for *_, score, pd, grade in table[1:]] == [
+    assert table[0][26:30] == ["sequence", "score", "pd", "grade"]
+    scored = [row[27:30] for row in table[1:]]
+    assert [(int(score), float(pd), grade) for score, pd, grade in scored] == [
         (one.score, one.pd, one.grade) for one in decisions
     ]
 

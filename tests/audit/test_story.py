@@ -115,7 +115,7 @@ def test_new_records_are_not_mistaken_for_decisions(case):
 
 def test_every_kind_of_record_can_be_asked_for():
     fields = {field.name for field in RecordHeader.DESCRIPTOR.oneofs_by_name["event"].fields}
-    assert set(EventName) == fields - {"outcome"} | {"decision", "all"}
+    assert set(EventName) == fields - {"outcome", "block"} | {"decision", "all"}
 
 
 def test_filters_by_action_and_caller(case):

@@ -31,6 +31,7 @@ _CSV_COLUMNS = (
     *("arm", "champion", "challenger", "shadows", "operator", "operator_reason"),
     *("about", "final_action", "underwriter", "underwriter_reason", "loan_status"),
     *("replica", "source", "approvals", "start_id", "cause"),
+    *("block_id", "trace_id"),
 )
 
 

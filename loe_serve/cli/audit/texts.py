@@ -37,6 +37,7 @@ def record_lines(record: Record) -> list[str]:
         "Subject": payload.subject_ref if payload else "",
         "Model": header.model_digest and f"{header.model} ({header.model_digest})",
         "Chain": f"{header.chain}, number {header.sequence}",
+        "Block": header.block_id,
         "Result": _result(record),
         "Arm": outcome.arm and f"{outcome.arm} ({outcome.champion} against {outcome.challenger})",
         "Source": header.model_start.source,
