@@ -9,7 +9,7 @@ demo: install
 	$(BIN)/loe demo
 
 test: install
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -58,6 +58,8 @@ class Verification:
         signed_models: Iterable[str] = (),
     ) -> None:
         self.records = 0
+        self.release_events = 0
+        """How many of the records are starts and ends of models."""
         self.erased = 0
         self.chain_ends: dict[str, ChainEnd] = {}
         self.digests: set[str] = set()
@@ -75,6 +77,7 @@ class Verification:
 
     def __iter__(self) -> Iterator[LogFault]:
         self.records, self.erased, self.chain_ends, self.digests = 0, 0, {}, set()
+        self.release_events = 0
         retention = RetentionChecks(self._store)
         # Read one snapshot. A group that is committed during the scan, with IDs that the scan has
         # already passed, would otherwise look like a gap in its chain.
@@ -123,6 +126,7 @@ class Verification:
         signed = self._signed.get(chain)
         if signed and header.sequence <= signed.sequence <= last and signed != (last, stored.link):
             yield RewrittenChain(decision_id, chain)
+        self.release_events += header.WhichOneof("event") in ("model_start", "model_end")
         yield from _check_columns(stored, header)
         if header.HasField("block") and is_row_id(decision_id):
             yield from self._check_block(stored, header, retention)

@@ -10,7 +10,8 @@ from loe_serve import ExportError
 from loe_serve.model.features import Feature, Kind, Profile
 from loe_serve.model.four_byte import as_decimals
 from loe_serve.model.notation import Notation
-from tests.exports.engines import UNSEEN, dialect_of, onnx_features, reading, sql_features
+from tests.exports.conftest import ENGINES
+from tests.exports.engines import UNSEEN, onnx_features, reading, sql_features
 from tests.formulas import INPUTS, parsed
 from tests.service.support import clause, rule, rule_set
 
@@ -71,9 +72,9 @@ def test_a_flag_takes_booleans(database, sql_type, values):
     assert found["x"] == [1, 0, None]
 
 
+# SQLite has no four-byte type.
+@pytest.mark.parametrize("database", [own for own in ENGINES if own != "sqlite"], indirect=True)
 def test_a_four_byte_operand_is_read_as_its_decimal(database):
-    if dialect_of(database) == "sqlite":
-        pytest.skip("SQLite has no four-byte type")
     rng = np.random.default_rng(0)
     stored = (rng.normal(size=2000) * 10.0 ** rng.integers(-6, 12, 2000)).astype(np.float32)
     model = reading(INPUTS[0], replace(INPUTS[0], name="f", expression=parsed("a")))

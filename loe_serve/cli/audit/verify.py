@@ -80,9 +80,11 @@ def _verify(audit: str, signed: "Checkpoint | None") -> "Verification":
     with open_store(audit) as store:
         check = Verification(store, signed.ends, signed.models) if signed else Verification(store)
         problems = print_lines(map(fault_line, check))
-    records = counted(check.records, "record")
+    # Release events are counted apart, so that the records are those that `list` and `export` give.
+    records = counted(check.records - check.release_events, "record")
     records += f" ({check.erased:,} erased)" if check.erased else ""
-    conclude(
-        problems, f"{records}, {counted(check.chains, 'chain')}, {counted(check.models, 'model')}"
-    )
+    counts = [records, counted(check.chains, "chain"), counted(check.models, "model")]
+    if check.release_events:
+        counts.append(counted(check.release_events, "release event"))
+    conclude(problems, ", ".join(counts))
     return check
