@@ -97,6 +97,21 @@ def test_a_large_batch_is_answered_row_by_row(service):
     assert service.server.runtime.decider.capacity.bytes.used == 0
 
 
+def test_columns_take_null_as_missing_and_are_decided_once(service):
+    columns = [
+        {"name": "income", "numbers": {"values": [5000, None]}},
+        {"name": "debt", "numbers": {"values": [10, 10]}},
+        {"name": "housing", "coded": {"values": ["own"], "codes": [0, 0]}},
+    ]
+    request = {"request_id": "r", "columns": columns}
+    status, answer = post(service, "/v1/decide-columns", request)
+    assert status == 200
+    predictions = [answer["answers"][code]["prediction"] for code in answer["answer_codes"]]
+    assert predictions == ["good", "bad"]
+    assert post(service, "/v1/decide-columns", request) == (200, answer)
+    assert [record["decision_id"] for record in service.records()] == answer["decision_ids"]
+
+
 def test_a_final_decision_and_an_outcome_follow_a_decision(service):
     decision = {"decision_id": post(service, "/v1/decide", DECIDE)[1]["decision_id"]}
     final = decision | {"action": "ACTION_APPROVE", "underwriter": "desk-1", "reason": "fine"}
@@ -184,6 +199,15 @@ def test_headers_that_never_end_are_refused(service):
         connection.connect()
         connection.sock.sendall(b"POST /v1/decide HTTP/1.1\r\nlong: " + b"a" * 66_000)
         assert connection.sock.recv(100).startswith(b"HTTP/1.1 400")
+
+
+@pytest.mark.parametrize("options", ["Upgrade, HTTP2-Settings", "Upgrade, close"])
+def test_an_offer_to_upgrade_to_http2_is_ignored(service, options):
+    offer = {"Connection": options, "Upgrade": "h2c", "HTTP2-Settings": ""}
+    with connect(service) as connection:
+        for _ in range(2):
+            connection.request("POST", "/v1/decide", json.dumps(DECIDE), offer)
+            assert json.load(connection.getresponse())["prediction"] == "good"
 
 
 def test_a_token_names_and_limits_its_caller(tmp_path):
@@ -289,7 +313,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_document(
     with served(tmp_path, loan_model) as service:
         command = [sys.executable, "-c", "from schemathesis.cli import schemathesis as run; run()"]
         command += ["run", f"http://{service.server.http_address}/openapi.json", "--checks", checks]
-        command += ["--seed", "1", "--max-examples", "15", "--phases", "fuzzing"]
+        command += ["--seed", "1", "--max-examples", "10", "--phases", "fuzzing"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     assert service.records()

@@ -4,6 +4,7 @@ import asyncio
 from functools import cached_property
 from typing import Any
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn import Config
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
@@ -60,7 +61,8 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         # httptools would keep a head of any size, and uvicorn would wait for it without end.
         self._unparsed_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        self._parse(data)
         if self.transport.is_closing():
             return
         if self._unparsed_bytes > _MAX_HEAD_BYTES:
@@ -70,12 +72,40 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._unparsed_bytes = 0
-        self._stop_awaiting_head()
-        super().on_headers_complete()
+        if not self.parser.should_upgrade():
+            self._stop_awaiting_head()
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
 
     def on_body(self, body: bytes) -> None:
         self._unparsed_bytes = 0
         super().on_body(body)
+
+    def _parse(self, data: bytes) -> None:
+        """Parse the data, and ignore any offer to change protocol.
+
+        Java's HTTP client offers HTTP/2 by default. httptools drops the body of such a request, so
+        it is parsed again without the offer.
+        """
+        while True:
+            try:
+                self.parser.feed_data(data)
+                return
+            except HttpParserUpgrade as offer:
+                method = self.parser.get_method()
+                if method == b"CONNECT":
+                    break
+                version = self.parser.get_http_version().encode()
+                lines = [b"%s %s HTTP/%s" % (method, self.url, version)]
+                lines += [b"%s: %s" % pair for pair in self.headers if pair[0] != b"upgrade"]
+                data = b"\r\n".join([*lines, b"", data[offer.args[0] :]])
+                self.parser = HttpRequestParser(self)
+            except HttpParserError:
+                break
+        self.send_400_response("The request is not valid HTTP/1.1.")
 
     def _await_head(self) -> None:
         if not self._head_timer:

@@ -103,7 +103,8 @@ def _message(kind: Descriptor, schemas: dict[str, _Schema]) -> _Schema:
         return {"type": "object", "additionalProperties": _VALUE}
     name = kind.full_name.removeprefix(f"{kind.file.package}.")
     if name not in schemas:
-        schemas[name] = schema = {"type": "object"}  # before its fields, which may refer to it
+        schema: _Schema = {"type": "object"}
+        schemas[name] = schema  # before its fields, which may refer to it
         schema["properties"] = {field.name: _field(field, schemas) for field in kind.fields}
         if name.endswith("Request"):  # an answer may gain fields in a later release
             schema["additionalProperties"] = False
