@@ -25,9 +25,10 @@ def read_inputs(model: Model, inputs: Struct) -> values.Row:
         name = feature.name
         if (value := find(name)) is not None:
             # `number_value` is 0 for any other kind of value. So a finite value other than 0 is
-            # certainly a number, and this common case skips the slower checks of `_read`.
+            # certainly a number, and this common case skips the slower checks of `read_value`.
             number = value.number_value
-            if number and feature.is_number and -inf < number < inf:
+            is_number = number or value.HasField("number_value")
+            if is_number and feature.is_number and -inf < number < inf:
                 row[name] = number
             else:
                 row[name] = read_value(feature, value)

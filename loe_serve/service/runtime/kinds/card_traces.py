@@ -1,6 +1,5 @@
 """Builds the trace of a scorecard's decision."""
 
-import struct
 from functools import lru_cache
 
 from google.protobuf.struct_pb2 import NULL_VALUE, Value
@@ -11,18 +10,16 @@ from loe_serve.model.decisions import Decision
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
 from loe_serve.model.scorecard.scoring import NO_BIN
 from loe_serve.service.runtime.kinds.rule_traces import (
+    PLACEHOLDER,
     TracePart,
     fill_observed_values,
     held_summary,
+    number_bytes,
 )
 from loe_serve.service.runtime.wire import value_message
 from loe_serve.v1.decision_pb2 import CharacteristicTrace, ClauseTrace, ScorecardTrace, Trace
 
 _CACHED_PARTS = 4096
-# Protobuf writes every float64 as these eight bytes, so one can replace another in a message.
-_number_bytes = struct.Struct("<d").pack
-# Its bytes include FF, which never occurs in UTF-8, so no feature's name can be mistaken for it.
-_PLACEHOLDER: float = struct.unpack("<d", b"\xff\xff\xff\xff\xff\xff\xef\x7f")[0]
 
 
 class CardTracer:
@@ -58,7 +55,7 @@ class CardTracer:
             value = row[name]
             if isinstance(value, float):
                 before, after = parts[position]
-                pieces += (before, _number_bytes(value), after)
+                pieces += (before, number_bytes(value), after)
             elif position != NO_BIN:
                 pieces.append(self._listed_value(card, name, position, value))
             else:  # not cached, because the text is the caller's own
@@ -100,8 +97,8 @@ class CardTracer:
             return []
         parts = []
         for position in (*range(len(self._characteristics[card][name].bins)), NO_BIN):
-            whole = self._build_characteristic(card, name, position, _PLACEHOLDER)
-            before, _, after = whole.partition(_number_bytes(_PLACEHOLDER))
+            whole = self._build_characteristic(card, name, position, PLACEHOLDER)
+            before, _, after = whole.partition(number_bytes(PLACEHOLDER))
             parts.append((before, after))
         return parts
 

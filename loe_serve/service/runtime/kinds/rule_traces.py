@@ -1,7 +1,9 @@
 """Builds the trace of a rule set's decision."""
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 from google.protobuf.struct_pb2 import NULL_VALUE, Value
@@ -14,6 +16,11 @@ from loe_serve.v1.decision_pb2 import ClauseTrace, RuleTrace, Trace
 from loe_serve.v1.model_pb2 import Action
 
 _CACHED_PARTS = 4096
+# Protobuf writes every float64 as these eight bytes, so one can replace another in a message.
+number_bytes = struct.Struct("<d").pack
+# Its bytes include FF, which never occurs in UTF-8, so no feature's name can be mistaken for it.
+PLACEHOLDER: float = struct.unpack("<d", b"\xff\xff\xff\xff\xff\xff\xef\x7f")[0]
+_ZERO = number_bytes(0.0)
 
 
 class TracePart(NamedTuple):
@@ -24,8 +31,24 @@ class TracePart(NamedTuple):
     """The feature of each clause in the part, in order."""
 
 
+class _Template(NamedTuple):
+    """A serialised part of a trace, with a `%b` in place of each clause's observed number."""
+
+    trace: bytes
+    features: tuple[str, ...]
+    pick: Callable[[dict[str, bytes]], object]
+    """Takes the bytes of each feature's number, and gives those that fill the gaps."""
+
+    @classmethod
+    def of(cls, trace: Trace, clauses: Sequence[ClauseTrace]) -> "_Template":
+        escaped = trace.SerializeToString().replace(b"%", b"%%")
+        names = tuple(clause.feature for clause in clauses)
+        pick = itemgetter(*names) if names else lambda _: ()
+        return cls(escaped.replace(number_bytes(PLACEHOLDER), b"%b"), names, pick)
+
+
 class RuleTracer:
-    """Joins a trace from serialised parts, and then writes the applicant's values into it.
+    """Joins a trace from serialised parts, with the applicant's numbers put into their gaps.
 
     A part depends only on its rule and on which of that rule's clauses held, so it is cached and
     many decisions share it. Joining works because protobuf reads concatenated messages as one.
@@ -37,6 +60,7 @@ class RuleTracer:
         self._actions = actions
         self._masks = predictor.resolver.masks
         self._rules_with_clauses = predictor.resolver.contenders
+        self._tested = list(predictor.resolver.cells)
         self._fired = lru_cache(_CACHED_PARTS)(self._build_fired)
         self._passed_over = lru_cache(_CACHED_PARTS)(self._build_passed_over)
         self._also_matched = [
@@ -47,17 +71,22 @@ class RuleTracer:
     def fill(self, trace: Trace, decision: Decision) -> None:
         """Trace the rule that fired, each rule above it, and the lower rules that also held."""
         index, truth, row, masks = decision.source, decision.truth, decision.row, self._masks
-        fired, names = self._fired(index, truth & masks[index])
-        pieces = [fired]
-        for better in range(index):
-            passed_over, failed_names = self._passed_over(better, truth & masks[better])
-            pieces.append(passed_over)
-            names += failed_names
+        numbers: dict[str, bytes] = {}
+        others: Row = {}
+        for name in self._tested:
+            if isinstance(value := row[name], float):
+                numbers[name] = number_bytes(value)
+            else:
+                numbers[name], others[name] = _ZERO, value
+        parts = [self._fired(index, truth & masks[index])]
+        parts += [self._passed_over(better, truth & masks[better]) for better in range(index)]
+        pieces = [template % pick(numbers) for template, _, pick in parts]
         for lower in range(index + 1, self._rules_with_clauses):
             if truth & masks[lower] == masks[lower]:
                 pieces.append(self._also_matched[lower])
         trace.MergeFromString(b"".join(pieces))
-        fill_observed_values(trace, names, row)
+        if others:
+            fill_observed_values(trace, [name for part in parts for name in part.features], others)
         if decision.partial and self._predictor.rules[-1].is_otherwise:
             trace.otherwise_failed.CopyFrom(self._failed_otherwise(decision))
 
@@ -74,19 +103,18 @@ class RuleTracer:
                 )
         return rule
 
-    def _build_fired(self, index: int, truth: int) -> TracePart:
+    def _build_fired(self, index: int, truth: int) -> _Template:
         clauses = self._clause_traces(index, truth)
         held, total = sum(clause.held for clause in clauses), len(clauses)
         summary = held_summary(held, total) if clauses else "no other rule held"
         trace = Trace(summary=summary, clauses=clauses, clauses_held=held, clauses_total=total)
-        return TracePart(trace.SerializeToString(), tuple(clause.feature for clause in clauses))
+        return _Template.of(trace, clauses)
 
-    def _build_passed_over(self, index: int, truth: int) -> TracePart:
+    def _build_passed_over(self, index: int, truth: int) -> _Template:
         failed = [clause for clause in self._clause_traces(index, truth) if not clause.held]
         rule = self._rule_trace(index)
         rule.failed.extend(failed)
-        trace = Trace(passed_over=[rule])
-        return TracePart(trace.SerializeToString(), tuple(clause.feature for clause in failed))
+        return _Template.of(Trace(passed_over=[rule]), failed)
 
     def _rule_trace(self, index: int) -> RuleTrace:
         rule = self._predictor.rules[index]
@@ -95,14 +123,14 @@ class RuleTracer:
         return RuleTrace(id=rule.id, rank=index + 1, prediction=prediction, pd=pd, action=action)
 
     def _clause_traces(self, index: int, truth: int) -> list[ClauseTrace]:
-        """Describe each of the rule's clauses. Its observed value is null until `fill` sets it."""
+        """Describe each of the rule's clauses. Its observed value is a placeholder."""
         predictor = self._predictor
         clauses, first_bit = predictor.rules[index].clauses, predictor.resolver.offsets[index]
         return [
             ClauseTrace(
                 feature=clause.feature,
                 text=clause.text(predictor.features[clause.feature]),
-                observed=Value(null_value=NULL_VALUE),
+                observed=Value(number_value=PLACEHOLDER),
                 held=bool(truth >> bit & 1),
             )
             for bit, clause in enumerate(clauses, first_bit)
@@ -118,15 +146,19 @@ def held_summary(held: int, total: int) -> str:
 def fill_observed_values(trace: Trace, names: Sequence[str], row: Row) -> None:
     """Write the applicant's values into the fired rule's clauses, and then into the failed ones.
 
-    `names` holds the feature of each of those clauses, in that order.
+    `names` holds the feature of each of those clauses, in that order. A clause whose feature is not
+    in `row` is left as it is.
     """
     # Slicing is quicker than iterating over a repeated field, which ends with an exception.
     clauses = trace.clauses[:]
     for rule in trace.passed_over[:]:
         clauses += rule.failed[:]
     for name, clause in zip(names, clauses, strict=True):
-        value = row[name]
-        if isinstance(value, float):
+        if name not in row:
+            continue
+        if isinstance(value := row[name], float):
             clause.observed.number_value = value
-        elif value is not None:
+        elif value is None:
+            clause.observed.null_value = NULL_VALUE
+        else:
             clause.observed.string_value = value
