@@ -4,7 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from loe_serve import Application, DataError, LoEClassifier, LoERegressor, RuleLoERegressor
+from loe_serve import (
+    Application,
+    DataError,
+    LoEClassifier,
+    LoERegressor,
+    RuleLoERegressor,
+    ScoreLoEClassifier,
+)
 from loe_serve.v1 import decision_pb2 as pb
 from tests.commands import loe
 from tests.lending.support import lender
@@ -182,3 +189,21 @@ def test_records_without_reasons_replay_and_an_erased_table_is_not_repeated(tmp_
         loe("audit", "erase", "--subject", "ann", "--reason", "asked", "--audit", service.audit)
         error = refusal(service.client.decide_columns, table, **options)
     assert (error.status, error.record_id) == ("ALREADY_EXISTS", "")
+
+
+def test_derived_features_answer_as_row_by_row(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform(1, 9, (1500, 2)), columns=["amount", "income"])
+    is_bad = rng.random(1500) < frame["amount"] / frame["income"] / 4
+    frame.loc[::9, "income"] = np.nan
+    policy = {"bad_label": "bad", "approve_up_to": 0.2, "decline_from": 0.5}
+    estimator = ScoreLoEClassifier(policy=policy | {"derived": {"ratio": "amount / income"}})
+    model = estimator.fit(frame, np.where(is_bad, "bad", "good")).model_
+    assert model.inputs.derived
+    rows = frame[:60].assign(ratio=1.0).to_dict("records")
+    rows += [
+        {"amount": 3.0, "income": 0.0, "ratio": 1.0},
+        {"amount": None, "income": 1.0, "ratio": 1.0},
+    ]
+    with running(model, tmp_path / "audit.db") as service:
+        assert_as_row_by_row(service, rows)

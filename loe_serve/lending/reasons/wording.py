@@ -63,8 +63,8 @@ class ReasonWording:
         Returns its usual reason; those of a missing value and of each code, or None if the code is
         favourable; and whether a missing value is traced to the feature's inputs instead.
         """
-        favourable = dict.fromkeys(self._policy.favourable.get(name, ()))
-        by_value: dict[Value, Reason | None] = {**self._by_value[name], **favourable}
+        by_value = dict[Value, Reason | None](self._by_value[name])
+        by_value.update((code, None) for code in self._policy.favourable.get(name, ()))
         return self._usual[name], by_value, name in self._inputs_of
 
     def _traced_to_inputs(self, reason: Reason, row: Row) -> list[Reason]:

@@ -16,7 +16,7 @@ from loe_serve.model.model import Model
 from loe_serve.model.packed import numbers_of
 from loe_serve.model.values import Floats, Indices
 from loe_serve.service.runtime.inputs import read_value
-from loe_serve.service.runtime.limits import MAX_COLUMNS, MAX_ID_CHARACTERS
+from loe_serve.service.runtime.limits import MAX_BATCH_COLUMNS, MAX_ID_CHARACTERS
 from loe_serve.service.runtime.refusals import past_limit, refusal_for
 from loe_serve.service.runtime.wire import value_message
 from loe_serve.v1 import decision_pb2 as pb
@@ -57,8 +57,8 @@ class ColumnBatch:
         """Check the shape of a request, and keep the columns that have one of `names`."""
         if not request.columns:
             raise DataError("the request has no columns")
-        if len(request.columns) > MAX_COLUMNS:
-            raise past_limit("the batch", len(request.columns), MAX_COLUMNS, "columns")
+        if len(request.columns) > MAX_BATCH_COLUMNS:
+            raise past_limit("the batch", len(request.columns), MAX_BATCH_COLUMNS, "columns")
         columns: dict[str, Floats | Coded] = {}
         rows = row_count(request)
         for column in request.columns:

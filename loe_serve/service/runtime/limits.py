@@ -4,7 +4,7 @@ MAX_ID_CHARACTERS = 256
 # A setting may lower this limit but not raise it, so that any server can replay any record.
 MAX_TEXT_CHARACTERS = 1024
 # The columns of one batch, counting those that the model does not know.
-MAX_COLUMNS = 20_000
+MAX_BATCH_COLUMNS = 20_000
 # A caller who asks for more options gets this many.
 MAX_RECOURSE_OPTIONS = 100
 # A request up to this size does not count as bytes in flight, so large ones cannot keep it out.
