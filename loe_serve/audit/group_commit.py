@@ -20,7 +20,7 @@ _LONGEST_PAUSE = 0.002
 # A server that is too busy to read requests as they come needs longer to fill a group. So the pause
 # goes on in short steps while each step brings more entries, up to a time and a size. It is not
 # extended after a small group, which shows that the server has time to spare.
-_PAUSE_STEP = 0.001
+_PAUSE_STEP = 0.002
 _LONGEST_EXTENDED_PAUSE = 0.012
 _BUSY_GROUP, _FULL_GROUP = 3, 128
 # Building entries holds the event loop. After this many seconds, the rest wait for the next group.
@@ -134,10 +134,11 @@ class GroupCommit:
 
     async def _pause(self, last_group: int) -> None:
         """Let the next group grow, until entries stop arriving or it has waited long enough."""
-        stop_at, before = perf_counter() + _LONGEST_EXTENDED_PAUSE, self.pending
+        stop_at = perf_counter() + _LONGEST_EXTENDED_PAUSE
         await asyncio.sleep(min(_PAUSE_PER_CALLER * last_group, _LONGEST_PAUSE))
         if last_group < _BUSY_GROUP:
             return
+        before = 0
         while before < self.pending < _FULL_GROUP and perf_counter() < stop_at:
             before = self.pending
             await asyncio.sleep(_PAUSE_STEP)
