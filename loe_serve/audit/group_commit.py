@@ -16,13 +16,14 @@ from loe_serve.errors import AuditError
 # group grow. The pause, in seconds, grows with the size of the last group. After a group of one
 # there is no pause, so a lone caller never waits.
 _PAUSE_PER_CALLER = 0.0002
-_LONGEST_PAUSE = 0.002
+_LONGEST_PAUSE = 0.001
 # A server that is too busy to read requests as they come needs longer to fill a group. So the pause
 # goes on in short steps while each step brings more entries, up to a time and a size. It is not
-# extended after a small group, which shows that the server has time to spare.
-_PAUSE_STEP = 0.002
+# extended after a small group, which shows that the server has time to spare. The size is
+# modest, so that some calls are still being read while the disk syncs the others.
+_PAUSE_STEP = 0.001
 _LONGEST_EXTENDED_PAUSE = 0.012
-_BUSY_GROUP, _FULL_GROUP = 3, 128
+_BUSY_GROUP, _FULL_GROUP = 3, 16
 # Building entries holds the event loop. After this many seconds, the rest wait for the next group.
 _LONGEST_BUILD = 0.02
 

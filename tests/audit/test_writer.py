@@ -79,7 +79,7 @@ def test_waiting_calls_share_a_commit_and_one_that_gives_up_harms_none(store):
 
 
 @pytest.mark.parametrize(
-    ("first_group", "arrivals", "next_group"), [(3, 10, 10), (3, 200, 128), (2, 10, 1)]
+    ("first_group", "arrivals", "next_group"), [(3, 10, 10), (3, 30, 16), (2, 10, 1)]
 )
 def test_a_busy_group_grows_while_entries_arrive(
     store, monkeypatch, first_group, arrivals, next_group
