@@ -87,8 +87,8 @@ def _options() -> argparse.Namespace:
         help="the Python of MLServer's environment (default: $LOE_MLSERVER_PYTHON)",
     )
     parser.add_argument("--runs", type=int, default=3, help="starts of all the servers")
-    parser.add_argument("--rounds", type=int, default=3, help="turns of each route in a run")
-    parser.add_argument("--calls", type=int, default=50, help="calls by each caller in a turn")
+    parser.add_argument("--rounds", type=int, default=2, help="turns of each route in a run")
+    parser.add_argument("--calls", type=int, default=40, help="calls by each caller in a turn")
     parser.add_argument(
         "--folder", default=".", help="where the audit logs are written; not a memory file system"
     )
