@@ -121,7 +121,7 @@ def test_the_json_and_python_calls_are_answered(service, tmp_path):
     assert json.loads(printed)["action"] == "ACTION_DECLINE"
     script = blocks("grpc-api.md", "python").replace(ADDRESS, service.address)
     run([sys.executable, "-c", script], tmp_path)
-    assert [record["event"] for record in service.records()] == ["decision"] * 1004
+    assert [record["event"] for record in service.records()] == ["decision"] * 2004
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
