@@ -1,4 +1,4 @@
-# One server and its PostgreSQL log. docs/deployment.md shows how to create .env, models/ and secrets/.
+# One server and its PostgreSQL log. docs/serve/deployment.md shows how to create .env, models/ and secrets/.
 name: loe-serve
 
 services:

@@ -252,7 +252,7 @@ def test_each_alert_fires_in_a_unit_test_and_is_in_the_manual():
     tests = parsed("prometheus/alerts.test.yaml")["tests"]
     checks = [check for test in tests for check in test["alert_rule_test"]]
     assert {check["alertname"] for check in checks if "exp_alerts" in check} == names
-    assert set(re.findall(r"`(Loe\w+)`", (ROOT / "docs/deployment.md").read_text())) == names
+    assert set(re.findall(r"`(Loe\w+)`", (ROOT / "docs/serve/deployment.md").read_text())) == names
 
 
 def test_the_alerts_read_metrics_that_a_server_exposes(tmp_path):

@@ -16,7 +16,7 @@ from loe_serve.audit.locations import open_store
 from tests.conftest import ROOT
 from tests.service.support import running_from
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 ADDRESS = "127.0.0.1:50051"
 HTTP_ADDRESS = "127.0.0.1:8080"
 
@@ -55,7 +55,7 @@ def without_grpcurl(script, address):
 def tutorial(tmp_path_factory):
     """Follow the tutorial. Return the folder that it leaves, and the lines that it printed."""
     folder = tmp_path_factory.mktemp("reader")
-    return folder, shell(blocks("tutorial.md", "sh"), folder).splitlines()
+    return folder, shell(blocks("build/tutorial.md", "sh"), folder).splitlines()
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def service(folder, tmp_path):
 
 def test_the_tutorial_ends_in_a_decline_with_reasons_and_recourse(tutorial):
     _, printed = tutorial
-    for promised in blocks("tutorial.md", "text").splitlines():
+    for promised in blocks("build/tutorial.md", "text").splitlines():
         assert any(line.startswith(promised) for line in printed[printed.index("DECLINE") :])
 
 
@@ -85,13 +85,13 @@ def test_the_tutorials_scorecard_grades_every_loan_and_declines_the_same_applica
 
 def test_the_scorecard_page_shows_the_card_that_its_command_learns(folder, tmp_path):
     (tmp_path / "loe-demo").symlink_to(folder / "loe-demo")
-    printed = shell(blocks("scorecards.md", "sh"), tmp_path)
-    shown = blocks("scorecards.md", "text")
+    printed = shell(blocks("build/scorecards.md", "sh"), tmp_path)
+    shown = blocks("build/scorecards.md", "text")
     assert set(shown.splitlines()) <= {line.rstrip() for line in printed.splitlines()}
 
 
 def test_the_scorecard_pages_python_gives_a_graded_decision(folder):
-    printed = run([sys.executable, "-c", blocks("scorecards.md", "python")], folder)
+    printed = run([sys.executable, "-c", blocks("build/scorecards.md", "python")], folder)
     assert re.fullmatch(r"\d{3} 0\.\d+ [A-D] (APPROVE|REFER|DECLINE)\n", printed)
 
 
@@ -111,24 +111,31 @@ def test_the_readme_goes_from_a_file_to_an_audited_decline(folder, tmp_path):
 def test_the_http_calls_are_answered(folder, tmp_path):
     model = folder / "loe-demo" / "loans.loe"
     with running_from(model, tmp_path / "audit.db", http_port=0) as service:
-        script = blocks("http-api.md", "sh").replace(HTTP_ADDRESS, service.server.http_address)
+        script = blocks("reference/http-api.md", "sh").replace(
+            HTTP_ADDRESS, service.server.http_address
+        )
         answer, _ = json.JSONDecoder().raw_decode(shell(script, tmp_path))
     assert answer["action"] == "ACTION_DECLINE"
 
 
 def test_the_json_and_python_calls_are_answered(service, tmp_path):
-    printed = shell(without_grpcurl(blocks("grpc-api.md", "sh"), service.address), tmp_path)
+    printed = shell(
+        without_grpcurl(blocks("reference/grpc-api.md", "sh"), service.address), tmp_path
+    )
     assert json.loads(printed)["action"] == "ACTION_DECLINE"
-    script = blocks("grpc-api.md", "python").replace(ADDRESS, service.address)
+    script = blocks("reference/grpc-api.md", "python").replace(ADDRESS, service.address)
     run([sys.executable, "-c", script], tmp_path)
     assert [record["event"] for record in service.records()] == ["decision"] * 2004
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
 def test_the_node_client_is_answered(service, tmp_path):
-    shell(re.search("`(npm install .*?)`", (ROOT / "docs/grpc-api.md").read_text())[1], tmp_path)
+    shell(
+        re.search("`(npm install .*?)`", (ROOT / "docs/reference/grpc-api.md").read_text())[1],
+        tmp_path,
+    )
     (tmp_path / "proto").symlink_to(ROOT / "proto")
-    script = blocks("grpc-api.md", "js").replace(ADDRESS, service.address)
+    script = blocks("reference/grpc-api.md", "js").replace(ADDRESS, service.address)
     printed = run(["node", "-e", script], tmp_path)
     (record,) = service.records()
     assert printed.startswith(record["action"])
@@ -137,7 +144,15 @@ def test_the_node_client_is_answered(service, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["audit", "exports", "interpretation", "monitoring", "report", "strategy"]
+    "page",
+    [
+        "audit/audit",
+        "reference/exports",
+        "validate/interpretation",
+        "serve/monitoring",
+        "validate/report",
+        "build/strategy",
+    ],
 )
 def test_the_commands_of_a_page_run(page, folder, tmp_path):
     """They run on the demo's model and log, the tutorial's scorecard, and some small files."""
@@ -162,7 +177,8 @@ def test_the_commands_of_a_page_run(page, folder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "shown"), [("interpretation", "\n"), ("exports", ""), ("python-api", "->")]
+    ("page", "shown"),
+    [("validate/interpretation", "\n"), ("reference/exports", ""), ("reference/python-api", "->")],
 )
 def test_the_python_examples_of_a_page_run(page, shown, tmp_path):
     assert shown in run([sys.executable, "-c", blocks(f"{page}.md", "python")], tmp_path)

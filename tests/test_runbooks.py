@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(
     not all(map(shutil.which, ("jq", "sqlite3", "psql"))), reason="needs jq, sqlite3 and psql"
 )
 
-_, *SECTIONS = re.split(r"^## ", (ROOT / "docs/runbooks.md").read_text(), flags=re.MULTILINE)
+_, *SECTIONS = re.split(r"^## ", (ROOT / "docs/serve/runbooks.md").read_text(), flags=re.MULTILINE)
 STEPS = {
     section.partition("\n")[0]: re.findall(r"^```sh\n(.*?)^```$", section, re.DOTALL | re.MULTILINE)
     for section in SECTIONS
@@ -183,7 +183,7 @@ def test_ship_to_a_warehouse(operator, applicants, postgres):
 
 def test_least_database_grants(operator, applicants):
     roles, create, grant, serve, maintain, upgrade = STEPS["Least database grants"]
-    (operator.folder / "grants.sql").write_text(blocks("postgresql.md", "sql"))
+    (operator.folder / "grants.sql").write_text(blocks("audit/postgresql.md", "sql"))
     # Roles belong to a whole server, so this test has its own.
     with running_postgres() as server:
         operator.env |= {"ADMIN": server.url(), "PGHOST": str(server.folder)}

@@ -1,4 +1,4 @@
-"""Follows docs/validation.md from the raw file to the pack, and checks what the page says of it."""
+"""Follows docs/validate/validation.md from the raw file to the pack, and checks its claims."""
 
 import json
 import re
@@ -9,9 +9,9 @@ from tests.test_docs import blocks, run, shell
 
 
 def test_the_worked_example_ends_in_a_pack_that_bears_out_the_page(tmp_path):
-    run([sys.executable, "-c", blocks("validation.md", "python")], tmp_path)
-    printed = shell(blocks("validation.md", "sh"), tmp_path)
-    shown = blocks("validation.md", "text")
+    run([sys.executable, "-c", blocks("validate/validation.md", "python")], tmp_path)
+    printed = shell(blocks("validate/validation.md", "sh"), tmp_path)
+    shown = blocks("validate/validation.md", "text")
     assert set(shown.splitlines()) <= {line.rstrip() for line in printed.splitlines()}
 
     pack = tmp_path / "pack"

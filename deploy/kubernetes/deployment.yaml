@@ -1,4 +1,4 @@
-# docs/deployment.md shows how to create the ConfigMap and the Secrets that this file names.
+# docs/serve/deployment.md shows how to create the ConfigMap and the Secrets that this file names.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

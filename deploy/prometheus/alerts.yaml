@@ -1,4 +1,4 @@
-# Alerts for replicas that are scraped under the job name loe-serve. docs/deployment.md says what to do about each.
+# Alerts for replicas that are scraped under the job name loe-serve. docs/serve/deployment.md says what to do about each.
 groups:
   - name: loe-serve
     rules:

@@ -1,7 +1,7 @@
 """Picks out of a validation what needs a person's attention.
 
 A gap is listed only if it is both more than chance and large enough to matter. The sizes here are
-rules of thumb, which docs/report.md lists.
+rules of thumb, which docs/validate/report.md lists.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

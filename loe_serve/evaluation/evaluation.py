@@ -1,4 +1,4 @@
-"""Evaluates a model on labelled rows, exactly as it is served. See docs/report.md."""
+"""Evaluates a model on labelled rows, exactly as it is served. See docs/validate/report.md."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -20,7 +20,7 @@ from loe_serve.v1 import model_pb2
 
 
 def model_json(model: Model) -> dict[str, Any]:
-    """The whole model as plain data. docs/model-format.md describes the keys."""
+    """The whole model as plain data. docs/reference/model-format.md describes the keys."""
     target = model.target
     form = {
         "digest": model.digest,

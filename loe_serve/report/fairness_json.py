@@ -14,7 +14,7 @@ _Json = dict[str, Any]
 
 
 def fairness_json(results: Sequence[Fairness], min_ratio: float | None = None) -> list[_Json]:
-    """An entry for each group column. docs/fairness.md lists the keys."""
+    """An entry for each group column. docs/validate/fairness.md lists the keys."""
     return [
         {
             "column": result.column,

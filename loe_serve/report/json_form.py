@@ -31,7 +31,7 @@ _Json = dict[str, Any]
 
 
 def render_json(evaluation: Evaluation) -> str:
-    """The text of the JSON file. docs/report.md lists its keys."""
+    """The text of the JSON file. docs/validate/report.md lists its keys."""
     model, sections = evaluation.model, kind_sections(evaluation)
     form: _Json = {
         "model": _model(evaluation),

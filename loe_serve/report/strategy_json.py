@@ -1,4 +1,4 @@
-"""A strategy and a comparison with the incumbent as JSON. docs/strategy.md lists the keys."""
+"""A strategy and a comparison with the incumbent as JSON. docs/build/strategy.md lists the keys."""
 
 from dataclasses import asdict
 from typing import Any

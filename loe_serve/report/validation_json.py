@@ -13,7 +13,7 @@ _Json = dict[str, Any]
 
 
 def validation_json(evaluation: Evaluation) -> _Json:
-    """The keys that apply to the evaluation. docs/report.md lists them."""
+    """The keys that apply to the evaluation. docs/validate/report.md lists them."""
     validation, drift = evaluation.validation, evaluation.validation.drift
     form: _Json = {
         "attention": [

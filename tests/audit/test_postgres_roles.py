@@ -14,7 +14,7 @@ from tests.audit.support import audit, command, edit, entry, listed
 from tests.postgres import running_pgbouncer
 from tests.service.support import APPLICANT, running, small_model
 
-MANUAL = Path(__file__).parents[2] / "docs" / "postgresql.md"
+MANUAL = Path(__file__).parents[2] / "docs/audit/postgresql.md"
 
 
 @pytest.fixture(scope="module", autouse=True)

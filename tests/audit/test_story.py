@@ -202,7 +202,7 @@ def test_a_declined_referral_warns_that_the_reasons_are_the_models(notice, path)
 
 
 def test_the_manuals_template_works(notice):
-    page = (ROOT / "docs" / "reading-the-log.md").read_text()
+    page = (ROOT / "docs/audit/reading-the-log.md").read_text()
     (template,) = re.findall(r"```jinja\n(.*?)```", page, re.DOTALL)
     text = notice(template, "--set", "name=Applicant").out
     assert text.startswith("Dear Applicant,")

@@ -1,1 +1,1 @@
-"""Compares how a model treats groups of applicants. Start at assessment.py and docs/fairness.md."""
+"""Compares how a model treats groups. Start at assessment.py and docs/validate/fairness.md."""

@@ -1,4 +1,4 @@
-"""Reads and validates the policy file, which is TOML. docs/lending.md describes each key."""
+"""Reads and validates the policy file, which is TOML. docs/build/lending.md describes each key."""
 
 # pydantic copies a default list or table for each instance.
 # ruff: noqa: RUF012

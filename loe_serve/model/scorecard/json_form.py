@@ -9,7 +9,7 @@ from loe_serve.model.target import Tally, Target
 
 
 def scorecard_json(predictor: ScorecardPredictor) -> dict[str, Any]:
-    """The keys that only a scorecard has. docs/model-format.md describes them."""
+    """The keys that only a scorecard has. docs/reference/model-format.md describes them."""
     scorecard, target = predictor.scorecard, predictor.target
     return {
         "scale": asdict(scorecard.scale),

@@ -1,4 +1,4 @@
-"""Reads and checks the server's settings. docs/operations.md gives the meaning of each."""
+"""Reads and checks the server's settings. docs/serve/operations.md gives the meaning of each."""
 
 import ipaddress
 import sys

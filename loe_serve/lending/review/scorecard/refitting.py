@@ -1,4 +1,4 @@
-"""Fits the points of a card's bins to labelled rows. docs/editing.md describes the method."""
+"""Fits the points of a card's bins to labelled rows. docs/build/editing.md describes the method."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
