@@ -9,7 +9,7 @@ from loe_serve.errors import DataError
 from loe_serve.lending.policy.config import ReferralConfig
 from loe_serve.lending.review.edits import Change
 from loe_serve.lending.review.forms import parse_form
-from loe_serve.lending.review.referrals import AddReferral
+from loe_serve.lending.review.policy_edits import AddReferral
 from loe_serve.lending.review.rule_set.changes import (
     AddRule,
     FixAction,

@@ -1,10 +1,11 @@
 """Applies a policy file to a model's target and features, and stores its policy in the model."""
 
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from loe_serve.errors import DataError
+from loe_serve.lending.policy.conditions import Condition
 from loe_serve.lending.policy.config import PolicyConfig
 from loe_serve.lending.policy.deriving import check_derived_names
 from loe_serve.lending.policy.evidence import with_evidence
@@ -100,8 +101,20 @@ def with_categories(feature: Feature, names: Iterable[str]) -> Feature:
 
 def with_policy(model: Model, config: PolicyConfig, sample: Sample) -> Model:
     """Store the policy in a model. `sample` holds the rows that the model was counted on."""
+    return with_policy_counts(with_uncounted_policy(model, config), sample)
+
+
+def with_uncounted_policy(model: Model, config: PolicyConfig) -> Model:
+    """Store the policy in a model, without what `with_policy_counts` adds."""
+    model = with_listed_categories(model, config.overlay_conditions)
+    scale = model.scorecard.scale if model.scorecard else None
+    return replace(model, policy=config.to_policy(model.by_name, scale))
+
+
+def with_listed_categories(model: Model, by_owner: Mapping[str, Sequence[Condition]]) -> Model:
+    """Add the categories that conditions list to the features. The keys are for messages."""
     features = dict(model.by_name)
-    for owner, conditions in config.overlay_conditions.items():
+    for owner, conditions in by_owner.items():
         for condition in conditions:
             feature = features[condition.feature]
             # Applicants who were always turned away never got a loan, so the training data may
@@ -110,10 +123,7 @@ def with_policy(model: Model, config: PolicyConfig, sample: Sample) -> Model:
                 for name in sorted(new):
                     _check_new_category(name, feature, owner)
                 features[feature.name] = with_categories(feature, new)
-    policy = config.to_policy(features, model.scorecard.scale if model.scorecard else None)
-    return with_policy_counts(
-        replace(model, features=tuple(features.values()), policy=policy), sample
-    )
+    return replace(model, features=tuple(features.values()))
 
 
 def with_policy_counts(model: Model, sample: Sample) -> Model:

@@ -11,7 +11,6 @@ from loe_serve.lending.policy.config import CUT_OFF_KEYS, PolicyConfig, read_con
 from loe_serve.lending.policy.deriving import derived_features
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
-from loe_serve.model.sample import Sample
 from loe_serve.model.scorecard.cards import Scorecard
 from loe_serve.model.target import Target
 
@@ -67,16 +66,15 @@ class PolicyEditor:
             )
         return declared
 
-    def apply(self, model: Model, sample: Sample) -> Model:
-        """Give the edited model its policy. `sample` holds the rows that it was counted on."""
+    def apply(self, model: Model) -> Model:
+        """Give the edited model its policy. `applying.with_policy_counts` must follow."""
         old_policy = self._parent.policy
         if old_policy and not self._replaces_policy:
             scale = model.scorecard.scale if model.scorecard else None
             wanted = self._config.to_policy(model.by_name, scale)
             cut_offs = {key: getattr(wanted, key) for key in _CUT_OFFS}
-            model = replace(model, policy=replace(old_policy, **cut_offs))
-            return applying.with_policy_counts(model, sample)
-        model = applying.with_policy(model, self._config, sample)
+            return replace(model, policy=replace(old_policy, **cut_offs))
+        model = applying.with_uncounted_policy(model, self._config)
         if old_policy and not model.policy:
             warnings.warn("the policy has no cut-offs, so the model gives no actions", stacklevel=2)
         if model.scorecard and (

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias, assert_never
 
 from loe_serve.errors import DataError
+from loe_serve.lending.policy.applying import with_policy_counts
 from loe_serve.lending.policy.editing import PolicyEdit, PolicyEditor
 from loe_serve.lending.policy.facts import PolicyChange, policy_changes
 from loe_serve.lending.review.held_out import without_held_out
-from loe_serve.lending.review.referrals import AddReferral, with_referrals
+from loe_serve.lending.review.policy_edits import PolicyPartChange, with_policy_parts
 from loe_serve.lending.review.rule_set.changes import AppliedRuleChange, RuleChange
 from loe_serve.lending.review.rule_set.editing import Estimator, edit_rule_set
 from loe_serve.lending.review.rule_set.effects import RuleEffect, idle_rules, rule_effects
@@ -46,7 +47,7 @@ class DeferredChanges:
     read: Callable[[Model, Sample], Sequence["Change"]]
 
 
-Change: TypeAlias = RuleChange | CardChange | AddReferral | DeferredChanges
+Change: TypeAlias = RuleChange | CardChange | PolicyPartChange | DeferredChanges
 """A change that an edit can be asked to make."""
 
 AppliedChange: TypeAlias = AppliedRuleChange | AppliedCardChange | PolicyChange | Recounted
@@ -83,7 +84,7 @@ def edit_model(
         The model to start from. It stays as it is.
     changes : sequence of Change
         The changes to make, in order. With none, the model is only counted again. They are in
-        `thresholds`, `referrals`, `rule_set.changes` and `scorecard.changes`.
+        `thresholds`, `policy_edits`, `rule_set.changes` and `scorecard.changes`.
     table : mapping of str to ndarray
         A column for each input and for the outcome, as `operations.reading.read_labelled` gives
         them. Numbers are floats, with NaN for missing. Categories and labels are text, with None
@@ -172,11 +173,11 @@ class ModelEditor:
             warnings.warn("--count-held-out has no effect: the model has no hold-out", stacklevel=2)
         sample = recounted(self.features, target, table, weights)
         changes = [own for change in changes for own in self._resolved(change, sample)]
-        others = [change for change in changes if not isinstance(change, AddReferral)]
+        others = [change for change in changes if not isinstance(change, PolicyPartChange)]
         model, to_predictor, parent_ids = self._edit_predictor(others, sample)
-        model = self._policy.apply(model, sample)
-        if referrals := [change for change in changes if isinstance(change, AddReferral)]:
-            model = with_referrals(model, referrals, sample)
+        to_policy = [change for change in changes if isinstance(change, PolicyPartChange)]
+        model = with_policy_parts(self._policy.apply(model), to_policy, sample.columns)
+        model = with_policy_counts(model, sample)
         if not model.policy and (fixed := [rule.id for rule in model.rules if rule.action]):
             raise DataError(
                 f"rule {fixed[0]} has a fixed action, which needs a policy with cut-offs"
