@@ -21,12 +21,15 @@ class Design:
     A *term* is one column of the encoding: a number's value, or an indicator of one category, one
     special code or missing. `encoded` is what distances and linear experts read, in training as in
     service. `rank_codes` is for fitting trees. The indicators of the categories in `pools` are 0 in
-    both, so that nothing is learned from them.
+    both, so that nothing is learned from them. The terms are found from the sample, unless those of
+    an existing league are given.
     """
 
-    def __init__(self, sample: Sample, pools: Pools | None = None) -> None:
+    def __init__(
+        self, sample: Sample, pools: Pools | None = None, terms: Sequence[Term] = ()
+    ) -> None:
         self.sample = sample
-        self.terms = tuple(term for f in sample.features for term in _terms(f, sample))
+        self.terms = tuple(terms or (term for f in sample.features for term in _terms(f, sample)))
         self.encoded = np.ascontiguousarray(encode(self.terms, sample.columns))
         if pools:
             self.encoded[:, [pools.hold(term.indicator) for term in self.terms]] = 0

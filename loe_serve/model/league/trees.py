@@ -37,6 +37,15 @@ class Tree:
     def clauses(self) -> list[Clause]:
         return [node.clause for node in self.nodes if node.clause]
 
+    @property
+    def depth(self) -> int:
+        """The number of conditions on the longest path."""
+        depths = [0] * len(self.nodes)
+        for index, node in enumerate(self.nodes):
+            if node.clause:
+                depths[node.yes] = depths[node.no] = depths[index] + 1
+        return max(depths)
+
     def leaves(self, columns: Columns) -> Indices:
         """The position of the leaf that each row reaches."""
         at = np.zeros(len(columns), dtype=np.intp)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from sklearn.base import clone
 
@@ -16,13 +16,26 @@ from loe_serve.train.league.rounds import ExpertSlot
 class Revision:
     """The changes that one call of `revise` asks for. Its parameters explain the fields."""
 
-    remove: Collection[int]
-    add: int
-    freeze: Collection[int]
-    deepen: Collection[int]
-    allow: Mapping[int, Collection[str]]
-    forbid: Mapping[int, Collection[str]]
-    n_rounds: int | None
+    remove: Collection[int] = ()
+    add: int = 0
+    freeze: Collection[int] = ()
+    deepen: Collection[int] = ()
+    allow: Mapping[int, Collection[str]] = field(default_factory=dict)
+    forbid: Mapping[int, Collection[str]] = field(default_factory=dict)
+    n_rounds: int | None = None
+
+    @property
+    def texts(self) -> list[str]:
+        """Each change in words, with the experts numbered as they were before it."""
+        texts = [f"removed expert {index}" for index in sorted(self.remove)]
+        texts += [f"froze expert {index}" for index in sorted(self.freeze)]
+        texts += [f"deepened expert {index}" for index in sorted(self.deepen)]
+        for verb, by_expert in (("allowed only", self.allow), ("forbade", self.forbid)):
+            for index, names in sorted(by_expert.items()):
+                texts.append(f"{verb} {', '.join(sorted(names))} in expert {index}")
+        if self.add:
+            texts.append(f"added {self.add} expert{'' if self.add == 1 else 's'}")
+        return texts
 
     def apply(
         self, slots: Sequence[ExpertSlot], new_slot: ExpertSlot, names: Sequence[str]

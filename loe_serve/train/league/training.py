@@ -24,6 +24,8 @@ from loe_serve.train.league.surrogates import fit_surrogates
 from loe_serve.train.league.territories import AnchorSpace
 from loe_serve.train.progress import track
 
+_STAGE = "Training the league"
+
 
 @dataclass(frozen=True)
 class RoundRecord:
@@ -75,11 +77,14 @@ def train_league(
     seeds = rng.integers(2**31, size=restarts).tolist()
     # BLAS's rounding depends on its number of threads, and the model must not.
     with threadpool_limits(1, "blas"):
-        jobs = Parallel(n_jobs if restarts > 1 else 1, return_as="generator")(
-            delayed(_run_restart)(design, slots, settings, held_out, own_seed, number)
-            for number, own_seed in enumerate(seeds)
-        )
-        runs = list(track(jobs, "Training the league", restarts))
+        if restarts == 1:
+            runs = [_run_restart(design, slots, settings, held_out, seeds[0], 0, tracked=True)]
+        else:
+            jobs = Parallel(n_jobs, return_as="generator")(
+                delayed(_run_restart)(design, slots, settings, held_out, own_seed, number)
+                for number, own_seed in enumerate(seeds)
+            )
+            runs = list(track(jobs, _STAGE, restarts))
         winner = max(range(restarts), key=lambda number: runs[number][0].score)
         best = runs[winner][0]
         league, final_slots = build_league(design, best, settings, seeds[winner])
@@ -100,13 +105,21 @@ def _run_restart(
     held_out: Indices,
     seed: int,
     restart: int,
+    *,
+    tracked: bool = False,
 ) -> tuple[Round, list[RoundRecord]]:
-    """Train from one start. Returns its best round, and a record of every round."""
+    """Train from one start. Returns its best round, and a record of every round.
+
+    If `tracked`, each round is reported as progress.
+    """
     best, history = None, []
     if restart:  # init="target" is not random, so it would only repeat the first run
         settings = replace(settings, init="k-means++")
+    rounds = train_rounds(design, slots, settings, held_out, seed)
+    if tracked:
+        rounds = track(rounds, _STAGE, settings.rounds)
     with threadpool_limits(1, "blas"):  # a worker process has its own limit
-        for number, latest in enumerate(train_rounds(design, slots, settings, held_out, seed)):
+        for number, latest in enumerate(rounds):
             scores = latest.training_score, latest.validation_score
             history.append(RoundRecord(restart, number, latest.anchors, *scores))
             if best is None or latest.score > best.score:
