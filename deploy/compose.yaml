@@ -4,7 +4,7 @@ name: loe-serve
 services:
   loe:
     build: ..
-    image: loe-serve:0.1.0
+    image: loe-serve:0.2.0
     environment:
       LOE_AUDIT: postgresql://loe@postgres/loe
       LOE_TOKENS_FILE: /run/secrets/tokens

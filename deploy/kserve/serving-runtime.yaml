@@ -12,7 +12,7 @@ spec:
   protocolVersions: [v2]
   containers:
     - name: kserve-container
-      image: loe-serve:0.1.0
+      image: loe-serve:0.2.0
       env:
         # KServe copies the files at the InferenceService's storageUri into this folder.
         - {name: LOE_MODELS, value: /mnt/models}

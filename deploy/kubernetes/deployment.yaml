@@ -35,7 +35,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: loe-serve}
       containers:
         - name: loe
-          image: loe-serve:0.1.0
+          image: loe-serve:0.2.0
           env:
             - name: LOE_AUDIT
               valueFrom:

@@ -28,7 +28,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: monitor
-              image: loe-serve:0.1.0
+              image: loe-serve:0.2.0
               command: [sh, -ec]
               args:
                 - |
