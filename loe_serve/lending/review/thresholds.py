@@ -59,12 +59,18 @@ def as_printed(new_value: Callable[[float], float]) -> Callable[[float], float]:
     """
 
     def on_stored(stored: float) -> float:
-        printed = math.nextafter(stored, math.inf)
-        if len(number_text(printed)) + 4 < len(number_text(stored)):
+        printed = printed_threshold(stored)
+        if printed != stored:
             return math.nextafter(new_value(printed), -math.inf)
         return new_value(stored)
 
     return on_stored
+
+
+def printed_threshold(stored: float) -> float:
+    """The number that people see for a stored threshold. For "below 18" it is 18."""
+    next_up = math.nextafter(stored, math.inf)
+    return next_up if len(number_text(next_up)) + 4 < len(number_text(stored)) else stored
 
 
 def with_thresholds(clause: Clause, new_value: Callable[[float], float]) -> Clause:

@@ -1,0 +1,167 @@
+// Edits conditions that must all hold, and keeps them as JSON in the form's field `conditions`.
+// workbench/condition_editor.py defines a line's keys. Users' text is only ever set as text.
+
+// For each choice of test: its words, and the keys that it sets in a line.
+const TESTS = [
+  ["is at most", { numbers: "bounded", low_test: "", high_test: "at_most" }],
+  ["is below", { numbers: "bounded", low_test: "", high_test: "below" }],
+  ["is above", { numbers: "bounded", low_test: "above", high_test: "" }],
+  ["is at least", { numbers: "bounded", low_test: "at_least", high_test: "" }],
+  ["is between", { numbers: "bounded", low_test: "above", high_test: "at_most" }],
+  ["is any number", { numbers: "any", low_test: "", high_test: "" }],
+  ["is not a number", { numbers: "none", low_test: "", high_test: "" }],
+];
+const BETWEEN = 4;
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function select(id, ariaLabel, options, chosen, onChoice) {
+  const made = element("select", { id, ariaLabel }, ...options.map(([value, text]) => new Option(text, value)));
+  made.value = chosen;
+  made.addEventListener("change", () => onChoice(made.value));
+  return made;
+}
+
+function tick(id, text, checked, onTick) {
+  const box = element("input", { id, type: "checkbox", checked });
+  box.addEventListener("change", () => onTick(box.checked));
+  return element("label", { className: "condition-tick" }, box, text);
+}
+
+function emptyLine(feature) {
+  const test = feature?.is_number ? TESTS[0][1] : TESTS.at(-1)[1];
+  return { feature: feature?.name ?? "", low: "", high: "", listed: [], missing: false, ...test };
+}
+
+function startingLines(editor) {
+  const { lines } = JSON.parse(editor.dataset.choices);
+  return lines.length ? lines : [emptyLine()];
+}
+
+function testOf(line) {
+  if (line.low_test && line.high_test) return BETWEEN;
+  return TESTS.findIndex(([, keys]) => Object.entries(keys).every(([key, value]) => line[key] === value));
+}
+
+class ConditionEditor extends HTMLElement {
+  static observedAttributes = ["data-choices"];
+
+  connectedCallback() {
+    if (!this.lines) this.restart();
+  }
+
+  attributeChangedCallback() {
+    if (this.lines) this.restart();
+  }
+
+  /** Show the conditions that the server gave, and forget what was typed. */
+  restart() {
+    const { features } = JSON.parse(this.dataset.choices);
+    this.features = new Map(features.map((feature) => [feature.name, feature]));
+    this.lines = startingLines(this);
+    this.draw();
+  }
+
+  change(line, keys, { redraw = false } = {}) {
+    Object.assign(line, keys);
+    if (redraw) this.draw(document.activeElement.id);
+    else this.field.value = JSON.stringify(this.lines);
+  }
+
+  draw(focusId) {
+    this.field = element("input", { type: "hidden", name: "conditions", value: JSON.stringify(this.lines) });
+    const add = element("button", { type: "button", id: `${this.id}-add`, className: "quiet" }, "Add a condition");
+    add.addEventListener("click", () => this.draw(`${this.id}-${this.lines.push(emptyLine()) - 1}-feature`));
+    this.replaceChildren(...this.lines.map((line, index) => this.drawLine(line, index)), add, this.field);
+    if (focusId) document.getElementById(focusId)?.focus();
+  }
+
+  drawLine(line, index) {
+    const id = `${this.id}-${index}`;
+    const feature = this.features.get(line.feature);
+    const names = [["", "Choose…"], ...[...this.features.keys()].map((name) => [name, name])];
+    const chooser = select(`${id}-feature`, "Characteristic", names, line.feature, (name) =>
+      this.change(line, emptyLine(this.features.get(name)), { redraw: true }),
+    );
+    const head = element("div", { className: "condition-head" }, element("span", {}, index ? "and" : "If"), chooser);
+    if (this.lines.length > 1) {
+      const remove = element("button", { type: "button", className: "quiet" }, "Remove");
+      remove.ariaLabel = `Remove condition ${index + 1}`;
+      remove.addEventListener("click", () => {
+        this.lines.splice(index, 1);
+        this.draw(`${this.id}-add`);
+      });
+      head.append(remove);
+    }
+    const group = element("div", { className: "condition", role: "group", ariaLabel: `Condition ${index + 1}` }, head);
+    if (feature?.is_number) group.append(this.drawLimits(line, id));
+    if (feature) group.append(this.drawTicks(line, id, feature));
+    return group;
+  }
+
+  drawLimits(line, id) {
+    const test = testOf(line);
+    const options = TESTS.map(([text], position) => [position, text]);
+    const chooser = select(`${id}-test`, "Test", options, test, (position) => {
+      // A limit that was typed follows the test to its other side.
+      const limit = line.low_test ? line.low : line.high;
+      const limits = Number(position) === BETWEEN ? { low: line.low_test && line.low, high: line.high_test && line.high } : { low: limit, high: limit };
+      this.change(line, { ...TESTS[position][1], ...limits }, { redraw: true });
+    });
+    const limit = (side, ariaLabel) => {
+      const properties = { id: `${id}-${side}`, type: "text", inputMode: "decimal", autocomplete: "off", ariaLabel };
+      const field = element("input", { ...properties, value: line[side] });
+      field.addEventListener("input", () => this.change(line, { [side]: field.value }));
+      return field;
+    };
+    const limits = element("div", { className: "condition-limits" }, chooser);
+    if (test === BETWEEN) {
+      const end = (side, name, tests) => {
+        const key = `${side}_test`;
+        const kind = select(`${id}-${key}`, `${name} test`, tests, line[key], (own) => this.change(line, { [key]: own }));
+        return element("span", {}, kind, limit(side, `${name} limit`));
+      };
+      limits.append(
+        end("low", "Lower", [["above", "above"], ["at_least", "at least"]]),
+        end("high", "Upper", [["at_most", "at most"], ["below", "below"]]),
+      );
+    } else if (line.numbers === "bounded") {
+      limits.append(limit(line.low_test ? "low" : "high", "Limit"));
+    }
+    return limits;
+  }
+
+  drawTicks(line, id, feature) {
+    const boxes = [...new Set([...feature.listed, ...line.listed])].map((value, position) =>
+      tick(`${id}-value-${position}`, feature.is_number ? `code ${value}` : value, line.listed.includes(value), (isOn) =>
+        this.change(line, { listed: isOn ? [...line.listed, value] : line.listed.filter((own) => own !== value) }),
+      ),
+    );
+    const missing = tick(`${id}-missing`, "missing", line.missing, (isOn) => this.change(line, { missing: isOn }));
+    missing.classList.add("condition-missing");
+    const lead = feature.is_number ? (line.numbers === "none" ? "but is" : "or is") : "is one of";
+    return element("div", { className: "condition-ticks" }, element("span", {}, lead), ...boxes, missing);
+  }
+}
+
+customElements.define("condition-editor", ConditionEditor);
+
+// Rendering the page again empties an editor. What was typed stays, unless its form was reset.
+document.addEventListener("workbench:updated", () => {
+  for (const editor of document.querySelectorAll("condition-editor")) {
+    if (!editor.firstElementChild) editor.draw();
+  }
+});
+
+document.addEventListener("reset", ({ target }) => {
+  // The browser clears the fields after this event, so the editor draws them later.
+  for (const editor of target.querySelectorAll("condition-editor")) {
+    editor.lines = startingLines(editor);
+    editor.replaceChildren();
+    setTimeout(() => editor.firstElementChild || editor.draw());
+  }
+});
