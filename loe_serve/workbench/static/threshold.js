@@ -8,6 +8,7 @@ const KEY_STEPS = {
 class Threshold {
   constructor(root) {
     this.root = root;
+    this.submitsOnDrop = root.hasAttribute("data-submits-on-drop");
     this.slider = root.querySelector("[role=slider]");
     this.field = root.querySelector("input[name=new]");
     this.stops = JSON.parse(root.dataset.stops).map(([value, x, below, above]) => ({ value, x, below, above }));
@@ -56,7 +57,7 @@ class Threshold {
   followTyping() {
     if (Number.isNaN(this.typed)) return;
     const stop = this.nearest((own) => Math.abs(Number(own.value) - this.typed));
-    const uncounted = { value: this.typed, x: stop.x, below: "Move it to count the rows on each side", above: "" };
+    const uncounted = { value: this.typed, x: stop.x, below: "The rows on each side are counted once it is applied", above: "" };
     this.draw(Number(stop.value) === this.typed ? stop : uncounted);
   }
 
@@ -65,7 +66,7 @@ class Threshold {
   }
 
   submit() {
-    if (this.field.value !== this.field.defaultValue) this.field.form.requestSubmit();
+    if (!this.submitsOnDrop || this.field.value !== this.field.defaultValue) this.field.form.requestSubmit();
   }
 }
 
@@ -85,7 +86,7 @@ document.addEventListener("pointermove", (event) => {
 });
 
 document.addEventListener("pointerup", () => {
-  if (dragged?.hasMoved) dragged.submit();
+  if (dragged?.hasMoved && dragged.submitsOnDrop) dragged.submit();
   dragged = null;
 });
 
