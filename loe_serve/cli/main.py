@@ -15,7 +15,7 @@ from loe_serve.cli.command import Command
 from loe_serve.cli.demo import demo
 from loe_serve.cli.modelling import edit, init, show, train
 from loe_serve.cli.output import note, warn
-from loe_serve.cli.review import alternatives, check, diff, interpret, report, strategy
+from loe_serve.cli.review import alternatives, check, diff, interpret, report, strategy, workbench
 from loe_serve.cli.scoring import export, predict, recourse
 from loe_serve.cli.serving import approve, monitor, serve
 from loe_serve.cli.table_command import TableCommand
@@ -41,6 +41,7 @@ app.command()(recourse.recourse)
 app.command(cls=TableCommand)(check.check)
 app.command(cls=TableCommand)(interpret.interpret)
 app.command(cls=TableCommand)(edit.edit)
+app.command(cls=TableCommand)(workbench.workbench)
 app.command(cls=TableCommand)(strategy.strategy)
 app.command(cls=TableCommand)(diff.diff)
 app.command(cls=TableCommand)(report.report)

@@ -1,0 +1,66 @@
+"""Says where on the pages each of `loe check`'s findings belongs.
+
+A template marks a place with `ui.findings(SUBJECT)`. The subjects are:
+
+    rule:ID         a rule
+    card:N          a card, counted from 0
+    feature:NAME    a feature's direction or wording
+    rules           a rule set as a whole, such as a gap
+    policy          the cut-offs or the wording of reasons
+    all             every finding
+"""
+
+from typing import Any
+
+from loe_serve.lending.review.findings import (
+    Finding,
+    FormulaBreach,
+    MissingWording,
+    UnprovenDirection,
+)
+from loe_serve.lending.review.rule_set.findings import (
+    ActionBreach,
+    DirectionBreach,
+    Gap,
+    UnreachableRule,
+)
+from loe_serve.lending.review.scorecard.findings import (
+    ScoreBreach,
+    UnreachableCard,
+    UnreachableCutOff,
+)
+from loe_serve.workbench.draft import ModelDraft
+from loe_serve.workbench.rendering import templates
+
+
+def findings_form(draft: ModelDraft) -> dict[str, Any]:
+    """The current model's findings as workbench.js reads them: HTML, and where to put it."""
+    revision, findings = draft.revision, draft.findings()
+    template = templates().get_template("finding.html")
+    placed = [
+        {"subjects": ["all", *_subjects(finding)], "html": template.render(finding=finding)}
+        for finding in findings
+    ]
+    return {"revision": revision, "findings": placed}
+
+
+def _subjects(finding: Finding) -> list[str]:
+    match finding:
+        case Gap():
+            return ["rules"]
+        case UnreachableRule():
+            return [f"rule:{finding.rule_id}"]
+        case DirectionBreach() | ActionBreach():
+            return [f"feature:{finding.feature}", *(f"rule:{own}" for own in finding.rule_ids)]
+        case UnreachableCard():
+            return [f"card:{finding.card}"]
+        case ScoreBreach():
+            return [f"feature:{finding.feature}", *(f"card:{own}" for own in finding.cards)]
+        case FormulaBreach() | UnprovenDirection():
+            return [f"feature:{name}" for name in (finding.feature, *finding.through)]
+        case MissingWording():
+            return [f"feature:{finding.feature}", "policy"]
+        case UnreachableCutOff():
+            return ["policy"]
+        case _:
+            return []

@@ -1,0 +1,58 @@
+"""Reads what was typed into a form, or put in a page's address."""
+
+import math
+from collections.abc import Iterable
+
+from loe_serve.errors import DataError
+
+
+class Form:
+    """A form's fields by name. Every value is text, and a name may have several.
+
+    A `label` is what the page calls the field. A refusal names the field by it.
+    """
+
+    def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
+        self._values: dict[str, list[str]] = {}
+        for name, value in pairs:
+            self._values.setdefault(name, []).append(value)
+
+    def __contains__(self, name: str) -> bool:
+        """Whether the field was sent. A checkbox is sent only if it is ticked."""
+        return name in self._values
+
+    def texts(self, name: str) -> list[str]:
+        """Every value of a field, in the order of the page."""
+        return list(self._values.get(name, ()))
+
+    def text(self, name: str, default: str = "") -> str:
+        """A field's last value, exactly as it was sent."""
+        return self._values.get(name, [default])[-1]
+
+    def required(self, name: str, label: str) -> str:
+        """A field's text without the spaces around it. It must not be empty."""
+        if text := self.text(name).strip():
+            return text
+        raise DataError(f"{label} must be filled in")
+
+    def number(self, name: str, label: str) -> float:
+        """A field's finite number."""
+        text = self.required(name, label)
+        try:
+            number = float(text.replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            raise DataError(f"{label} must be a number such as 1250.5, not {text!r}")
+        return number
+
+    def optional_number(self, name: str, label: str) -> float | None:
+        """A field's finite number, or None if it is empty."""
+        return self.number(name, label) if self.text(name).strip() else None
+
+    def integer(self, name: str, label: str) -> int:
+        """A field's whole number."""
+        number = self.number(name, label)
+        if not number.is_integer():
+            raise DataError(f"{label} must be a whole number, not {self.text(name).strip()!r}")
+        return int(number)

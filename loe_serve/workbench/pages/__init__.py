@@ -1,0 +1,8 @@
+"""The workbench's pages, in the order of its navigation. The first that is shown opens first."""
+
+from loe_serve.workbench.pages import history
+
+PAGES = (
+    # The order: rules, cards, league, policy, impact, applicant, decisions, history.
+    history.page,
+)
