@@ -99,6 +99,7 @@ def rule_json(model: Model, rule: Rule) -> dict[str, Any]:
         "expert": rule.expert,
         "origins": {clause.feature: clause.origin for clause in rule.clauses},
         "pinned": rule.pinned,
+        "pinned_clauses": list(rule.pinned_clauses),
         "fixed_action": rule.action,
     }
 

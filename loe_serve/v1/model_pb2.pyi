@@ -707,6 +707,7 @@ class Rule(google.protobuf.message.Message):
     PD_FIELD_NUMBER: builtins.int
     PINNED_FIELD_NUMBER: builtins.int
     ACTION_FIELD_NUMBER: builtins.int
+    PINNED_CLAUSES_FIELD_NUMBER: builtins.int
     id: builtins.str
     """A short hash of the clauses and the label. It is unique within a model."""
     label: builtins.int
@@ -747,6 +748,12 @@ class Rule(google.protobuf.message.Message):
     def decided(self) -> global___Tally:
         """Matched rows that no earlier rule matches."""
 
+    @property
+    def pinned_clauses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Version 2. The features, in sorted order, whose clauses a person pinned. An edit does not move,
+        change or remove such a clause. No answer depends on it.
+        """
+
     def __init__(
         self,
         *,
@@ -764,9 +771,10 @@ class Rule(google.protobuf.message.Message):
         pd: builtins.float | None = ...,
         pinned: builtins.bool = ...,
         action: global___Action.ValueType | None = ...,
+        pinned_clauses: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_action", b"_action", "_expert", b"_expert", "_label", b"_label", "_pd", b"_pd", "_precision", b"_precision", "_squared_error", b"_squared_error", "action", b"action", "decided", b"decided", "expert", b"expert", "label", b"label", "matched", b"matched", "pd", b"pd", "precision", b"precision", "squared_error", b"squared_error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_action", b"_action", "_expert", b"_expert", "_label", b"_label", "_pd", b"_pd", "_precision", b"_precision", "_squared_error", b"_squared_error", "action", b"action", "basis", b"basis", "clauses", b"clauses", "coverage", b"coverage", "decided", b"decided", "expert", b"expert", "id", b"id", "label", b"label", "matched", b"matched", "output", b"output", "pd", b"pd", "pinned", b"pinned", "precision", b"precision", "squared_error", b"squared_error"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_action", b"_action", "_expert", b"_expert", "_label", b"_label", "_pd", b"_pd", "_precision", b"_precision", "_squared_error", b"_squared_error", "action", b"action", "basis", b"basis", "clauses", b"clauses", "coverage", b"coverage", "decided", b"decided", "expert", b"expert", "id", b"id", "label", b"label", "matched", b"matched", "output", b"output", "pd", b"pd", "pinned", b"pinned", "pinned_clauses", b"pinned_clauses", "precision", b"precision", "squared_error", b"squared_error"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_action", b"_action"]) -> typing.Literal["action"] | None: ...
     @typing.overload

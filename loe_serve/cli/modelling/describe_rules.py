@@ -93,6 +93,8 @@ def _order_notes(model: Model) -> Iterator[str]:
         yield "The first rule that holds fires. If none does, the closest one fires."
     if any(rule.pinned for rule in model.rules):
         yield "A pinned rule keeps the place that a person gave it, whatever its precision."
+    if any(rule.pinned_clauses for rule in model.rules):
+        yield "An edit leaves a pinned clause as it is."
     if any(rule.action for rule in model.rules):
         yield "A fixed action was set by a person, and the cut-offs do not change it."
 
@@ -126,7 +128,8 @@ def _conditions_text(model: Model, rule: Rule) -> str:
     for clause in rule.clauses:
         line = escaped(conjunction_text([clause], model.by_name))
         has_alternatives = len(clause.parts(model.by_name[clause.feature])) > 1
-        lines.append(f"({line})" if has_alternatives and len(rule.clauses) > 1 else line)
+        line = f"({line})" if has_alternatives and len(rule.clauses) > 1 else line
+        lines.append(f"{line} (pinned)" if clause.feature in rule.pinned_clauses else line)
     return "\nand ".join(lines) or model.rule_text(rule)
 
 

@@ -56,6 +56,16 @@ def edit(
             rich_help_panel="Rule sets",
         ),
     ] = False,
+    add_clause: Annotated[Repeated, _for_rule_sets("Add a condition to a rule.", "ID=JSON")] = None,
+    remove_clause: Annotated[
+        Repeated, _for_rule_sets("Remove a rule's clause on a feature.", "ID:FEATURE")
+    ] = None,
+    pin_clause: Annotated[
+        Repeated, _for_rule_sets("Keep later edits from changing a clause.", "ID:FEATURE")
+    ] = None,
+    unpin_clause: Annotated[
+        Repeated, _for_rule_sets("Let edits change a clause again.", "ID:FEATURE")
+    ] = None,
     pin: Annotated[
         Repeated, _for_rule_sets("Hold a rule at a rank, or where it stands.", "ID[=RANK]")
     ] = None,
@@ -133,6 +143,10 @@ def edit(
         remove_rule=remove_rule or [],
         add_rule=add_rule or [],
         add_otherwise=add_otherwise,
+        add_clause=add_clause or [],
+        remove_clause=remove_clause or [],
+        pin_clause=pin_clause or [],
+        unpin_clause=unpin_clause or [],
         pin=pin or [],
         unpin=unpin or [],
         fix_action=fix_action or [],

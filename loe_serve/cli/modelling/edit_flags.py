@@ -8,12 +8,15 @@ from pathlib import Path
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.config import ReferralConfig
 from loe_serve.lending.review.edits import Change
-from loe_serve.lending.review.forms import parse_form
+from loe_serve.lending.review.forms import ClauseForm, parse_form
 from loe_serve.lending.review.policy_edits import AddReferral
 from loe_serve.lending.review.rule_set.changes import (
+    AddClause,
     AddRule,
     FixAction,
+    PinClause,
     PinRule,
+    RemoveClause,
     RemoveRule,
     UnpinRule,
 )
@@ -45,6 +48,10 @@ class EditFlags:
     remove_rule: list[str]
     add_rule: list[str]
     add_otherwise: bool
+    add_clause: list[str]
+    remove_clause: list[str]
+    pin_clause: list[str]
+    unpin_clause: list[str]
     pin: list[str]
     unpin: list[str]
     fix_action: list[str]
@@ -74,12 +81,28 @@ class EditFlags:
         return [
             *([read_rules(self.rules)] if self.rules else []),
             *map(RemoveRule, self.remove_rule),
+            *self._clause_changes(),
             *on_cards,
             *(AddRule(parse_form(RuleForm, text, "--add-rule")) for text in self.add_rule),
             *([AddRule(RuleForm(clauses=[]))] if self.add_otherwise else []),
             *self._pins_and_actions(),
             *(AddReferral(parse_form(ReferralConfig, own, "--refer-if")) for own in self.refer_if),
         ]
+
+    def _clause_changes(self) -> Iterator[Change]:
+        def clause(entry: str, flag: str) -> tuple[str, str]:
+            rule, feature = _groups(r"(\w+):(.+)", entry, f"{flag} takes ID:FEATURE")
+            return rule, unquoted(feature)
+
+        for entry in self.unpin_clause:
+            yield PinClause(*clause(entry, "--unpin-clause"), pinned=False)
+        for entry in self.remove_clause:
+            yield RemoveClause(*clause(entry, "--remove-clause"))
+        for entry in self.add_clause:
+            rule, text = _groups(r"(?s)(\w+)=(.+)", entry, "--add-clause takes ID=JSON")
+            yield AddClause(rule, parse_form(ClauseForm, text, "--add-clause"))
+        for entry in self.pin_clause:
+            yield PinClause(*clause(entry, "--pin-clause"))
 
     def _pins_and_actions(self) -> Iterator[Change]:
         yield from map(UnpinRule, self.unpin)

@@ -29,6 +29,13 @@ class RuleDraft:
     leaf: tuple[float, ...] | None = None
     place: int | None = None
     action: Action | None = None
+    pinned_clauses: tuple[str, ...] = ()
+
+
+class ContradictedLabelError(ModelError):
+    """The label of `draft` is the majority of neither the rows it decides nor those it matches."""
+
+    draft: RuleDraft
 
 
 def count_rules(drafts: Sequence[RuleDraft], sample: Sample) -> tuple[Rule, ...]:
@@ -61,6 +68,7 @@ def count_rules(drafts: Sequence[RuleDraft], sample: Sample) -> tuple[Rule, ...]
                 expert=draft.expert,
                 pinned=draft.place is not None,
                 action=draft.action,
+                pinned_clauses=draft.pinned_clauses,
             )
         )
     return tuple(rules)
@@ -123,7 +131,9 @@ def _output(
     text = conjunction_text(draft.clauses, sample.columns.features)
     if not matched.total_rows or draft.label is None:
         raise ModelError(f"the rule '{text}' matches no row of the data")
-    raise ModelError(
+    error = ContradictedLabelError(
         f"the rule '{text}' predicts {sample.target.classes[draft.label]!r}, "
         "which is the majority of neither the rows it decides nor the rows it matches"
     )
+    error.draft = draft
+    raise error

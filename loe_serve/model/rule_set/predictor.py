@@ -96,4 +96,5 @@ class RuleSetPredictor(Predictor):
 
 def _needs_version_2(rule: Rule) -> bool:
     is_estimated = rule.pd is not None or rule.basis is Basis.ESTIMATE
-    return is_estimated or rule.is_otherwise or rule.pinned or rule.action is not None
+    is_controlled = rule.pinned or bool(rule.pinned_clauses) or rule.action is not None
+    return is_estimated or rule.is_otherwise or is_controlled

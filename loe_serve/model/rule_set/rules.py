@@ -41,6 +41,7 @@ class Rule:
     pd: float | None = None
     pinned: bool = False
     action: Action | None = None
+    pinned_clauses: tuple[str, ...] = ()
 
     @property
     def is_otherwise(self) -> bool:

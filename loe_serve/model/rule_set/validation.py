@@ -36,6 +36,8 @@ def _check_rule(rule: Rule, features: Mapping[str, Feature], target: Target) -> 
     where = f"rule {rule.id}"
     names = [clause.feature for clause in rule.clauses]
     require(len(set(names)) == len(names), f"{where} has two clauses on one feature")
+    pins = sorted(set(names) & set(rule.pinned_clauses))
+    require(list(rule.pinned_clauses) == pins, f"{where} has a malformed list of pinned clauses")
     for clause in rule.clauses:
         check_clause(clause, features, where)
     require(finite(rule.output, target.width), f"{where} has a malformed output")

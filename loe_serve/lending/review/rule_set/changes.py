@@ -8,6 +8,7 @@ The `text` of each record is stored in the model, and so is covered by its diges
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from loe_serve.lending.review.forms import ClauseForm
 from loe_serve.lending.review.rule_set.forms import RuleForm
 from loe_serve.lending.review.scorecard.changes import Recalibrate
 from loe_serve.lending.review.thresholds import MoveThreshold, RoundThresholds
@@ -26,6 +27,52 @@ class AddRule:
     """Add one rule. Unless it is pinned, its rank comes from the data."""
 
     rule: RuleForm
+
+
+@dataclass(frozen=True)
+class AddClause:
+    """Add a condition to a rule. If the rule already tests that feature, both tests must hold."""
+
+    rule_id: str
+    condition: ClauseForm
+
+
+@dataclass(frozen=True)
+class RemoveClause:
+    """Remove a rule's clause on one feature."""
+
+    rule_id: str
+    feature: str
+
+
+@dataclass(frozen=True)
+class PinClause:
+    """Pin a rule's clause on one feature or, with `pinned=False`, unpin it.
+
+    A threshold that is moved or rounded in all rules stays as it is in a pinned clause. A change to
+    the clause itself is refused. The whole rule can still be removed or replaced.
+    """
+
+    rule_id: str
+    feature: str
+    pinned: bool = True
+
+
+@dataclass(frozen=True)
+class SetConditions:
+    """Give a rule these conditions in place of its own. It keeps its pins and its fixed action."""
+
+    rule_id: str
+    conditions: tuple[ClauseForm, ...]
+
+
+@dataclass(frozen=True)
+class LabelByRows:
+    """Let the rows choose labels in this edit, for a person who thinks in PDs and actions.
+
+    A rule that is added without a label gets the majority of the rows that it matches. So does a
+    rule whose label the rows contradict, where the edit would otherwise be refused.
+    """
 
 
 @dataclass(frozen=True)
@@ -61,6 +108,11 @@ class FixAction:
 RuleChange: TypeAlias = (
     RemoveRule
     | AddRule
+    | AddClause
+    | RemoveClause
+    | PinClause
+    | SetConditions
+    | LabelByRows
     | MoveThreshold
     | RoundThresholds
     | ReplaceRules
@@ -97,7 +149,7 @@ class RuleAdded:
 
 @dataclass(frozen=True)
 class RuleRewritten:
-    """An edit changed a rule's thresholds or label, and so its ID. `rule_text` is the new rule."""
+    """An edit changed a rule's conditions or label, and so its ID. `rule_text` is the new rule."""
 
     old_id: str
     new_id: str
@@ -120,6 +172,20 @@ class PinChanged:
         if self.rank is None:
             return f"unpinned {self.rule_id}"
         return f"pinned {self.rule_id} at rank {self.rank}"
+
+
+@dataclass(frozen=True)
+class ClausePinChanged:
+    """An edit pinned or unpinned a rule's clause on one feature."""
+
+    rule_id: str
+    feature: str
+    pinned: bool
+
+    @property
+    def text(self) -> str:
+        verb = "pinned" if self.pinned else "unpinned"
+        return f"{verb} the clause on {self.feature} in {self.rule_id}"
 
 
 @dataclass(frozen=True)
@@ -146,5 +212,11 @@ class RulesRecalibrated:
 
 
 AppliedRuleChange: TypeAlias = (
-    RuleRemoved | RuleAdded | RuleRewritten | PinChanged | FixedActionChanged | RulesRecalibrated
+    RuleRemoved
+    | RuleAdded
+    | RuleRewritten
+    | PinChanged
+    | ClausePinChanged
+    | FixedActionChanged
+    | RulesRecalibrated
 )

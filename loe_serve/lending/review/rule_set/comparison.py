@@ -24,6 +24,8 @@ class RuleSummary:
     """The probability of each class, or a regression's values."""
     pinned: bool = False
     is_action_fixed: bool = False
+    pinned_clauses: tuple[str, ...] = ()
+    """The features whose clauses are pinned."""
 
     @property
     def text(self) -> str:
@@ -33,6 +35,7 @@ class RuleSummary:
             parts.append(self.action + (" (fixed)" if self.is_action_fixed else ""))
         if self.pd is not None:
             parts.append(f"{'bad rate' if self.pd == self.bad_rate else 'PD'} {self.pd:.1%}")
+        parts += [f"clause on {feature} pinned" for feature in self.pinned_clauses]
         return ", ".join([*parts, f"predicts {self.prediction}"])
 
 
@@ -82,6 +85,7 @@ def summarise_rules(model: Model) -> dict[str, RuleSummary]:
             rule.output,
             rule.pinned,
             rule.action is not None,
+            rule.pinned_clauses,
         )
         for rank, rule in enumerate(model.rules, 1)
     }

@@ -9,7 +9,9 @@ from loe_serve.errors import DataError
 from loe_serve.lending.review.differences import lost_values_text
 from loe_serve.lending.review.rule_set.changes import (
     AppliedRuleChange,
+    ClausePinChanged,
     FixedActionChanged,
+    LabelByRows,
     PinChanged,
     RuleAdded,
     RuleChange,
@@ -22,6 +24,7 @@ from loe_serve.lending.review.rule_set.ranking import (
     Drafts,
     identity,
     in_given_order,
+    matched_majority,
     ranked,
     relabelled,
     supports,
@@ -30,7 +33,7 @@ from loe_serve.lending.review.scorecard.changes import Recalibrate
 from loe_serve.model.clauses import all_hold
 from loe_serve.model.league.league import League
 from loe_serve.model.model import Model
-from loe_serve.model.rule_set.counting import RuleDraft
+from loe_serve.model.rule_set.counting import ContradictedLabelError, RuleDraft
 from loe_serve.model.rule_set.rules import Basis, Rule
 from loe_serve.model.sample import Sample
 from loe_serve.model.target import Target
@@ -56,7 +59,8 @@ def edit_rule_set(
     The PDs are estimated if the parent's were, or if one of the changes is `Recalibrate`.
     """
     is_frozen = any(isinstance(change, Recalibrate) for change in changes)
-    edit = RuleSetEdit(parent, sample, is_frozen=is_frozen)
+    by_rows = any(isinstance(change, LabelByRows) for change in changes)
+    edit = RuleSetEdit(parent, sample, is_frozen=is_frozen, labels_by_rows=by_rows)
     for change in changes:
         edit.apply(change)
     rules = _counted_frozen(edit, sample) if is_frozen else _counted(edit, sample)
@@ -98,7 +102,17 @@ def _kept_league(parent: Model, sample: Sample) -> League | None:
 
 
 def _counted(edit: RuleSetEdit, sample: Sample) -> dict[str, Rule]:
-    return ranked(_distinct(edit.placed_drafts(), sample.target), sample)
+    """Rank and count the rules. A new label changes the ranks, so each starts the count again."""
+    while True:
+        drafts = _distinct(edit.placed_drafts(), sample.target)
+        try:
+            return ranked(drafts, sample)
+        except ContradictedLabelError as error:
+            # This ends, because the rows that a rule matches never contradict their own majority.
+            label = matched_majority(error.draft.clauses, sample)
+            if not edit.labels_by_rows or label == error.draft.label:
+                raise
+            edit.relabel(next(name for name, draft in drafts.items() if draft is error.draft))
 
 
 def _counted_frozen(edit: RuleSetEdit, sample: Sample) -> dict[str, Rule]:
@@ -149,7 +163,10 @@ def _distinct(drafts: Drafts, target: Target) -> dict[str, RuleDraft]:
         if twin.action and draft.action and twin.action != draft.action:
             raise DataError(f"rules {first} and {name} become one, but have other fixed actions")
         place = draft.place if twin.place is None else twin.place
-        merged[first] = replace(draft, place=place, action=twin.action or draft.action)
+        action, pins = twin.action or draft.action, {*twin.pinned_clauses, *draft.pinned_clauses}
+        merged[first] = replace(
+            draft, place=place, action=action, pinned_clauses=tuple(sorted(pins))
+        )
     return merged
 
 
@@ -167,5 +184,9 @@ def _changes_of_control(
         pin = rank if rule.pinned else None
         if pin != (former_ranks[name] if former and former.pinned else None):
             yield PinChanged(rule.id, pin)
+        for feature in sorted(
+            {*rule.pinned_clauses} ^ {*(former.pinned_clauses if former else ())}
+        ):
+            yield ClausePinChanged(rule.id, feature, feature in rule.pinned_clauses)
         if rule.action != (former.action if former else None):
             yield FixedActionChanged(rule.id, rule.action)

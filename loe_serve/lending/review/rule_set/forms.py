@@ -3,7 +3,7 @@
 Only the keys declared here are read. Others, such as a rule's counts, are worked out from the data.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
@@ -12,7 +12,7 @@ from loe_serve.errors import DataError
 from loe_serve.lending.policy.applying import with_order
 from loe_serve.lending.policy.conditions import Label, Number
 from loe_serve.lending.review.forms import WHEN_OR_CLAUSES, ClauseForm, ConditionsForm
-from loe_serve.model.clauses import merge
+from loe_serve.model.clauses import Clause, merge
 from loe_serve.model.features import Feature, Kind, Profile
 from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.counting import RuleDraft
@@ -34,6 +34,8 @@ class RuleForm(ConditionsForm):
     """Whether the rule is pinned to its place in the file's list of rules."""
     pin: Annotated[int, Field(strict=True, ge=1)] | None = None
     """The rank to pin the rule to, from 1."""
+    pinned_clauses: list[str] = []
+    """The features whose clauses are pinned."""
     fixed_action: ActionName | None = None
     action: Any = None
     """It has no effect. It is read to warn a person who set it instead of `fixed_action`."""
@@ -45,9 +47,7 @@ class RuleForm(ConditionsForm):
 
         If the target has statuses, the label may be a status, which stands for its class.
         """
-        clauses = merge(form.checked_clause(features) for form in self.clauses)
-        if empty := [clause.feature for clause in clauses if clause.is_empty]:
-            raise DataError(f"a rule's clauses on {empty[0]!r} never all hold")
+        clauses = rule_clauses(self.clauses, features)
         if not (target.classes and clauses):
             return RuleDraft(clauses, None)
         roles = {status_key(status.name): status.role.value for status in target.statuses}
@@ -56,6 +56,18 @@ class RuleForm(ConditionsForm):
             labels = ", ".join(map(repr, target.classes))
             raise DataError(f"a rule has the label {self.label!r}, but the labels are {labels}")
         return RuleDraft(clauses, target.classes.index(label))
+
+
+def rule_clauses(
+    conditions: Sequence[ClauseForm],
+    features: Mapping[str, Feature],
+    existing: Sequence[Clause] = (),
+) -> tuple[Clause, ...]:
+    """Join conditions to a rule's `existing` clauses, and give one clause for each feature."""
+    clauses = merge([*existing, *(form.checked_clause(features) for form in conditions)])
+    if empty := [clause.feature for clause in clauses if clause.is_empty]:
+        raise DataError(f"a rule's clauses on {empty[0]!r} never all hold")
+    return clauses
 
 
 class FeatureForm(BaseModel):

@@ -7,21 +7,37 @@ from typing import assert_never
 
 from loe_serve.errors import DataError
 from loe_serve.lending.review.rule_set.changes import (
+    AddClause,
     AddRule,
     AppliedRuleChange,
     FixAction,
+    LabelByRows,
+    PinClause,
     PinRule,
+    RemoveClause,
     RemoveRule,
     ReplaceRules,
     RuleAdded,
     RuleChange,
     RuleRemoved,
     RuleRewritten,
+    SetConditions,
     UnpinRule,
 )
+from loe_serve.lending.review.rule_set.clause_edits import (
+    ClauseChange,
+    pinned_clause_error,
+    with_clause_change,
+    with_pinned_clauses,
+)
 from loe_serve.lending.review.rule_set.comparison import summarise_rules
-from loe_serve.lending.review.rule_set.forms import RuleForm
-from loe_serve.lending.review.rule_set.ranking import OTHERWISE, draft_of, identity
+from loe_serve.lending.review.rule_set.forms import RuleForm, rule_clauses
+from loe_serve.lending.review.rule_set.ranking import (
+    OTHERWISE,
+    draft_of,
+    identity,
+    matched_majority,
+)
 from loe_serve.lending.review.scorecard.changes import Recalibrate
 from loe_serve.lending.review.thresholds import (
     MoveThreshold,
@@ -30,7 +46,7 @@ from loe_serve.lending.review.thresholds import (
     rounded,
     with_thresholds,
 )
-from loe_serve.model.clauses import conjunction_text
+from loe_serve.model.clauses import Clause, conjunction_text
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action
 from loe_serve.model.rule_set.counting import RuleDraft
@@ -45,8 +61,14 @@ class RuleSetEdit:
     A draft's name is the ID that the rule had before the edit, or else when it was added.
     """
 
-    def __init__(self, parent: Model, sample: Sample, *, is_frozen: bool) -> None:
-        """`is_frozen` says that the rules will be counted in the order of `drafts`."""
+    def __init__(
+        self, parent: Model, sample: Sample, *, is_frozen: bool, labels_by_rows: bool = False
+    ) -> None:
+        """`is_frozen` says that the rules will be counted in the order of `drafts`.
+
+        `labels_by_rows` says that `LabelByRows` is among the changes.
+        """
+        self.labels_by_rows = labels_by_rows
         self.applied: list[AppliedRuleChange] = []
         self.parent_rules = {identity(rule, parent.target): rule for rule in parent.rules}
         self.drafts = {
@@ -66,6 +88,10 @@ class RuleSetEdit:
                 if change.rule.pinned and change.rule.pin is None:
                     raise DataError('an added rule is pinned by its rank, such as "pin": 1')
                 self._read_controls(self._add(self._draft(change.rule)), change.rule, None)
+            case AddClause() | RemoveClause() | PinClause() | SetConditions():
+                self._change_clauses(change)
+            case LabelByRows():
+                pass  # it holds for the whole edit, wherever it stands among the changes
             case MoveThreshold():
                 self._move_threshold(change)
             case RoundThresholds():
@@ -120,6 +146,31 @@ class RuleSetEdit:
             return text
         return f"{text} -> {self._sample.target.classes[rule.label]}"
 
+    def relabel(self, name: str) -> None:
+        """Give a rule the majority of the rows that it matches, and record it."""
+        before = self.drafts[name]
+        label = matched_majority(before.clauses, self._sample)
+        self._rewrite(name, replace(before, label=label, leaf=None))
+
+    def _rewrite(self, name: str, after: RuleDraft) -> None:
+        self.drafts[name] = after
+        self.applied.append(RuleRewritten(name, self._id(after), self.text(after)))
+
+    def _change_clauses(self, change: ClauseChange) -> None:
+        name = self._name(change.rule_id)
+        before = self.drafts[name]
+        after = with_clause_change(before, change, self._sample.columns.features)
+        if isinstance(change, PinClause):
+            self.drafts[name] = after
+        else:
+            self._refuse_twin(after.clauses)
+            self._rewrite(name, after)
+
+    def _refuse_twin(self, clauses: Sequence[Clause]) -> None:
+        for draft in self.drafts.values():
+            if set(draft.clauses) == set(clauses):
+                raise DataError(f"the model already has the rule {self.text(draft)}")
+
     def _remove(self, name: str) -> None:
         draft, rule = self.drafts.pop(name), self.parent_rules.get(name)
         self._new_pins.pop(name, None)
@@ -139,6 +190,9 @@ class RuleSetEdit:
         drafts = [self._draft(form) for form in forms]
         wanted = {self._id(draft): (draft, form) for draft, form in zip(drafts, forms, strict=True)}
         for name in [own for own in self.drafts if own not in wanted]:
+            if pins := ", ".join(self.drafts[name].pinned_clauses):
+                text = f"the new rules change or drop rule {name}, which had pinned clauses: {pins}"
+                warnings.warn(text, stacklevel=2)
             self._remove(name)
         ranks = {name: rank for rank, name in enumerate((n for n in wanted if n != OTHERWISE), 1)}
         for name, (draft, form) in wanted.items():
@@ -149,7 +203,7 @@ class RuleSetEdit:
             self.drafts = {name: self.drafts[name] for name in wanted}
 
     def _read_controls(self, name: str, form: RuleForm, rank_in_file: int | None) -> None:
-        """Take a written rule's pin and fixed action. A key that it lacks changes nothing."""
+        """Take a written rule's pins and fixed action. A key that it lacks changes nothing."""
         if form.pin:
             self._pin(name, form.pin)
         elif form.pinned and rank_in_file:
@@ -157,6 +211,8 @@ class RuleSetEdit:
             self.drafts[name] = replace(self.drafts[name], place=rank_in_file - 1)
         elif "pinned" in form.model_fields_set:
             self.drafts[name] = replace(self.drafts[name], place=None)
+        if "pinned_clauses" in form.model_fields_set:
+            self.drafts[name] = with_pinned_clauses(self.drafts[name], form.pinned_clauses, name)
         if "fixed_action" in form.model_fields_set:
             self.drafts[name] = replace(self.drafts[name], action=form.fixed_action)
 
@@ -199,26 +255,41 @@ class RuleSetEdit:
     def _map_thresholds(
         self, feature: str, new_value: Callable[[float], float], only_rule: str | None = None
     ) -> bool:
-        """Pass a feature's thresholds through `new_value`. Return whether any rule changed."""
-        count, new_value = len(self.applied), as_printed(new_value)
+        """Pass a feature's thresholds through `new_value`. Return whether any rule changed.
+
+        Pinned clauses stay as they are. If only they would change, the change is refused.
+        """
+        count, new_value, pinned = len(self.applied), as_printed(new_value), []
         for identifier, draft in self.drafts.items():
             clauses = tuple(
                 with_thresholds(clause, new_value) if clause.feature == feature else clause
                 for clause in draft.clauses
             )
             if only_rule in (None, identifier) and clauses != draft.clauses:
+                if feature in draft.pinned_clauses:
+                    pinned.append(identifier)
+                    continue
                 if any(c.range and c.range.low >= c.range.high for c in clauses):
                     raise DataError(
                         f"the edit leaves rule {identifier} an empty range of {feature!r}"
                     )
                 # The rule no longer describes the expert's leaf, so it loses that leaf's output.
-                self.drafts[identifier] = after = replace(draft, clauses=clauses, leaf=None)
-                self.applied.append(RuleRewritten(identifier, self._id(after), self.text(after)))
+                self._rewrite(identifier, replace(draft, clauses=clauses, leaf=None))
+        if pinned and len(self.applied) == count:
+            raise pinned_clause_error(pinned[0], feature)
+        for identifier in pinned:
+            text = f"rule {identifier} keeps its clause on {feature!r}, which is pinned"
+            warnings.warn(text, stacklevel=2)
         return len(self.applied) > count
 
     def _draft(self, form: RuleForm) -> RuleDraft:
         """Read a written rule. Warn if a key was edited that only reports on the rule."""
-        draft = form.draft(self._sample.columns.features, self._sample.target)
+        features, target = self._sample.columns.features, self._sample.target
+        if self.labels_by_rows and target.classes and form.clauses and form.label is None:
+            self._refuse_twin(clauses := rule_clauses(form.clauses, features))
+            label = target.classes[matched_majority(clauses, self._sample)]
+            form = form.model_copy(update={"label": label})
+        draft = form.draft(features, target)
         rule = self.parent_rules.get(self._id(draft))
         shown = self._shown[rule.id] if rule else None
         if shown and form.text and form.text != shown.conditions:

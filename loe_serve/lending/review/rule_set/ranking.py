@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from loe_serve.model.clauses import all_hold
+from loe_serve.model.clauses import Clause, all_hold
 from loe_serve.model.rule_set.counting import RuleDraft, count_rules
 from loe_serve.model.rule_set.rules import Basis, Rule, rank_key, rule_id
 from loe_serve.model.sample import Sample
@@ -30,6 +30,7 @@ def draft_of(rule: Rule, place: int, target: Target) -> RuleDraft:
         rule.output if keeps_output else None,
         place if rule.pinned else None,
         rule.action,
+        rule.pinned_clauses,
     )
 
 
@@ -90,6 +91,11 @@ def _longest_sorted_run(keys: Sequence[tuple[float, float]]) -> list[int]:
 def supports(rows: Tally, label: int | None, target: Target) -> bool:
     """Whether there are rows and, unless the model is a regression, most have this label."""
     return bool(rows.total_rows) and (label is None or label == _majority(rows, target))
+
+
+def matched_majority(clauses: Sequence[Clause], sample: Sample) -> int:
+    """The commonest label among the rows for which some clauses all hold."""
+    return _majority(sample.tally(all_hold(clauses, sample.columns)), sample.target)
 
 
 def _majority(rows: Tally, target: Target) -> int:
