@@ -12,13 +12,14 @@ from loe_serve.errors import DataError
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = True) -> Iterator[BinaryIO]:
     """Yield a binary stream whose content replaces `path` if the block ends without an error.
 
     The content goes to a temporary file in the same folder, which is synced and then renamed. A
     replaced file keeps its permissions, and its owner and group where this user may set them.
+    Without `overwrite`, a FileExistsError is raised if the name is taken, even only by a link.
     """
-    final = Path(path).resolve()
+    final = Path(path).resolve() if overwrite else Path(path).absolute()
     partial = final.with_name(f".{final.name}.{secrets.token_hex(4)}.partial")
     try:
         earlier = final.stat() if final.exists() else None
@@ -30,7 +31,10 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        partial.replace(final)
+        if overwrite:
+            partial.replace(final)
+        else:
+            _add_name(partial, final)
         _sync_folder(final.parent)
     except OSError as error:
         if error.filename != str(partial):
@@ -39,6 +43,17 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _add_name(partial: Path, final: Path) -> None:
+    """Give a file its final name, unless that is taken. No other writer can come in between."""
+    try:
+        final.hardlink_to(partial)
+    except FileExistsError:
+        raise
+    except OSError:  # Some file systems have no hard links, so reserve the name with an empty file.
+        final.touch(exist_ok=False)
+        partial.replace(final)
 
 
 def _copy_access(earlier: os.stat_result, descriptor: int) -> None:

@@ -248,6 +248,12 @@ class PolicyEngine:
 
         `fixed` holds the fired rules' own actions, as positions in `Action` or as NO_ACTION.
         """
+        return _ACTION_NAMES.take(self.positions(columns, risks, partial, fixed))
+
+    def positions(
+        self, columns: Columns, risks: Floats, partial: Flags, fixed: Indices | None = None
+    ) -> Indices:
+        """What `actions` gives, as positions in `Action`, which are far quicker to compare."""
         declines = risks >= self.policy.decline_from
         approves = (risks <= self.policy.approve_up_to) & ~declines
         positions = 1 + declines.view(np.int8) - approves.view(np.int8)
@@ -256,7 +262,7 @@ class PolicyEngine:
         for action, clauses, when, only_approvals in self.overrides:
             rows = (partial if clauses is None else all_hold(clauses, columns)) == when
             positions[rows & (positions == 0) if only_approvals else rows] = [*Action].index(action)
-        return _ACTION_NAMES.take(positions)
+        return np.asarray(positions)
 
     @cached_property
     def overrides(self) -> list[Override]:

@@ -61,11 +61,11 @@ def read_applicants(
     require_pd(model)
     table = read_inputs(model, data, reading)
     columns = model.read(table)
-    weights = _weights(model, data, reading, settings.weight, len(columns))
+    weights = read_weights(model, data, reading, settings.weight, len(columns))
     bad = known_outcomes(model.target, table, len(columns))
     found = membership(model, table, weights)
     if settings.held_out:
-        weights = _held_out_weights(model, table, weights, np.isnan(bad), found)
+        weights = held_out_weights(model, table, weights, np.isnan(bad), found)
     elif found.training.any():
         _warn_of_training_rows(found)
     used = weights > 0
@@ -88,7 +88,7 @@ def read_applicants(
             raise DataError(f"{lack}, so there is no profit to count")
         warnings.warn(f"{lack}, so there are no bad rates", stacklevel=2)
     gains, losses = (
-        None if text is None else _amounts(text, flag, model, data, reading, used)
+        None if text is None else read_amounts(text, flag, model, data, reading, used)
         for text, flag in ((settings.gain, "--gain"), (settings.loss, "--loss"))
     )
     parcelled = None
@@ -114,7 +114,10 @@ def read_inputs(model: Model, data: Path, reading: ReadOptions) -> dict[str, Col
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 
-def _weights(model: Model, data: Path, reading: ReadOptions, name: str | None, rows: int) -> Floats:
+def read_weights(
+    model: Model, data: Path, reading: ReadOptions, name: str | None, rows: int
+) -> Floats:
+    """Read the column of sample weights. Without one, each of the `rows` weighs 1."""
     if name is None:
         if model.target.totals.weights != model.target.totals.rows:
             text = "the model was counted with sample weights; name any that these rows have"
@@ -137,7 +140,7 @@ def _warn_of_training_rows(found: Membership) -> None:
     )
 
 
-def _held_out_weights(
+def held_out_weights(
     model: Model, table: dict[str, Column], weights: Floats, unknown: Flags, found: Membership
 ) -> Floats:
     """The weights with 0 for the training rows.
@@ -163,7 +166,7 @@ def _held_out_weights(
     return kept
 
 
-def _amounts(
+def read_amounts(
     text: str, flag: str, model: Model, data: Path, reading: ReadOptions, used: Flags
 ) -> Floats:
     """Each used row's gain or loss. A column's name wins over any other reading of the text."""

@@ -1,7 +1,8 @@
 """Edits a model file, or builds a model from written rules, and counts it on a data file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from loe_serve.errors import DataError
@@ -20,7 +21,7 @@ from loe_serve.lending.review.rule_set.written_rules import (
 from loe_serve.lending.review.scorecard.changes import ReplaceCards
 from loe_serve.lending.review.scorecard.forms import ScorecardForm
 from loe_serve.model.columns import Columns
-from loe_serve.model.model import load
+from loe_serve.model.model import Model, load
 from loe_serve.model.rule_set.rules import Rule
 from loe_serve.model.sample import Sample
 from loe_serve.model.target import Target
@@ -97,11 +98,8 @@ def edit_file(
         parent = load(source)
         parent_digest = parent.digest
     editor = ModelEditor(parent, policy, TableFile(data, reading).names, str(source), estimate_pds)
-    if not weight_column and parent.target.totals.weights != parent.target.totals.rows:
-        raise DataError(
-            f"{source} was counted with sample weights; name their column with --weight"
-        )
-    target = _renamed(parent.target, target_column)
+    require_weights(parent, weight_column, str(source))
+    target = renamed_target(parent.target, target_column)
     table, weights = read_labelled(
         editor.inputs, target, data, reading, weight_column, hold_out=parent.training.hold_out
     )
@@ -121,6 +119,11 @@ def edit_file(
 
 def estimate_pds(rules: Sequence[Rule], sample: Sample) -> tuple[Rule, ...]:
     """Estimate counted rules' PDs as training does."""
+    return pd_estimator(sample)(rules)
+
+
+def pd_estimator(sample: Sample) -> Callable[[Sequence[Rule]], tuple[Rule, ...]]:
+    """Do the slow part of `estimate_pds`, and return a function that does the rest."""
     # Imported here, so that an edit which estimates nothing loads no training library.
     from loe_serve.train.column_order import learning_order
     from loe_serve.train.rules.estimates import SmoothSample, estimated
@@ -128,7 +131,7 @@ def estimate_pds(rules: Sequence[Rule], sample: Sample) -> tuple[Rule, ...]:
     # In another order of columns than training's, the same rows would give slightly other PDs.
     given, names = sample.columns, learning_order(sample.columns.features)
     columns = Columns([given.features[n] for n in names], [given[n] for n in names], len(given))
-    return estimated(rules, SmoothSample.of(replace(sample, columns=columns)))
+    return partial(estimated, smooth=SmoothSample.of(replace(sample, columns=columns)))
 
 
 def read_rules(path: Path) -> Change:
@@ -149,7 +152,14 @@ def _holds_cards(text: str, path: Path) -> bool:
     return isinstance(form, dict) and "cards" in form and not form.get("rules")
 
 
-def _renamed(target: Target, column: str | None) -> Target:
+def require_weights(model: Model, weight_column: str | None, name: str) -> None:
+    """Refuse to count a model without weights if it had them. Errors call the model `name`."""
+    if not weight_column and model.target.totals.weights != model.target.totals.rows:
+        raise DataError(f"{name} was counted with sample weights; name their column with --weight")
+
+
+def renamed_target(target: Target, column: str | None) -> Target:
+    """The target under the name that a data file gives it, if that is another."""
     if column and target.names[1:]:
         raise DataError("the model has several targets; name DATA's columns with --rename")
     return replace(target, names=(column,)) if column else target

@@ -166,12 +166,32 @@ class ModelEditor:
         for name in (*(feature.name for feature in self.inputs), *target.names):
             if name not in table:
                 raise DataError(f"the rows have no column {name!r}")
-        target, hold_out = self._policy.declared_target(target), self._parent.training.hold_out
+        target, hold_out = self.declared_target(target), self._parent.training.hold_out
         if hold_out and not count_held_out:
             table, weights = without_held_out(hold_out, target, table, weights)
         elif count_held_out and not hold_out:
             warnings.warn("--count-held-out has no effect: the model has no hold-out", stacklevel=2)
         sample = recounted(self.features, target, table, weights)
+        record = Edit(parent_digest, author, note, (), fingerprint(sample))
+        ends_hold_out = count_held_out and hold_out is not None
+        return self.apply_to_sample(changes, sample, record, ends_hold_out=ends_hold_out)
+
+    def declared_target(self, target: Target) -> Target:
+        """The target with the new policy's bad label."""
+        return self._policy.declared_target(target)
+
+    def apply_to_sample(
+        self,
+        changes: Sequence[Change],
+        sample: Sample,
+        record: Edit,
+        *,
+        ends_hold_out: bool = False,
+    ) -> EditResult:
+        """Make the edit on rows that are already typed as `features` and the `declared_target`.
+
+        `record` goes into the new model's history, with its `changes` filled in.
+        """
         changes = [own for change in changes for own in self._resolved(change, sample)]
         others = [change for change in changes if not isinstance(change, PolicyPartChange)]
         model, to_predictor, parent_ids = self._edit_predictor(others, sample)
@@ -184,12 +204,11 @@ class ModelEditor:
             )
         for text in idle_rules(model):
             warnings.warn(text, stacklevel=2)
-        counted = Recounted(len(sample), ends_hold_out=count_held_out and hold_out is not None)
+        counted = Recounted(len(sample), ends_hold_out)
         if counted.ends_hold_out:
             model = replace(model, training=replace(model.training, hold_out=None))
         applied = (*to_predictor, *policy_changes(self._parent, model), counted)
-        texts = tuple(change.text for change in applied)
-        record = Edit(parent_digest, author, note, texts, fingerprint(sample))
+        record = replace(record, changes=tuple(change.text for change in applied))
         model = replace(model, edits=(*self._parent.edits, record))
         return EditResult(model, applied, rule_effects(self._parent, model, parent_ids))
 

@@ -5,17 +5,18 @@ regressions the old answer is always "value", and the new one is "higher", "lowe
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from loe_serve.errors import DataError
 from loe_serve.model.columns import Column, Columns
 from loe_serve.model.model import Model
+from loe_serve.model.policy import Action
 from loe_serve.model.recounting import outcomes
+from loe_serve.model.values import Flags, Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,55 @@ class SwapTable:
         return sum(swap.rows for swap in self.sets if swap.old != swap.new)
 
 
+class Answers:
+    """One model's answers for some rows."""
+
+    def __init__(self, model: Model, columns: Columns) -> None:
+        self.model = model
+        self.decisions = decisions = model.decide_table(columns)
+        self.actions: Indices | None = None
+        """Each row's position in `Action`, if the model has a policy."""
+        if model.policy:
+            self.actions = model.policy_engine.positions(
+                columns, decisions.risks, decisions.partial, decisions.fixed_actions
+            )
+
+
+def swaps_between(old: Answers, new: Answers, bad: Floats, rows: Flags) -> SwapTable:
+    """Count the chosen `rows` by their two answers. `bad` is 1, 0, or NaN if it is unknown."""
+    (old_names, was), (new_names, now) = _comparable(old, new)
+    pairs, bad = (was.astype(np.intp) * len(new_names) + now)[rows], bad[rows]
+    counts = (
+        np.bincount(own, minlength=len(old_names) * len(new_names)).tolist()
+        for own in (pairs, pairs[~np.isnan(bad)], pairs[bad == 1])
+    )
+    sets = (
+        SwapSet(*pair, *own)
+        for pair, *own in zip(product(old_names, new_names), *counts, strict=True)
+        if own[0]
+    )
+    before, after = old.decisions, new.decisions
+    score_shifts, pd_changed_rows = {}, 0
+    if before.scores is not None and after.scores is not None:
+        shifts, shifted = np.unique((after.scores - before.scores)[rows], return_counts=True)
+        score_shifts = dict(zip(shifts.tolist(), shifted.tolist(), strict=True))
+    if old.model.gives_pd and new.model.gives_pd:
+        has_neither = np.isnan(before.risks) & np.isnan(after.risks)
+        pd_changed_rows = int(np.count_nonzero((before.risks != after.risks) & ~has_neither & rows))
+    return SwapTable(_in_order(sets), {}, score_shifts, pd_changed_rows)
+
+
+def rows_in_swap_set(old: Answers, new: Answers, old_answer: str, new_answer: str) -> Flags:
+    """Which rows go from one answer to another. The answers are named as in a `SwapSet`."""
+    was, now = (
+        np.array([name == wanted for name in names])[positions]
+        for (names, positions), wanted in zip(
+            _comparable(old, new), (old_answer, new_answer), strict=True
+        )
+    )
+    return np.asarray(was & now)
+
+
 class SwapCounter:
     """Builds a `SwapTable` one chunk of rows at a time, so that a large file fits in memory."""
 
@@ -84,43 +134,42 @@ class SwapCounter:
             for model, columns in ((self._old, old), (self._new, new))
         ]
         self._unseen += unseen[0] | unseen[1]
-        was, now = self._answers(old, new)
-        self._rows.update(zip(was.tolist(), now.tolist(), strict=True))
-        if self._old.scorecard and self._new.scorecard:
-            before, after = self._old.decide_table(old).scores, self._new.decide_table(new).scores
-            assert before is not None
-            assert after is not None
-            self._score_shifts.update((after - before).tolist())
-        if self._old.gives_pd and self._new.gives_pd:
-            pds = self._old.decide_table(old).risks, self._new.decide_table(new).risks
-            is_same = np.isclose(*pds, rtol=0, atol=0, equal_nan=True)
-            self._pd_changed_rows += int(np.count_nonzero(~is_same))
+        bad = np.full(len(old), np.nan)
         if self.target and (name := self.target.names[0]) in old_table:
-            known = np.flatnonzero(self.target.classes_of(old_table[name]).astype(bool))
-            is_bad = outcomes(self.target, {name: old_table[name][known]}) == self.target.bad_class
-            for counts, rows in ((self._with_outcome, known), (self._bad, known[is_bad])):
-                counts.update(zip(was[rows].tolist(), now[rows].tolist(), strict=True))
+            known = self.target.classes_of(old_table[name]).astype(bool)
+            labels = {name: old_table[name][known]}
+            bad[known] = outcomes(self.target, labels) == self.target.bad_class
+        answers = Answers(self._old, old), Answers(self._new, new)
+        chunk = swaps_between(*answers, bad, np.ones(len(bad), bool))
+        for swap in chunk.sets:
+            self._rows[swap.old, swap.new] += swap.rows
+            self._with_outcome[swap.old, swap.new] += swap.rows_with_outcome
+            self._bad[swap.old, swap.new] += swap.bad_rows
+        self._score_shifts.update(chunk.score_shifts)
+        self._pd_changed_rows += chunk.pd_changed_rows
 
     def result(self) -> SwapTable:
         """The counts of all the rows added so far."""
         sets = (
-            SwapSet(*pair, self._rows[pair], self._with_outcome[pair], self._bad[pair])
-            for pair in sorted(self._rows, key=lambda pair: (pair[0] == pair[1], pair))
+            SwapSet(*pair, rows, self._with_outcome[pair], self._bad[pair])
+            for pair, rows in self._rows.items()
         )
         return SwapTable(
-            tuple(sets), dict(self._unseen), dict(self._score_shifts), self._pd_changed_rows
+            _in_order(sets), dict(self._unseen), dict(self._score_shifts), self._pd_changed_rows
         )
 
-    def _answers(self, old: Columns, new: Columns) -> list[NDArray[Any]]:
-        """Each row's answer under the old model, and under the new one."""
-        runs = ((self._old, old), (self._new, new))
-        if self._old.policy and self._new.policy:
-            return [model.actions(columns) for model, columns in runs]
-        if self._old.target.classes:
-            return [
-                np.array(model.target.classes)[model.decide_table(columns).classes]
-                for model, columns in runs
-            ]
-        before, after = (model.decide_table(columns).outputs[:, 0] for model, columns in runs)
-        moved = np.select([after > before, after < before], ["higher", "lower"], "value")
-        return [np.full(len(before), "value"), moved]
+
+def _in_order(sets: Iterable[SwapSet]) -> tuple[SwapSet, ...]:
+    return tuple(sorted(sets, key=lambda swap: (swap.old == swap.new, swap.old, swap.new)))
+
+
+def _comparable(old: Answers, new: Answers) -> list[tuple[Sequence[str], Indices]]:
+    """For each model, the names of its answers and each row's position among them."""
+    if old.actions is not None and new.actions is not None:
+        names = [action.value for action in Action]
+        return [(names, old.actions), (names, new.actions)]
+    if old.model.target.classes:
+        return [(own.model.target.classes, own.decisions.classes) for own in (old, new)]
+    before, after = (own.decisions.outputs[:, 0] for own in (old, new))
+    moved = np.select([after > before, after < before], [1, 2], 0)
+    return [(["value"], np.zeros_like(moved)), (["value", "higher", "lower"], moved)]

@@ -1,0 +1,116 @@
+"""Edits a model again and again on the same rows, and does the slow work on them only once."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from loe_serve.errors import DataError
+from loe_serve.evaluation.portfolio import Portfolio
+from loe_serve.lending.policy.editing import PolicyEdit
+from loe_serve.lending.review.edits import Change, EditResult, ModelEditor
+from loe_serve.lending.review.held_out import countable_rows
+from loe_serve.model.columns import Column
+from loe_serve.model.features import Feature, Profile
+from loe_serve.model.history import Edit
+from loe_serve.model.model import Model
+from loe_serve.model.recounting import recounted, resolved_rows
+from loe_serve.model.rule_set.rules import Basis, Rule
+from loe_serve.model.sample import Sample, fingerprint
+from loe_serve.model.splitting import find_split
+from loe_serve.model.target import Tally, Target
+from loe_serve.model.values import Flags, Floats, is_missing
+from loe_serve.operations.edit import pd_estimator
+
+_REMEMBERED_SAMPLES = 4
+_REMEDY = "to edit the model, open it with its whole training file or with newer rows"
+
+
+class _TypedRows:
+    """A sample, with the results of the slow work that depends on nothing else."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.sample)
+
+    @cached_property
+    def estimate_pds(self) -> Callable[[Sequence[Rule]], Sequence[Rule]]:
+        return pd_estimator(self.sample)
+
+
+class RepeatedEdits:
+    """Gives the results of `edit_model` on a portfolio, for a model and for its edited versions.
+
+    If the portfolio has only held-out rows, every edit is refused, and `table` holds those rows.
+    """
+
+    def __init__(self, original: Model, portfolio: Portfolio) -> None:
+        target, self._refusal = original.target, ""
+        labels = (portfolio.table[name].tolist() for name in target.names)
+        labelled = ~np.any([[*map(is_missing, own)] for own in labels], axis=0)
+        table, weights = _take(portfolio.table, portfolio.book.weights, labelled)
+        if hold_out := original.training.hold_out:
+            found = find_split(hold_out, target, table, weights)
+            try:
+                table, weights = _take(
+                    table, weights, countable_rows(hold_out, found, table, _REMEDY)
+                )
+            except DataError as error:
+                self._refusal = str(error)
+                warnings.warn(self._refusal, stacklevel=2)
+        # With the rows whose status is unresolved, because a model stores how many there are.
+        self._labelled = table, weights
+        self.table, self.weights = resolved_rows(target, table, weights)
+        self._remembered = lru_cache(_REMEMBERED_SAMPLES)(self._type_rows)
+
+    def sample(self, model: Model) -> Sample:
+        """The rows, as a model's features and target."""
+        return self._rows(model.features, model.target).sample
+
+    def fingerprint(self, model: Model) -> str:
+        """The hash of `sample`."""
+        return self._rows(model.features, model.target).fingerprint
+
+    def prepare(self, model: Model) -> None:
+        """Do the slow work now, so that the first edit is as quick as the others."""
+        has_estimates = any(r.pd is not None or r.basis is Basis.ESTIMATE for r in model.rules)
+        if has_estimates and not self._refusal:
+            self._rows(model.features, model.target).estimate_pds(model.rules)
+
+    def edit(
+        self, parent: Model, changes: Sequence[Change], policy: PolicyEdit | None
+    ) -> EditResult:
+        """Make one edit."""
+        if self._refusal:
+            raise DataError(self._refusal)
+        editor = ModelEditor(
+            parent,
+            policy or PolicyEdit(),
+            self.table.keys(),
+            estimator=lambda rules, _: rows.estimate_pds(rules),
+        )
+        rows = self._rows(editor.features, editor.declared_target(parent.target))
+        record = Edit(parent.digest, "", "", (), rows.fingerprint)
+        return editor.apply_to_sample(changes, rows.sample, record)
+
+    def _rows(self, features: Sequence[Feature], target: Target) -> _TypedRows:
+        # Without their counts, the features and the target are the same after nearly every edit.
+        statuses = tuple(replace(status, rows=0) for status in target.statuses)
+        return self._remembered(
+            tuple(replace(feature, profile=Profile()) for feature in features),
+            replace(target, totals=Tally((), ()), statuses=statuses),
+        )
+
+    def _type_rows(self, features: Sequence[Feature], target: Target) -> _TypedRows:
+        return _TypedRows(recounted(features, target, *self._labelled))
+
+
+def _take(
+    table: Mapping[str, Column], weights: Floats, rows: Flags
+) -> tuple[Mapping[str, Column], Floats]:
+    return {name: column[rows] for name, column in table.items()}, weights[rows]

@@ -1,0 +1,298 @@
+"""The workbench's whole state: a model, the changes made to it so far, and the rows to judge by."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from loe_serve.errors import DataError
+from loe_serve.evaluation.before_after import BeforeAfter, ChangeMeasurer
+from loe_serve.evaluation.fairness.splitting import GroupSpec
+from loe_serve.evaluation.portfolio import Portfolio
+from loe_serve.files import atomic_write
+from loe_serve.lending.policy.editing import PolicyEdit
+from loe_serve.lending.review.checks import check
+from loe_serve.lending.review.comparison import ModelDiff, compare_models
+from loe_serve.lending.review.edits import Change, Recounted
+from loe_serve.lending.review.findings import Finding
+from loe_serve.model.columns import Column
+from loe_serve.model.history import Edit
+from loe_serve.model.model import Model, load
+from loe_serve.model.predictor import ModelKind
+from loe_serve.model.sample import Sample
+from loe_serve.model.values import Flags, Floats
+from loe_serve.operations.applicants import BookSettings
+from loe_serve.operations.portfolio import read_portfolio
+from loe_serve.operations.repeated_edits import RepeatedEdits
+from loe_serve.tables.options import ReadOptions
+from loe_serve.workbench.cautions import caught_warnings
+from loe_serve.workbench.journal import Journal
+from loe_serve.workbench.journal import Step as Step
+
+_REMEMBERED_MODELS = 16
+
+
+class StaleRevisionError(DataError):
+    """A change was asked for from a page that no longer shows the draft's model."""
+
+
+class ModelDraft:
+    """A model that is being edited, with undo and redo. Get one from `open`, and `close` it.
+
+    Any thread may call it. A change is on disk before its method returns, and one that is refused
+    leaves the draft as it was.
+    """
+
+    def __init__(
+        self,
+        original: Model,
+        model_path: Path,
+        data_path: Path,
+        portfolio: Portfolio,
+        journal: Path,
+    ) -> None:
+        self.original = original
+        self.model_path, self.data_path = model_path, data_path
+        self.notices: tuple[str, ...] = ()
+        """What the user should know about the data before they trust the figures or edit."""
+        self._lock = threading.RLock()
+        self._edits = RepeatedEdits(original, portfolio)
+        self._measurer = ChangeMeasurer(original, portfolio)
+        # The first figures also show whether the data will do, before any file is made.
+        self._measurer.figures(original)
+        self._findings = lru_cache(_REMEMBERED_MODELS)(_findings)
+        self._journal = Journal(journal, original.digest, self._edits.fingerprint(original))
+
+    @classmethod
+    def open(
+        cls,
+        model_path: Path,
+        data_path: Path,
+        reading: ReadOptions | None = None,
+        *,
+        book: BookSettings | None = None,
+        target_column: str | None = None,
+        groups: Sequence[GroupSpec] = (),
+        journal: Path | None = None,
+    ) -> Self:
+        """Read a model and its data, and take up any edits that the journal holds.
+
+        `book` names the weights, gains and losses. By default the journal is beside the model, with
+        ".draft" added to its name.
+        """
+        original = load(model_path)
+        with caught_warnings() as notices:
+            portfolio = read_portfolio(
+                original,
+                data_path,
+                reading or ReadOptions(),
+                book or BookSettings(),
+                target_column=target_column,
+                groups=groups,
+            )
+            journal = journal or model_path.with_name(f"{model_path.name}.draft")
+            draft = cls(original, model_path, data_path, portfolio, journal)
+            draft._edits.prepare(draft.current)
+        draft.notices = tuple(notices)
+        return draft
+
+    def close(self) -> None:
+        """Release the journal, so that another workbench can take it up."""
+        with self._lock:
+            self._journal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def journal_path(self) -> Path:
+        return self._journal.path
+
+    @property
+    def revision(self) -> int:
+        """A number that rises with every edit, undo and redo, also across restarts."""
+        return self._journal.place.revision
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """The steps that are in force, oldest first."""
+        with self._lock:
+            return self._journal.steps[: self._journal.place.done]
+
+    @property
+    def undone(self) -> tuple[Step, ...]:
+        """The steps that `redo` would bring back, in that order."""
+        with self._lock:
+            return self._journal.steps[self._journal.place.done :]
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self.steps)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self.undone)
+
+    @property
+    def current(self) -> Model:
+        """The model with every step that is in force."""
+        return steps[-1].model if (steps := self.steps) else self.original
+
+    @property
+    def portfolio(self) -> Portfolio:
+        """All the rows, with the current model's bad label deciding which outcomes are bad."""
+        with self._lock:
+            return self._measurer.portfolio_for(self.current)
+
+    @property
+    def table(self) -> Mapping[str, Column]:
+        """The rows that edits count on: those that have an outcome and were not held out."""
+        return self._edits.table
+
+    @property
+    def weights(self) -> Floats:
+        """The weights of the rows in `table`."""
+        return self._edits.weights
+
+    @property
+    def sample(self) -> Sample:
+        """The rows in `table`, as all of the current model's features, derived ones included."""
+        with self._lock:
+            return self._edits.sample(self.current)
+
+    @contextmanager
+    def at_revision(self, revision: int) -> Iterator[None]:
+        """Keep other threads from changing the draft, or refuse if it has changed already."""
+        with self._lock:
+            if revision != self.revision:
+                raise StaleRevisionError(
+                    "the model has changed since this page was shown, perhaps in another tab; "
+                    "reload the page to see it"
+                )
+            yield
+
+    def edit(self, changes: Sequence[Change] = (), policy: PolicyEdit | None = None) -> Step:
+        """Make changes to the current model, as one step."""
+        with self._lock:
+            with caught_warnings() as warned:
+                result = self._edits.edit(self.current, changes, policy)
+            texts = [one.text for one in result.changes if not isinstance(one, Recounted)]
+            if not texts and replace(result.model, edits=()) == replace(self.current, edits=()):
+                raise DataError("this would change nothing")
+            texts = texts or [one.text for one in result.changes]
+            return self.adopt(result.model, texts, warned)
+
+    def adopt(self, model: Model, texts: Sequence[str], warnings: Sequence[str] = ()) -> Step:
+        """Take a model that was made elsewhere, as one step. `texts` say what was done."""
+        with self._lock:
+            step = Step(tuple(texts), tuple(warnings), model)
+            # Measured first, so that a model which cannot be shown never reaches the journal.
+            self._measurer.figures(model)
+            self._journal.append(step)
+            return step
+
+    def undo(self) -> Step:
+        """Take back the last step, and return it."""
+        with self._lock:
+            if not self.can_undo:
+                raise DataError("there is nothing to undo")
+            self._move(-1)
+            return self.undone[0]
+
+    def redo(self) -> Step:
+        """Bring back the step that was last undone, and return it."""
+        with self._lock:
+            if not self.can_redo:
+                raise DataError("there is nothing to redo")
+            self._move(1)
+            return self.steps[-1]
+
+    def figures(self) -> BeforeAfter:
+        """The original's and the current model's figures, and who gets another answer."""
+        with self._lock:
+            return self._measurer.figures(self.current)
+
+    def swap_rows(self, old: str, new: str) -> Flags:
+        """Which of the portfolio's rows are in the swap set from the answer `old` to `new`."""
+        with self._lock:
+            return self._measurer.swap_rows(self.current, old, new)
+
+    def findings(self) -> tuple[Finding, ...]:
+        """What `loe check` finds in the current model. A league cannot be checked, and has none."""
+        # Without the lock, so that a slow check does not hold up the next edit.
+        return self._findings(self.current)
+
+    def diff(self) -> ModelDiff:
+        """How the current model differs from the original, with the swap sets of all the rows."""
+        with self._lock:
+            return compare_models(self.original, self.current, self.figures().everyone.swaps)
+
+    @property
+    def changes(self) -> tuple[str, ...]:
+        """What the steps in force did, in order."""
+        return tuple(text for step in self.steps for text in step.texts)
+
+    @property
+    def has_unsaved_changes(self) -> bool:
+        with self._lock:
+            return self.can_undo and self.current.digest != self._journal.place.saved
+
+    @property
+    def suggested_path(self) -> Path:
+        """A name beside the original that no file has yet."""
+        path = self.model_path
+        names = (path.with_name(f"{path.stem}-v{number}.loe") for number in count(2))
+        return next(name for name in names if not os.path.lexists(name))
+
+    def save(self, path: Path, author: str, note: str) -> Model:
+        """Write the current model to a new file, with all the steps as one record of its history."""
+        with self._lock:
+            current = self.current
+            if not self.can_undo:
+                raise DataError("there is no change to save")
+            model = replace(current, edits=(*self.original.edits, self._record(author, note)))
+            _write_new(model, path)
+            # The file is saved whether or not the journal can note it.
+            with suppress(DataError):
+                self._journal.move_to(replace(self._journal.place, saved=current.digest))
+            return model
+
+    def _record(self, author: str, note: str) -> Edit:
+        """The steps as one edit of the original. The models in between were never files."""
+        changes, sample = self.changes, self.sample
+        counted = Recounted(len(sample)).text
+        if self.current.kind is not ModelKind.LEAGUE:  # A league's steps each name their rows.
+            changes = (*(text for text in changes if text != counted), counted)
+        own = self.current.edits[len(self.original.edits) :]
+        rows = own[-1].data_fingerprint if own else self._edits.fingerprint(self.current)
+        return Edit(self.original.digest, author, note, changes, rows)
+
+    def _move(self, steps: int) -> None:
+        place = self._journal.place
+        self._journal.move_to(replace(place, done=place.done + steps, revision=place.revision + 1))
+
+
+def _findings(model: Model) -> tuple[Finding, ...]:
+    return () if model.kind is ModelKind.LEAGUE else tuple(check(model))
+
+
+def _write_new(model: Model, path: Path) -> None:
+    """Write a model under a name that nothing has yet, or raise a DataError that says why not."""
+    content = model.to_bytes()
+    try:
+        with atomic_write(path, overwrite=False) as stream:
+            stream.write(content)
+    except FileExistsError:
+        raise DataError(f"{path} already exists; choose another name") from None
+    except OSError as error:
+        raise DataError(f"cannot write {path}: {(error.strerror or '').lower()}") from None
+    except ValueError:
+        raise DataError(f"{str(path)!r} cannot be the name of a file") from None
