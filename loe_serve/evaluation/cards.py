@@ -5,16 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loe_serve.evaluation.estimates import Estimate, from_tally, rate
+from loe_serve.evaluation.estimates import Estimate, from_tally
+from loe_serve.evaluation.intervals import wilson_interval
 from loe_serve.evaluation.performance import Performance, measure_performance
 from loe_serve.evaluation.scored import ScoredSample
 from loe_serve.evaluation.stability import psi
 from loe_serve.model.sample import Sample
 from loe_serve.model.scorecard.cards import Card, Characteristic, weight_of_evidence
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
-from loe_serve.model.scorecard.scoring import NO_BIN, BinLookup
+from loe_serve.model.scorecard.scoring import NO_BIN, BinLookup, Scorer
 from loe_serve.model.target import Tally, Target
-from loe_serve.model.values import Flags
+from loe_serve.model.values import Flags, Indices
 
 NO_BIN_TEXT = "any other value"
 
@@ -76,50 +77,71 @@ class CardEvaluation:
     characteristics: tuple[CharacteristicEvaluation, ...]
 
 
+@dataclass(frozen=True)
+class CountedCard:
+    """The rows that a card scores, and how they fall into its bins."""
+
+    rows: Flags
+    """Which of all the rows are the card's."""
+    sample: Sample
+    """Those rows alone."""
+    counts: PartCounts
+    characteristics: tuple[CharacteristicEvaluation, ...]
+
+
 def evaluate_card(
     scored: ScoredSample, predictor: ScorecardPredictor, position: int
 ) -> CardEvaluation:
     """Evaluate the card at `position`, and each of its characteristics."""
     card, target = predictor.cards[position], predictor.target
-    rows = scored.decisions.source == position
-    own = scored.sample.take(rows)
-    performance = None
+    counted = count_card(predictor.cards, position, scored.sample)
+    rows, performance = counted.rows, None
     if rows.any():
         outputs, classes = scored.outputs[rows], scored.classes[rows]
-        performance = measure_performance(own, outputs, target.bad_class, classes)
-    lookups = zip(card.characteristics, predictor.scorer.lookups[position], strict=True)
+        performance = measure_performance(counted.sample, outputs, target.bad_class, classes)
     return CardEvaluation(
         card=card,
         route=predictor.scorecard.route_text(position, predictor.features),
         training=_in_training(card.counts, target.totals, target),
-        data=_in_data(rows, scored.sample, _tally_of_all(scored.sample)),
+        data=counted.counts,
         mean_pd=scored.mean_risk(rows),
         performance=performance,
-        characteristics=tuple(_characteristic(card, *pair, own) for pair in lookups),
+        characteristics=counted.characteristics,
     )
 
 
+def count_card(cards: Sequence[Card], position: int, sample: Sample) -> CountedCard:
+    """Count the card at `position` and all of its bins on a sample, without scoring any row."""
+    card, scorer = cards[position], Scorer(cards, sample.columns.features)
+    routes = scorer.route_table(sample.columns)
+    rows = routes == position
+    own = sample if rows.all() else sample.take(rows)
+    tallies, counts = _in_data(routes, len(cards), sample, _tally_of_all(sample))
+    lookups = zip(card.characteristics, scorer.lookups[position], strict=True)
+    characteristics = (_characteristic(card, *pair, own, tallies[position]) for pair in lookups)
+    return CountedCard(rows, own, counts[position], tuple(characteristics))
+
+
 def _characteristic(
-    card: Card, characteristic: Characteristic, lookup: BinLookup, sample: Sample
+    card: Card, characteristic: Characteristic, lookup: BinLookup, sample: Sample, whole: Tally
 ) -> CharacteristicEvaluation:
     """Evaluate a characteristic on `sample`, which holds the rows of its card."""
     target, feature = sample.target, sample.columns.features[characteristic.feature]
-    positions, whole = lookup.bins(sample.columns), _tally_of_all(sample)
-    lines = [
-        (one.clause.text(feature), one.points, one.counts, positions == at)
-        for at, one in enumerate(characteristic.bins)
-    ]
+    lines = [(one.clause.text(feature), one.points, one.counts) for one in characteristic.bins]
+    positions = lookup.bins(sample.columns)
+    is_in_no_bin = positions == NO_BIN
     in_no_bin = card.counts.without([one.counts for one in characteristic.bins])
-    if in_no_bin.total_rows or NO_BIN in positions:
-        lines.append((NO_BIN_TEXT, characteristic.unseen_points, in_no_bin, positions == NO_BIN))
-    texts, points, tallies, masks = zip(*lines, strict=True)
-    training = [_in_training(tally, card.counts, target) for tally in tallies]
-    data = [_in_data(rows, sample, whole) for rows in masks]
+    if in_no_bin.total_rows or is_in_no_bin.any():
+        positions[is_in_no_bin] = len(lines)
+        lines.append((NO_BIN_TEXT, characteristic.unseen_points, in_no_bin))
+    texts, points, stored = zip(*lines, strict=True)
+    training = [_in_training(tally, card.counts, target) for tally in stored]
+    tallies, data = _in_data(positions, len(lines), sample, whole)
     return CharacteristicEvaluation(
         feature=feature.name,
         bins=tuple(map(BinEvaluation, texts, points, training, data)),
-        training_information_value=_information_value(tallies, card.counts, target),
-        data_information_value=_information_value([*map(sample.tally, masks)], whole, target),
+        training_information_value=_information_value(stored, card.counts, target),
+        data_information_value=_information_value(tallies, whole, target),
         psi=psi([part.rows for part in training], [part.rows for part in data]),
     )
 
@@ -129,10 +151,25 @@ def _in_training(part: Tally, whole: Tally, target: Target) -> PartCounts:
     return _counts(part, whole, target, from_tally(part, target.bad_class))
 
 
-def _in_data(rows: Flags, sample: Sample, whole: Tally) -> PartCounts:
-    is_bad = sample.y[rows] == sample.target.bad_class
-    observed = rate(is_bad, sample.weights[rows]) if rows.any() else None
-    return _counts(sample.tally(rows), whole, sample.target, observed)
+def _in_data(
+    positions: Indices, parts: int, sample: Sample, whole: Tally
+) -> tuple[list[Tally], list[PartCounts]]:
+    """Count all the parts of a sample in one pass. `positions` holds each row's part."""
+    bad = sample.target.bad_class
+    assert bad is not None
+    part_and_class = 2 * positions + sample.y
+    rows = np.bincount(part_and_class, minlength=2 * parts).reshape(parts, 2)
+    weights = np.bincount(part_and_class, sample.weights, 2 * parts).reshape(parts, 2)
+    squared_weights = np.bincount(positions, sample.weights**2, parts)
+    tallies = list(map(Tally, map(tuple, rows.tolist()), map(tuple, weights.tolist())))
+    counts = []
+    for tally, squares in zip(tallies, squared_weights.tolist(), strict=True):
+        observed, weight = None, sum(tally.weights)
+        if tally.total_rows:
+            bad_rate, effective_rows = tally.weights[bad] / weight, weight**2 / squares
+            observed = Estimate(bad_rate, *wilson_interval(bad_rate, effective_rows))
+        counts.append(_counts(tally, whole, sample.target, observed))
+    return tallies, counts
 
 
 def _counts(part: Tally, whole: Tally, target: Target, observed: Estimate | None) -> PartCounts:

@@ -159,6 +159,16 @@ def value_text(value: Value) -> str:
     return repr(value) if isinstance(value, str) else number_text(value)
 
 
+def middle_cut(values: Floats) -> float | None:
+    """A round cut near the median with values on both sides, or None if all values are equal."""
+    below_top = values[values < values.max(initial=-math.inf)]
+    if not len(below_top):
+        return None
+    exact = float(min(np.quantile(values, 0.5, method="lower"), below_top.max()))
+    short = _shortest(exact, values)
+    return short if values.min() <= short < values.max() else exact
+
+
 def _quintiles(values: Floats) -> list[float]:
     """Round cuts near the quintiles, each with values on both sides."""
     if not len(values):

@@ -26,6 +26,8 @@ def move_threshold(edit: ScorecardEdit, move: MoveThreshold) -> None:
     def new_value(threshold: float) -> float:
         return float(move.new) if threshold == move.old else threshold
 
+    if move.new == move.old:
+        raise DataError(f"the old and the new threshold are both {number_text(move.old)}")
     if not _map_thresholds(edit, move.feature, new_value, move.rule_id, may_empty=False):
         where = f"card {move.rule_id} has no" if move.rule_id else "no card has the"
         raise DataError(f"{where} threshold {number_text(move.old)} on {move.feature!r} to change")
