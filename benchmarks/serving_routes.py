@@ -132,8 +132,10 @@ def columns(endpoint: Endpoint, model: Model, *, in_full: bool) -> Route:
 
 def _check_columns(model: Model, in_full: bool, rows: pd.DataFrame, answers: list[bytes]) -> None:
     received = [*map(pb.DecideColumnsResponse.FromString, messages(answers))]
-    decided = [own.answers[code] for own in received for code in own.answer_codes]
-    reasons = [bool(own.reason_lists[c].reasons) for own in received for c in own.reason_codes]
+    decided = [own.answers[code] for own in received for code in own.answer_indexes]
+    reasons = [
+        bool(own.reason_lists[c].reasons) for own in received for c in own.reason_list_indexes
+    ]
     _check(model, rows, decided, reasons if in_full else None)
     if len({name for own in received for name in own.decision_ids}) != len(rows):
         raise SystemExit("loe-serve did not give each row its own decision ID")

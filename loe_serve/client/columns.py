@@ -44,7 +44,7 @@ class ColumnDecisions(Sequence[pb.DecideResponse]):
             tuple of texts for each row, if reasons were worked out, and so does `warnings`.
         """
         response = self._response
-        answers, codes = [*map(_results_of, response.answers)], _indices(response.answer_codes)
+        answers, codes = [*map(_results_of, response.answers)], _indices(response.answer_indexes)
         columns = {"decision_id": as_column(response.decision_ids[:])}
         for name in answers[0] if answers else ():
             values = [answer[name] for answer in answers]
@@ -53,7 +53,7 @@ class ColumnDecisions(Sequence[pb.DecideResponse]):
                 kind = (float if None in values else None) if is_number else object
                 columns[name] = np.array(values, kind)[codes]
         if response.reason_lists:
-            lists, codes = response.reason_lists, _indices(response.reason_codes)
+            lists, codes = response.reason_lists, _indices(response.reason_list_indexes)
             for name, part in (("reason_codes", "code"), ("reasons", "text")):
                 texts = [getattr(reason, part) for reason in response.reasons]
                 distinct = [tuple(map(texts.__getitem__, own.reasons)) for own in lists]
@@ -81,9 +81,9 @@ class ColumnDecisions(Sequence[pb.DecideResponse]):
         answer = pb.DecideResponse(
             decision_id=response.decision_ids[row], warnings=self._warnings.get(row)
         )
-        answer.MergeFrom(response.answers[response.answer_codes[row]])
-        if response.reason_codes:
-            own = response.reason_lists[response.reason_codes[row]]
+        answer.MergeFrom(response.answers[response.answer_indexes[row]])
+        if response.reason_list_indexes:
+            own = response.reason_lists[response.reason_list_indexes[row]]
             answer.reasons.extend(response.reasons[at] for at in own.reasons)
             answer.more_reasons, answer.reason_basis = own.more_reasons, own.reason_basis
         return answer

@@ -1061,17 +1061,18 @@ global___CodedColumn = CodedColumn
 @typing.final
 class DecideColumnsResponse(google.protobuf.message.Message):
     """Many rows share an answer, as those of one rule or one score do. So each distinct answer is given
-    once: row i's is answers[answer_codes[i]], and its reasons are reason_lists[reason_codes[i]].
+    once: row i's is answers[answer_indexes[i]], and its reasons are
+    reason_lists[reason_list_indexes[i]].
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     DECISION_IDS_FIELD_NUMBER: builtins.int
     ANSWERS_FIELD_NUMBER: builtins.int
-    ANSWER_CODES_FIELD_NUMBER: builtins.int
+    ANSWER_INDEXES_FIELD_NUMBER: builtins.int
     REASONS_FIELD_NUMBER: builtins.int
     REASON_LISTS_FIELD_NUMBER: builtins.int
-    REASON_CODES_FIELD_NUMBER: builtins.int
+    REASON_LIST_INDEXES_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
     @property
     def decision_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
@@ -1082,7 +1083,7 @@ class DecideColumnsResponse(google.protobuf.message.Message):
         """The distinct answers, as Decide gives them but with no decision ID, trace, warnings or reasons."""
 
     @property
-    def answer_codes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    def answer_indexes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """For each row, a position in `answers`."""
 
     @property
@@ -1091,12 +1092,12 @@ class DecideColumnsResponse(google.protobuf.message.Message):
 
     @property
     def reason_lists(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ReasonList]:
-        """The distinct lists of reasons. This and reason_codes are empty if the model has no lending policy
-        or the request set omit_reasons.
+        """The distinct lists of reasons. This and reason_list_indexes are empty if the model has no
+        lending policy or the request set omit_reasons.
         """
 
     @property
-    def reason_codes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+    def reason_list_indexes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """For each row, a position in `reason_lists`."""
 
     @property
@@ -1108,13 +1109,13 @@ class DecideColumnsResponse(google.protobuf.message.Message):
         *,
         decision_ids: collections.abc.Iterable[builtins.str] | None = ...,
         answers: collections.abc.Iterable[global___DecideResponse] | None = ...,
-        answer_codes: collections.abc.Iterable[builtins.int] | None = ...,
+        answer_indexes: collections.abc.Iterable[builtins.int] | None = ...,
         reasons: collections.abc.Iterable[global___Reason] | None = ...,
         reason_lists: collections.abc.Iterable[global___ReasonList] | None = ...,
-        reason_codes: collections.abc.Iterable[builtins.int] | None = ...,
+        reason_list_indexes: collections.abc.Iterable[builtins.int] | None = ...,
         warnings: collections.abc.Iterable[global___ColumnWarning] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["answer_codes", b"answer_codes", "answers", b"answers", "decision_ids", b"decision_ids", "reason_codes", b"reason_codes", "reason_lists", b"reason_lists", "reasons", b"reasons", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["answer_indexes", b"answer_indexes", "answers", b"answers", "decision_ids", b"decision_ids", "reason_list_indexes", b"reason_list_indexes", "reason_lists", b"reason_lists", "reasons", b"reasons", "warnings", b"warnings"]) -> None: ...
 
 global___DecideColumnsResponse = DecideColumnsResponse
 

@@ -89,7 +89,7 @@ def test_a_purge_takes_what_followed_a_decision_unless_it_is_held(store, log):
 def test_the_operator_and_the_reason_are_recorded(store, log):
     Writer(store).append([entry(subject_ref="c-1"), entry(subject_ref="c-2")])
     audit(log, "hold", "--subject", "c-1", "--operator", "legal", "--reason", "case c-17")
-    audit(log, "release", "--subject", "c-1", "--by", "court")
+    audit(log, "release", "--subject", "c-1", "--operator", "court")
     audit(log, "erase", "--subject", "c-1", "--reason", "request 8")
     audit(log, "purge", "--older-than", "0", "--operator", "job", "--reason", "retention")
     who = [(r.header.operator.name, r.header.operator.reason) for r in store.records()][2:]

@@ -106,7 +106,7 @@ def test_columns_take_null_as_missing_and_are_decided_once(service):
     request = {"request_id": "r", "columns": columns}
     status, answer = post(service, "/v1/decide-columns", request)
     assert status == 200
-    predictions = [answer["answers"][code]["prediction"] for code in answer["answer_codes"]]
+    predictions = [answer["answers"][code]["prediction"] for code in answer["answer_indexes"]]
     assert predictions == ["good", "bad"]
     assert post(service, "/v1/decide-columns", request) == (200, answer)
     assert [record["decision_id"] for record in service.records()] == answer["decision_ids"]

@@ -27,7 +27,6 @@ Operator = Annotated[
     str | None,
     typer.Option(
         "--operator",
-        "--by",
         metavar="NAME",
         envvar="LOE_OPERATOR",
         help="Who does this. By default, the system's user.",

@@ -82,7 +82,7 @@ def _from_answers(
 
     def values(response: pb.DecideColumnsResponse) -> Values:
         distinct = np.array(list(map(value_of, response.answers)), DATATYPES[datatype].dtype)
-        return distinct.reshape(-1, *width)[list(response.answer_codes)]
+        return distinct.reshape(-1, *width)[list(response.answer_indexes)]
 
     return Output(name, datatype, (-1, *width), values)
 
@@ -101,13 +101,13 @@ def _decision_ids(response: pb.DecideColumnsResponse) -> Values:
 
 def _reason_codes(width: int, response: pb.DecideColumnsResponse) -> Values:
     """Give each row's codes, padded with empty text. A challenger may need more than `width`."""
-    if not response.reason_codes:
+    if not response.reason_list_indexes:
         return np.full((len(response.decision_ids), width), "", dtype=object)
     codes = [reason.code for reason in response.reasons]
     lists = [[codes[position] for position in listed.reasons] for listed in response.reason_lists]
     width = max(width, *map(len, lists))
     padded = np.array([listed + [""] * (width - len(listed)) for listed in lists], dtype=object)
-    return padded[list(response.reason_codes)]
+    return padded[list(response.reason_list_indexes)]
 
 
 def _warning_counts(response: pb.DecideColumnsResponse) -> Values:

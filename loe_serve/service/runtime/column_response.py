@@ -25,10 +25,10 @@ def columns_response(
 ) -> pb.DecideColumnsResponse:
     """Build the answer from each model's rows and answers. The audit log assigns the IDs later."""
     response = pb.DecideColumnsResponse()
-    answer_codes, reason_codes = np.zeros((2, rows), np.intp)
+    answer_indexes, reason_list_indexes = np.zeros((2, rows), np.intp)
     has_reasons = any(answers.reasons for _, _, answers in parts)
     for served, own, (decided, summaries, warnings, reasons) in parts:
-        answer_codes[own] = decided.codes + len(response.answers)
+        answer_indexes[own] = decided.codes + len(response.answers)
         field = pb.DecideColumnsResponse.ANSWERS_FIELD_NUMBER
         response.MergeFromString(
             b"".join([length_prefixed(field, summary.response) for summary in summaries])
@@ -37,13 +37,13 @@ def columns_response(
             response.warnings.add(warning=warning, rows=own[warned].tolist())
         if reasons:
             limit = served.model.policy_engine.policy.max_reasons
-            reason_codes[own] = _add_reasons(response, reasons, limit)
+            reason_list_indexes[own] = _add_reasons(response, reasons, limit)
         elif has_reasons:  # a champion with no policy, whose challenger has one
-            reason_codes[own] = len(response.reason_lists)
+            reason_list_indexes[own] = len(response.reason_lists)
             response.reason_lists.add()
-    response.answer_codes.extend(answer_codes.tolist())
+    response.answer_indexes.extend(answer_indexes.tolist())
     if has_reasons:
-        response.reason_codes.extend(reason_codes.tolist())
+        response.reason_list_indexes.extend(reason_list_indexes.tolist())
     return response
 
 
@@ -57,12 +57,12 @@ def joined_responses(answers: Iterable[pb.DecideResponse]) -> Steps[pb.DecideCol
         response.decision_ids.append(answer.decision_id)
         own = pb.ReasonList(more_reasons=answer.more_reasons, reason_basis=answer.reason_basis)
         own.reasons.extend(map(add_reason, answer.reasons))
-        response.reason_codes.append(add_list(own))
+        response.reason_list_indexes.append(add_list(own))
         for rank, warning in enumerate(answer.warnings):
             warned[rank, warning.feature, warning.text].append(row)
         for field in ("decision_id", "reasons", "more_reasons", "reason_basis", "warnings"):
             answer.ClearField(field)
-        response.answer_codes.append(add_answer(answer))
+        response.answer_indexes.append(add_answer(answer))
         yield
     for (_, feature, text), rows in sorted(warned.items()):  # keeps the order within each row
         response.warnings.add(warning=pb.FeatureWarning(feature=feature, text=text), rows=rows)

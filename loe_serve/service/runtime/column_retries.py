@@ -56,6 +56,6 @@ def repeat_block(
 
     response = yield from joined_responses(answers())
     if request.omit_reasons or not any(served.model.policy for served in models.values()):
-        for field in ("reasons", "reason_lists", "reason_codes"):
+        for field in ("reasons", "reason_lists", "reason_list_indexes"):
             response.ClearField(field)
     return response
