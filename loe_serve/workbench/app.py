@@ -110,7 +110,7 @@ class _Site:
             revision = draft.revision
             reply = owner.handlers[name](self._visit(query), Form(post.fields)) or Reply()
             made_step = draft.revision != revision and draft.can_undo and not reply.message
-            message = Message(reply.message)
+            message = Message(reply.message, reply.warnings)
             if made_step:
                 step = draft.steps[-1]
                 message = Message("; ".join(step.texts), step.warnings)

@@ -8,6 +8,8 @@ A template marks a place with `ui.findings(SUBJECT)`. The subjects are:
     rules           a rule set as a whole, such as a gap
     policy          the cut-offs or the wording of reasons
     all             every finding
+    count           the number of findings, if there are any
+    summary         a sentence, if there are none
 """
 
 from typing import Any
@@ -29,8 +31,11 @@ from loe_serve.lending.review.scorecard.findings import (
     UnreachableCard,
     UnreachableCutOff,
 )
+from loe_serve.workbench.applicant_address import applicant_address
 from loe_serve.workbench.draft import ModelDraft
 from loe_serve.workbench.rendering import templates
+
+_NONE_FOUND = "None: no gap, unreachable part, breached direction or missing wording."
 
 
 def findings_form(draft: ModelDraft) -> dict[str, Any]:
@@ -38,10 +43,21 @@ def findings_form(draft: ModelDraft) -> dict[str, Any]:
     revision, findings = draft.revision, draft.findings()
     template = templates().get_template("finding.html")
     placed = [
-        {"subjects": ["all", *_subjects(finding)], "html": template.render(finding=finding)}
-        for finding in findings
+        (
+            ["all", *_subjects(own)],
+            template.render(finding=own, applicant_address=applicant_address),
+        )
+        for own in findings
     ]
-    return {"revision": revision, "findings": placed}
+    if findings:
+        words = "finding" if len(findings) == 1 else "findings"
+        placed.append((["count"], f'{len(findings)}<span class="visually-hidden"> {words}</span>'))
+    else:
+        placed.append((["summary"], _NONE_FOUND))
+    return {
+        "revision": revision,
+        "findings": [{"subjects": subjects, "html": html} for subjects, html in placed],
+    }
 
 
 def _subjects(finding: Finding) -> list[str]:

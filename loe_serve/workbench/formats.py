@@ -30,6 +30,11 @@ def decimal(value: float | None, digits: int = 3) -> str:
     return _formatted(value, f"z,.{digits}f")
 
 
+def significant(value: float | None) -> str:
+    """A quantity of any size, to four significant digits or to a whole number."""
+    return count(value) if value and abs(value) >= 1000 else _formatted(value, "z.4g")
+
+
 def signed(value: float | None, digits: int = 0) -> str:
     """A number with its sign, such as "+12"."""
     return _formatted(value, f"+z,.{digits}f")

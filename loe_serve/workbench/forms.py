@@ -1,9 +1,9 @@
 """Reads what was typed into a form, or put in a page's address."""
 
-import math
 from collections.abc import Iterable
 
 from loe_serve.errors import DataError
+from loe_serve.workbench.typed_numbers import typed_number
 
 
 class Form:
@@ -37,14 +37,7 @@ class Form:
 
     def number(self, name: str, label: str) -> float:
         """A field's finite number."""
-        text = self.required(name, label)
-        try:
-            number = float(text.replace("\N{MINUS SIGN}", "-"))
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
-            raise DataError(f"{label} must be a number such as 1250.5, not {text!r}")
-        return number
+        return typed_number(self.required(name, label), label)
 
     def optional_number(self, name: str, label: str) -> float | None:
         """A field's finite number, or None if it is empty."""

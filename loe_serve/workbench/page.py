@@ -11,7 +11,7 @@ A page's module makes one `Page`, and `pages/__init__.py` lists it::
 After a post the page is rendered again. A `LoeError` is shown beside the form instead.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -58,6 +58,7 @@ class Reply:
     """What happened. By default, the words of the step that the post made."""
     query: Mapping[str, str] | None = None
     """New fields for the page's address. By default they stay."""
+    warnings: Sequence[str] = ()
 
 
 Context: TypeAlias = Mapping[str, object]

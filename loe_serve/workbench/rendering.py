@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from loe_serve.errors import LoeError
 from loe_serve.workbench.formats import FILTERS
 from loe_serve.workbench.forms import Form
+from loe_serve.workbench.headline import strip_figures
 from loe_serve.workbench.page import Context, Page, Visit
 
 _STATIC = Path(__file__).parent / "static"
@@ -40,7 +41,7 @@ def templates() -> Environment:
 
 
 def render(template: str, visit: Visit, context: Context) -> str:
-    """Render a template, which also gets `draft`, its current `model`, and the address's `query`."""
+    """Render a template, which also gets `draft`, the current `model` and the `query`."""
     shared = {"draft": visit.draft, "model": visit.draft.current, "query": visit.query}
     return templates().get_template(template).render({**shared, **context})
 
@@ -58,7 +59,10 @@ def render_page(
             break
         except LoeError as error:
             message = replace(message, refusal=str(error))
+    figures = visit.draft.figures()
     frame = {
+        "figures": figures,
+        "headline": strip_figures(figures.main),
         "page": page,
         "pages": pages,
         "revision": revision,

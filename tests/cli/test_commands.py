@@ -149,6 +149,7 @@ def test_the_demo_does_the_whole_job(tmp_path):
     records = [json.loads(line) for line in listed.splitlines()]
     assert sorted(record["action"] for record in records) == ["ACTION_APPROVE", "ACTION_DECLINE"]
     assert all(f"score {record['score']}, PD" in text for record in records)
+    assert text.splitlines()[-1].startswith("  loe workbench loe-demo/loans.loe loe-demo/synthetic")
 
 
 def test_heloc_trains_with_its_special_codes(data_folder, tmp_path):

@@ -30,7 +30,7 @@ monthly_debt = "monthly_income * debt_ratio / 100"
 """
 HOLD_OUT = ("--hold-out", "0.25")
 SCORECARD = ("--kind", "scorecard", "--max-features", "4", "--max-bins", "16")
-LEAGUE = ("--kind", "league", "--experts", "2", "--depth", "2")
+LEAGUE = ("--kind", "tree-league", "--experts", "2", "--depth", "2")
 
 # For each name: the target, the policy file and the other flags of `loe train`.
 MODELS = {

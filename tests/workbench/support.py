@@ -11,12 +11,22 @@ from urllib.parse import urlsplit
 import pandas as pd
 
 from loe_serve import load
+from loe_serve.evaluation.fairness.splitting import GroupSpec
+from loe_serve.lending.policy.editing import PolicyEdit
+from loe_serve.operations.applicants import BookSettings
 from loe_serve.workbench.draft import ModelDraft
 from loe_serve.workbench.page import Workbench
 from loe_serve.workbench.server import WorkbenchServer
 
 MARKUP = "<img src=x onerror=document.title='ran'>&\"'"
 """Text that a page must show as it is."""
+FULL_FIGURES = {"book": BookSettings(gain="100", loss="500"), "groups": [GroupSpec("sex")]}
+"""The settings with which the strip has a profit and an impact ratio."""
+
+
+def tighten(bench, approve_up_to=0.0001):
+    """Make an edit that either kind of model takes. By default hardly anyone stays approved."""
+    return bench.draft.edit(policy=PolicyEdit(approve_up_to=approve_up_to))
 
 
 @dataclass(frozen=True)
@@ -122,9 +132,14 @@ class Bench:
 
     def stop(self):
         """Close the tab, stop the server and release the draft. It may be called twice."""
+        if self._page:
+            self._page.context.close()
+            self._page = None
+        self.stop_server()
+
+    def stop_server(self):
+        """Stop the server and release the draft, but leave the tab open."""
         if self._thread.is_alive():
-            if self._page:
-                self._page.context.close()
             self.server.stop()
             self._thread.join()
             self.draft.close()

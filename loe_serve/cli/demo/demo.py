@@ -107,7 +107,14 @@ def demo(
         ("predict", card, data, "--reasons"),
         ("serve", model, "--audit", audit),
     ):
-        print(escaped(f"  {shlex.join([_program_name(), *arguments])}"))
+        _suggest(*arguments)
+    print("\nTo see the rule set in your browser, change it and see who is affected:")
+    _suggest("workbench", model, data, "--gain", "1000", "--loss", "5000", "--audit", audit)
+
+
+def _suggest(*arguments: str) -> None:
+    """Print a `loe` command for the user to run."""
+    print(escaped(f"  {shlex.join([_program_name(), *arguments])}"))
 
 
 def _serve_and_decide(model: str, audit: str, applicants: list[str]) -> "DecideResponse":

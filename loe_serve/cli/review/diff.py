@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from loe_serve.lending.review.comparison import ModelDiff
     from loe_serve.lending.review.swaps import SwapTable
 
-_MOST_STORED_VALUES = 10
-
 
 def diff(
     old: Annotated[Path, typer.Argument(metavar="A", help="The earlier model.")],
@@ -79,28 +77,10 @@ def diff(
 
 
 def _print_changes(result: "ModelDiff") -> None:
-    for line in _change_lines(result):
+    for line in result.lines:
         print(escaped(line))
     if result.swaps:
         _print_swaps(result.swaps)
-
-
-def _change_lines(result: "ModelDiff") -> list[str]:
-    """A line for each difference, or one line that says there is none."""
-    lines = ["~ the league"] if result.league_changed else []
-    lines += [difference.text for difference in result.general]
-    lines += [rule.text for rule in result.rules]
-    lines += [difference.text for difference in result.scorecard or ()]
-    lines += [setting.text for setting in result.policy]
-    lines += [difference.text for difference in result.seen_values]
-    lines += [difference.text for difference in result.other[:_MOST_STORED_VALUES]]
-    if unshown := len(result.other[_MOST_STORED_VALUES:]):
-        lines.append(f"~ {unshown:,} more stored values")
-    if lines:
-        return lines
-    if result.same_digest:
-        return ["The models are the same."]
-    return ["The models differ only in their history."]
 
 
 def _print_swaps(swaps: "SwapTable") -> None:

@@ -24,6 +24,8 @@ from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.scorecard.cards import Scorecard
 from loe_serve.model.scorecard.predictor import ScorecardPredictor
 
+_MOST_STORED_VALUES = 10
+
 
 @dataclass(frozen=True)
 class ModelDiff:
@@ -51,6 +53,24 @@ class ModelDiff:
         """Whether anything is listed. If not, the models treat every applicant alike."""
         parts = (self.rules, self.policy, self.scorecard, self.seen_values, self.general)
         return self.league_changed or any(parts) or bool(self.other)
+
+    @property
+    def lines(self) -> list[str]:
+        """A line for each difference, or one line that says there is none."""
+        lines = ["~ the league"] if self.league_changed else []
+        lines += [difference.text for difference in self.general]
+        lines += [rule.text for rule in self.rules]
+        lines += [difference.text for difference in self.scorecard or ()]
+        lines += [setting.text for setting in self.policy]
+        lines += [difference.text for difference in self.seen_values]
+        lines += [difference.text for difference in self.other[:_MOST_STORED_VALUES]]
+        if unshown := len(self.other[_MOST_STORED_VALUES:]):
+            lines.append(f"~ {unshown:,} more stored values")
+        if lines:
+            return lines
+        if self.same_digest:
+            return ["The models are the same."]
+        return ["The models differ only in their history."]
 
 
 @dataclass(frozen=True)

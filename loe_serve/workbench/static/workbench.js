@@ -153,7 +153,9 @@ document.addEventListener("click", (event) => {
   if (opener) {
     const dialog = byId(opener.dataset.opens);
     dialog.showModal();
-    for (const element of dialog.querySelectorAll("[data-load]")) whileBusy(() => load(element));
+    for (const element of dialog.querySelectorAll("[data-load]")) {
+      whileBusy(() => load(element).then(() => element.querySelector("[autofocus]")?.focus()));
+    }
   }
   event.target.closest("[data-closes]")?.closest("dialog").close();
   const link = event.target.closest("a[href^='?']");
