@@ -74,7 +74,7 @@ def test_a_pin_and_an_action_survive_later_edits_until_they_are_released(desk):
     assert next(iter(desk.rules)) == "income < 15"
     assert desk.model.decide({"debt": 90, "income": 14}).action == "REFER"
     poor = before[0].id
-    desk.edit("--unpin", poor, "--release-action", poor)
+    desk.edit("--unpin", poor, "--unfix-action", poor)
     assert list(desk.rules).index("income < 15") == 2
     assert desk.model.decide({"debt": 10, "income": 14}).action == "DECLINE"
 
@@ -182,7 +182,7 @@ def test_a_new_category_needs_a_place_in_a_declared_order(desk):
         ("--pin {0}=0", "ranks start at 1"),
         ("--pin {0}=2 --pin {1}=2", "same rank"),
         ("--unpin {0}", "is not pinned"),
-        ("--release-action {0}", "no fixed action"),
+        ("--unfix-action {0}", "no fixed action"),
         ("--fix-action {0}=maybe", "ID=approve"),
         ("--add-otherwise", "already has the rule otherwise"),
         ("--remove-rule {0} --remove-rule {1} --remove-rule {2}", "no rule but otherwise"),

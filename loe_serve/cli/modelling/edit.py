@@ -73,7 +73,7 @@ def edit(
     fix_action: Annotated[
         Repeated, _for_rule_sets("Approve, refer or decline, whatever the PD.", "ID=ACTION")
     ] = None,
-    release_action: Annotated[
+    unfix_action: Annotated[
         Repeated, _for_rule_sets("Let the cut-offs give a rule's action again.", "ID")
     ] = None,
     refer_if: Annotated[
@@ -150,7 +150,7 @@ def edit(
         pin=pin or [],
         unpin=unpin or [],
         fix_action=fix_action or [],
-        release_action=release_action or [],
+        unfix_action=unfix_action or [],
         refer_if=refer_if or [],
         threshold=threshold or [],
         round_to=round_to or [],

@@ -55,7 +55,7 @@ class EditFlags:
     pin: list[str]
     unpin: list[str]
     fix_action: list[str]
-    release_action: list[str]
+    unfix_action: list[str]
     refer_if: list[str]
     threshold: list[str]
     round_to: list[str]
@@ -109,7 +109,7 @@ class EditFlags:
         for entry in self.pin:
             rule, rank = _groups(r"(\w+)(?:=(\d{1,9}))?", entry, "--pin takes ID or ID=RANK")
             yield PinRule(rule, int(rank) if rank else None)
-        yield from (FixAction(rule, None) for rule in self.release_action)
+        yield from (FixAction(rule, None) for rule in self.unfix_action)
         for entry in self.fix_action:
             usage = "--fix-action takes ID=approve, ID=refer or ID=decline"
             rule, action = _groups(r"(\w+)=((?ai:approve|refer|decline))", entry, usage)

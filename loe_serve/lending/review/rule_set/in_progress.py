@@ -231,7 +231,7 @@ class RuleSetEdit:
 
     def _fix_action(self, name: str, action: Action | None) -> None:
         if not (action or self.drafts[name].action):
-            raise DataError(f"rule {name} has no fixed action to release")
+            raise DataError(f"rule {name} has no fixed action")
         self.drafts[name] = replace(self.drafts[name], action=action)
 
     def _move_threshold(self, move: MoveThreshold) -> None:
