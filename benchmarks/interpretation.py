@@ -1,4 +1,4 @@
-"""Measures Ensemble Interpretation on the wine data, for docs/validate/interpretation.md.
+"""Measures Ensemble Interpretation on the wine data, for docs/benchmarks/paper.md.
 
 Run it with `python -m benchmarks.interpretation [stability|selection]`.
 """

@@ -1,6 +1,6 @@
 """Measures loe-serve, MLServer and an empty grpcio handler under the same load, side by side.
 
-docs/benchmarks-serving.md gives the set-up and the method.
+docs/benchmarks/speed.md gives the set-up and the method.
 """
 
 import argparse
@@ -174,7 +174,7 @@ def _check_log(audit: Path, rows: int, *, replays: bool) -> None:
 
 
 def _report(runs: list[Run]) -> None:
-    """Print the tables that docs/benchmarks-serving.md shows."""
+    """Print the tables that docs/benchmarks/speed.md shows."""
     ratios = {
         f"{name}: rate": (min, [r.results[name].rate / r.results[peer].rate for r in runs])
         for name, peer in _RATE_PEERS.items()

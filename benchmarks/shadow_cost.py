@@ -1,6 +1,6 @@
 """Measures the throughput of `loe serve` with a shadow model, as a ratio to that without one.
 
-docs/serve/challengers.md gives the figures.
+docs/benchmarks/speed.md gives the figures.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Times the strategy and the swap sets, and counts how often a score's direction is misjudged.
 
-Run `python -m benchmarks.validation_strategy`. The figures are in docs/build/strategy.md.
+Run `python -m benchmarks.validation_strategy`. The figures are in docs/benchmarks/.
 """
 
 import timeit

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.main import get_command
 
 from loe_serve.audit.locations import open_store
+from loe_serve.cli.main import app
 from tests.conftest import ROOT
 from tests.service.support import running_from
 
@@ -95,6 +97,12 @@ def test_the_scorecard_pages_python_gives_a_graded_decision(folder):
     assert re.fullmatch(r"\d{3} 0\.\d+ [A-D] (APPROVE|REFER|DECLINE)\n", printed)
 
 
+def test_the_editing_pages_commands_change_the_tutorials_card(folder, tmp_path):
+    for name in ("card.loe", "loans.csv"):
+        shutil.copy(folder / name, tmp_path)
+    assert "debt_ratio > 55" in shell(blocks("build/editing.md", "sh"), tmp_path)
+
+
 def test_the_readme_goes_from_a_file_to_an_audited_decline(folder, tmp_path):
     (tmp_path / "loe-demo").symlink_to(folder / "loe-demo")
     train, rest = blocks("../README.md", "sh").split("make test\n")[1].split("loe serve ")
@@ -147,6 +155,7 @@ def test_the_node_client_is_answered(service, tmp_path):
     "page",
     [
         "audit/audit",
+        "audit/erasure",
         "reference/exports",
         "validate/interpretation",
         "serve/monitoring",
@@ -198,3 +207,37 @@ def test_every_link_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {file}#{anchor}")
     assert not broken, "\n".join(broken)
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    pages = [str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"({page})" not in readme] == []
+
+
+def test_the_manual_lists_every_command():
+    commands = get_command(app).commands
+    reference = (ROOT / "docs/reference/command-line.md").read_text()
+    assert set(re.findall(r"`loe ([a-z]+)", reference)) == set(commands)
+    audit_page = (ROOT / "docs/audit/audit.md").read_text()
+    assert [name for name in commands["audit"].commands if f"`{name}`" not in audit_page] == []
+
+
+def flags_of(command):
+    """Every flag of a command, and of the commands below it."""
+    own = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
+    return own.union(*map(flags_of, getattr(command, "commands", {}).values()))
+
+
+def test_every_flag_that_the_manual_names_exists():
+    known = flags_of(get_command(app))
+    of_other_programs = {"--build-arg", "--kills"}
+    # These two name the flags of earlier releases.
+    current = [page for page in PAGES if page.name not in {"CHANGELOG.md", "upgrading.md"}]
+    unknown = {
+        (page.name, flag)
+        for page in current
+        for flag in re.findall(r"`(--[a-z][a-z-]*)", page.read_text())
+        if flag not in known | of_other_programs
+    }
+    assert not unknown
