@@ -47,8 +47,9 @@ class PolicyActions:
         engine = PolicyEngine(policy, model.used, model.inputs.unscored)
         risks, fixed = decisions.risks, decisions.fixed_actions
         probes = (np.where(np.isnan(risks), np.nan, risk) for risk in _PROBE_RISKS)
-        actions = np.array([engine.actions(columns, p, decisions.partial, fixed) for p in probes])
-        return cls(risks, actions == Action.APPROVE.value, actions == Action.REFER.value)
+        actions = np.array([engine.positions(columns, p, decisions.partial, fixed) for p in probes])
+        position = [*Action].index
+        return cls(risks, actions == position(Action.APPROVE), actions == position(Action.REFER))
 
     @property
     def queue(self) -> Floats:

@@ -111,12 +111,23 @@ class Strategy:
 
     def points(self, most: int | None = None) -> tuple[StrategyPoint, ...]:
         """Every cut-off from the strictest on, or `most` of them at even steps of approval rate."""
-        steps = self._steps
-        if most is not None and len(steps) > most:
-            weights = self._sums.weight
-            wanted = np.arange(1, most + 1) / most * self._book.total_weight
-            steps = np.unique(steps[np.searchsorted(weights, wanted).clip(max=len(steps) - 1)])
-        return tuple(map(self._point, steps.tolist()))
+        return tuple(map(self._point, self._spread_steps(most)))
+
+    def decline_points(self, most: int | None = None) -> tuple[StrategyPoint, ...]:
+        """The same places as `points`, taken as the decline cut-off.
+
+        The model's approval cut-off is kept wherever it is below the decline cut-off.
+        """
+        points, own = [], self._own
+        for cut_offs in map(self._parting, self._spread_steps(most)):
+            if own and own.approve_up_to < cut_offs.approve_up_to:
+                cut_offs = replace(
+                    cut_offs,
+                    approve_up_to=own.approve_up_to,
+                    approve_from_score=own.approve_from_score,
+                )
+            points.append(self.at(cut_offs))
+        return tuple(points)
 
     def for_approval_rate(self, target: float) -> StrategyPoint:
         """The cut-offs whose approval rate is nearest to the target. Of two, the stricter."""
@@ -174,6 +185,15 @@ class Strategy:
                 "fixed actions decide every applicant"
             )
         return self._sums
+
+    def _spread_steps(self, most: int | None) -> list[int]:
+        """All the `_steps`, or `most` of them at even steps of approval rate."""
+        steps = self._steps
+        if most is not None and len(steps) > most:
+            weights = self._sums.weight
+            wanted = np.arange(1, most + 1) / most * self._book.total_weight
+            steps = np.unique(steps[np.searchsorted(weights, wanted).clip(max=len(steps) - 1)])
+        return list(steps.tolist())
 
     def _referral_rates(self, approved: int | np.intp, undeclined: Indices | np.intp) -> Floats:
         """The share that is referred, given how many levels are approved and not declined."""

@@ -53,18 +53,12 @@ def show(
     """Show one record with its trace, its model's release, and all that followed it."""
     from google.protobuf.json_format import MessageToDict
 
-    from loe_serve.audit.locations import open_store
-    from loe_serve.audit.replay import explain
-    from loe_serve.audit.story import read_story
     from loe_serve.cli.audit.story_texts import story_json, story_lines
     from loe_serve.cli.audit.texts import answer_lines, record_lines
-    from loe_serve.service.runtime.archive import Archive
+    from loe_serve.operations.look_up import explain_record
 
-    with open_store(audit) as store:
-        story = read_story(store, decision_id)
-        record = story.record
-        explained = explain(record, Archive(store).response)
-    answer = explained.answer
+    story, explained = explain_record(audit, decision_id)
+    record, answer = story.record, explained.answer
     if as_json:
         derived = MessageToDict(answer, preserving_proto_field_name=True) if answer else {}
         print(json.dumps(derived | record.to_json() | story_json(story), indent=2))

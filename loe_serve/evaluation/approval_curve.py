@@ -1,0 +1,53 @@
+"""The places to which each of a model's cut-offs can move, and what it would do there."""
+
+from dataclasses import dataclass, replace
+
+from loe_serve.evaluation.book import Book
+from loe_serve.evaluation.policy_actions import PolicyActions
+from loe_serve.evaluation.strategy import Strategy, StrategyPoint
+from loe_serve.model.columns import Columns
+from loe_serve.model.decisions import Decisions
+from loe_serve.model.model import Model
+
+_MOST_STOPS = 200
+
+
+@dataclass(frozen=True)
+class CurveStop:
+    """A pair of cut-offs, with the place of each on the approval curve."""
+
+    point: StrategyPoint
+    """Its approval rate is the place of the approval cut-off."""
+    decline_place: float
+    """The approval rate if the approval cut-off were raised to the decline cut-off."""
+
+
+class ApprovalCurve:
+    """A model's approval curve on a book. Applicants of weight 0 are left out."""
+
+    def __init__(self, model: Model, columns: Columns, decisions: Decisions, book: Book) -> None:
+        every, rows = PolicyActions.of(model, columns, decisions), book.weights > 0
+        actions = PolicyActions(every.risks[rows], every.approved[:, rows], every.referred[:, rows])
+        arrays = (book.bad, book.weights, book.gains, book.losses, book.parcelled)
+        bad, weights, *optional = (None if own is None else own[rows] for own in arrays)
+        assert bad is not None and weights is not None
+        scores = None if decisions.scores is None else decisions.scores[rows]
+        self.strategy = Strategy(actions, Book(bad, weights, *optional), model, scores)
+
+    @property
+    def current(self) -> CurveStop | None:
+        """Where the model's own cut-offs are, if it has any."""
+        point = self.strategy.current
+        return self._stop(point) if point else None
+
+    def approval_stops(self) -> tuple[CurveStop, ...]:
+        """The moves of the approval cut-off, from the strictest. It pushes the other ahead."""
+        return tuple(map(self._stop, self.strategy.points(_MOST_STOPS)))
+
+    def decline_stops(self) -> tuple[CurveStop, ...]:
+        """The moves of the decline cut-off, from the strictest. It pushes the other back."""
+        return tuple(map(self._stop, self.strategy.decline_points(_MOST_STOPS)))
+
+    def _stop(self, point: StrategyPoint) -> CurveStop:
+        raised = replace(point.cut_offs, approve_up_to=point.cut_offs.decline_from)
+        return CurveStop(point, self.strategy.at(raised).approval_rate)
