@@ -9,16 +9,19 @@
 An edit or an undo can take away what a field names. The page then shows its default.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from loe_serve.evaluation.cards import CharacteristicEvaluation, CountedCard, count_card
 from loe_serve.lending.review.scorecard.bins import middle_cut
+from loe_serve.lending.review.scorecard.comparison import paired_cards
 from loe_serve.lending.review.scorecard.pointing import (
     ChosenCharacteristic,
     cards_sharing,
     rows_at_test,
 )
 from loe_serve.lending.review.thresholds import printed_threshold
+from loe_serve.model.model import Model
 from loe_serve.model.sample import Sample
 from loe_serve.model.scorecard.cards import Card, Scorecard
 from loe_serve.model.values import Value
@@ -83,7 +86,11 @@ def cards_view(visit: Visit) -> Context:
     by_name = {own.counted.feature: own for own in tiles}
     tile = by_name.get(query.text("feature"), tiles[0] if tiles else None)
     split = tile and _split_tool(tile.chosen, counted.sample, query)
+    original = _original_card(visit.draft.original, cards, position)
+    scored_before = original.characteristics if original else ()
     return {
+        "original": original,
+        "original_points": {one.clause: one.points for own in scored_before for one in own.bins},
         "scorecard": model.scorecard,
         "number": position + 1,
         "card": card,
@@ -101,6 +108,13 @@ def cards_view(visit: Visit) -> Context:
 def _position(query: Form, name: str, count: int, first: int = 0) -> int | None:
     """The position, from 0, that a field names among `count` things, or None if it names none."""
     return {str(first + at): at for at in range(count)}.get(query.text(name))
+
+
+def _original_card(original: Model, cards: Sequence[Card], position: int) -> Card | None:
+    """The card as it was before any edit."""
+    assert original.scorecard
+    at = paired_cards(original.scorecard.cards, cards).get(position)
+    return None if at is None else original.scorecard.cards[at]
 
 
 def _tiles(number: int, card: Card, counted: CountedCard) -> list[Tile]:

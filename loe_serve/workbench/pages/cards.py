@@ -49,9 +49,10 @@ def merge(visit: Visit, form: Form) -> Reply:
 def cut(visit: Visit, form: Form) -> Reply:
     """Cut a bin's range in two."""
     chosen = _characteristic(visit, form)
-    change = chosen.cutting(form.integer("bin", "the bin"), form.number("new", "the cut"))
-    visit.draft.edit([change])
-    return _showing(chosen.number, chosen.feature.name)
+    new = form.number("new", "the cut")
+    visit.draft.edit([chosen.cutting(form.integer("bin", "the bin"), new)])
+    new_boundary = sum(own.threshold < new for own in chosen.boundaries)
+    return _showing(chosen.number, chosen.feature.name, boundary=str(new_boundary))
 
 
 @page.edit("separate")
@@ -130,5 +131,5 @@ def _ticked(form: Form, name: str) -> list[int]:
     return [Form([(name, text)]).integer(name, f"a {name}") for text in form.texts(name)]
 
 
-def _showing(number: int, feature: str) -> Reply:
-    return Reply(query={"card": str(number), "feature": feature})
+def _showing(number: int, feature: str, **more: str) -> Reply:
+    return Reply(query={"card": str(number), "feature": feature, **more})
