@@ -1,4 +1,4 @@
-# docs/reference/open-inference.md shows how to create the Secrets that this file names.
+# docs/serve/deployment.md shows how to create the Secrets that this file names.
 apiVersion: serving.kserve.io/v1alpha1
 kind: ServingRuntime
 metadata:

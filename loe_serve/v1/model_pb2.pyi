@@ -374,7 +374,7 @@ class Feature(google.protobuf.message.Message):
     forgiving: builtins.bool
     """Version 2. Whether the way that a value was stored is forgiven. Text then matches a category
     whatever its case and blanks, a boolean matches yes or no, and a four-byte float stands for its
-    shortest decimal. docs/data-files.md has the exact rules. Otherwise values match exactly.
+    shortest decimal. docs/reference/data-files.md has the rules. Otherwise values match exactly.
     """
     unit: builtins.str
     """Version 2. The "%", currency sign or currency code that the training file wrote with this
