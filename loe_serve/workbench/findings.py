@@ -6,7 +6,8 @@ A template marks a place with `ui.findings(SUBJECT)`. The subjects are:
     card:N          a card, counted from 0
     feature:NAME    a feature's direction or wording
     rules           a rule set as a whole, such as a gap
-    policy          the cut-offs or the wording of reasons
+    wording:NAME    the reason that is given for a feature
+    cut-offs        the policy's cut-offs
     all             every finding
     count           the number of findings, if there are any
     summary         a sentence, if there are none
@@ -75,8 +76,8 @@ def _subjects(finding: Finding) -> list[str]:
         case FormulaBreach() | UnprovenDirection():
             return [f"feature:{name}" for name in (finding.feature, *finding.through)]
         case MissingWording():
-            return [f"feature:{finding.feature}", "policy"]
+            return [f"feature:{finding.feature}", f"wording:{finding.feature}"]
         case UnreachableCutOff():
-            return ["policy"]
+            return ["cut-offs"]
         case _:
             return []

@@ -52,5 +52,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "count": count,
     "decimal": decimal,
     "signed": signed,
+    "significant": significant,
     "value": value_text,
 }

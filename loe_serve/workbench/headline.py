@@ -121,7 +121,7 @@ def _lowest_impact_ratio(figures: PopulationFigures) -> Figure:
         return replace(_figure("impact-ratio", "Impact ratio", None, None, _RATIO), note=note)
     _, column, group = min(lowest, key=lambda own: own[0])
     own = _group(figures.original, column, group)
-    return replace(own.impact_ratio, label=f"Lowest impact ratio: {column} {own.name}")
+    return replace(own.impact_ratio, label="Lowest impact ratio", note=f"{column}: {own.name}")
 
 
 def _figure(

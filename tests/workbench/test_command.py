@@ -26,7 +26,7 @@ def test_the_command_serves_its_printed_address_until_ctrl_c(trained, tmp_path):
         finally:
             process.send_signal(signal.SIGINT)
         _, errors = process.communicate()
-    assert "Lowest impact ratio: sex" in text
+    assert "Lowest impact ratio" in text
     assert "needs --gain" not in text
     assert process.returncode == 0
     assert errors == f"Edits are kept in {draft}. Ctrl-C stops the workbench.\n"

@@ -62,7 +62,8 @@ def test_saving_by_keyboard_shows_the_diff_and_a_refusal_keeps_what_was_typed(st
     assert not bench.settle().locator("#save-dialog").is_visible()
 
     saved = bench.files.model.with_name("new.loe")
-    assert shown == [line[2:] for line in loe("diff", bench.files.model, saved).out.splitlines()]
+    printed = loe("diff", bench.files.model, saved).out.splitlines()
+    assert shown == [line.removeprefix("~ ") for line in printed]
     again = start(replace(bench.files, model=saved))
     assert again.goto("/history").locator(".facts").inner_text().count(MARKUP) == 2
 

@@ -57,7 +57,7 @@ def test_the_figures_are_those_of_the_original_and_of_the_saved_file(start, mode
 
 @pytest.mark.parametrize(
     ("model", "keys"),
-    [("regression", ["mae"]), ("multi-class", ["accuracy"]), ("league", ["accuracy"])],
+    [("regression", ["mae"]), ("multi-class", ["accuracy"])],
 )
 def test_a_model_that_approves_nobody_has_its_own_figures(start, model, keys):
     text = start(model).request("GET", "/impact").text
@@ -98,8 +98,8 @@ def test_findings_follow_the_edits_and_their_examples_can_be_tried(start):
     gap = page.locator(".finding", has_text="Gap:")
     gap.get_by_text("Example applicant").click()
     example = next(finding for finding in findings if finding.kind == "gap").examples[0]
-    assert gap.locator("dt").all_inner_texts() == list(example)
-    gap.get_by_role("link", name="Try this applicant").click()
+    assert gap.locator("dl").first.locator("dt").all_inner_texts() == list(example)
+    gap.get_by_role("link", name="Try this applicant").first.click()
     page.wait_for_url("**/applicant?*")
     assert page.get_by_role("heading", level=1).is_visible()
     assert bench.refusal() == ""

@@ -9,7 +9,7 @@
 //   data-findings="SUBJECT"                   an element is filled with the findings on SUBJECT
 //
 // After each change the document gets a "workbench:updated" event. While a request is under way,
-// <html> has data-busy.
+// <html> has data-busy. While the findings on the page may be out of date, it has data-checking.
 
 import { morphChildren } from "./morph.js";
 
@@ -19,6 +19,7 @@ const revision = () => Number(byId("page").dataset.revision);
 let pending = 0;
 let queue = Promise.resolve();
 let polls = [];
+let checked = null;
 
 /** Have a screen reader say something. */
 export function announce(text) {
@@ -111,6 +112,7 @@ async function load(element) {
     const html = await (await ask(url)).text();
     if (!element.isConnected || element.dataset.load !== url) return;
     morphChildren(element, parsed(html));
+    placeFindings();
   } catch (error) {
     return refuse(element, error.message);
   }
@@ -119,11 +121,27 @@ async function load(element) {
   else if (element.dataset.every) polls.push(setTimeout(load, element.dataset.every, element));
 }
 
+// A check can be slow, so only one runs at a time, and it is repeated if the model has moved on.
 async function loadFindings() {
-  const answer = await ask("/findings").then((response) => response.json(), () => null);
-  if (answer?.revision !== revision()) return;
+  const root = document.documentElement;
+  if (root.hasAttribute("data-checking")) return;
+  root.toggleAttribute("data-checking", true);
+  try {
+    while (!checked || checked.revision < revision()) {
+      checked = await (await ask("/findings")).json();
+    }
+    placeFindings();
+  } catch (error) {
+    refuse(null, `The model could not be checked. ${error.message}`);
+  } finally {
+    root.toggleAttribute("data-checking", false);
+  }
+}
+
+function placeFindings() {
+  if (checked?.revision !== revision()) return;
   for (const slot of document.querySelectorAll("[data-findings]")) {
-    const own = answer.findings.filter(({ subjects }) => subjects.includes(slot.dataset.findings));
+    const own = checked.findings.filter(({ subjects }) => subjects.includes(slot.dataset.findings));
     morphChildren(slot, parsed(own.map(({ html }) => html).join("")));
   }
 }
