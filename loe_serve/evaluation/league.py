@@ -58,13 +58,13 @@ def evaluate_league(scored: ScoredSample, league: League, *, compare: bool) -> L
         performance=measure_performance(sample, outputs, scored.bad_class),
         importances=dict(zip(model.by_name, league.importances, strict=True)),
         territories=tuple(scored.summarise(nearest == at) for at in range(len(league.experts))),
-        map=_territory_map(league, sample.columns, nearest),
+        map=territory_map(league, sample.columns, nearest),
         agreement=agreement,
         mean_difference=mean_difference,
     )
 
 
-def _territory_map(league: League, columns: Columns, nearest: Indices) -> tuple[MapPoint, ...]:
+def territory_map(league: League, columns: Columns, nearest: Indices) -> tuple[MapPoint, ...]:
     """Project some rows onto the two principal axes of the terms that the league's distance uses.
 
     The map is empty if those terms are the same in every row.

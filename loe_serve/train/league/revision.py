@@ -66,8 +66,7 @@ class Revision:
         """One slot, with the changes that name it."""
         template, features = slot.template, slot.features
         if index in self.deepen:
-            depth = getattr(template, "max_depth", None)
-            if depth is None:
+            if (depth := slot.max_depth) is None:
                 raise DataError(f"expert {index} has no max_depth to raise")
             template = clone(template).set_params(max_depth=depth + 1)
         if index in self.allow:

@@ -30,6 +30,11 @@ class ExpertSlot:
     fitted: Expert | None = None
     importances: Floats | None = field(default=None, compare=False)
 
+    @property
+    def max_depth(self) -> int | None:
+        """The limit on the expert's depth, if it is a tree that has one."""
+        return getattr(self.template, "max_depth", None)
+
 
 @dataclass(frozen=True)
 class LeagueSettings:

@@ -147,9 +147,8 @@ def _slot_like(expert: Expert, slots: Sequence[ExpertSlot]) -> ExpertSlot:
     """The first slot of a fitted expert's kind, made as deep as the expert is."""
     is_tree = expert.tree is not None
     slot = next((own for own in slots if isinstance(own.template, TREES) == is_tree), slots[0])
-    limit = getattr(slot.template, "max_depth", None)
-    if expert.tree and limit is not None:
-        for _ in range(limit, expert.tree.depth):
+    if expert.tree and slot.max_depth is not None:
+        for _ in range(slot.max_depth, expert.tree.depth):
             slot = Revision(deepen=[0]).apply([slot], slot, ())[0]
     return slot
 
