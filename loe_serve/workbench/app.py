@@ -29,6 +29,11 @@ from loe_serve.workbench.pages import PAGES
 from loe_serve.workbench.rendering import Message, render, render_page
 
 MAX_FORM_BYTES = 1 << 20
+_STALE = (
+    "Nothing was done, because the model changed after this form was shown, perhaps in another "
+    "tab. The page now shows the latest model."
+)
+_FAULT = "The workbench has a fault, and its terminal shows the details. Earlier edits are kept."
 
 
 class _Post(BaseModel):
@@ -55,10 +60,10 @@ def build_app(workbench: Workbench) -> Starlette:
             Route("/{page}/{name}", site.post, methods=["POST"]),
         ],
         exception_handlers={
-            StaleRevisionError: _refusal(409, str),
+            StaleRevisionError: _refusal(409, lambda _: _STALE),
             LoeError: _refusal(422, str),
             OSError: _refusal(422, _system_error_text),
-            Exception: _refusal(500, _fault_text),
+            Exception: _refusal(500, lambda _: _FAULT),
         },
     )
 
@@ -147,7 +152,3 @@ def _system_error_text(error: Exception) -> str:
     assert isinstance(error, OSError)
     cause = error.strerror or str(error)
     return f"{error.filename}: {cause}" if error.filename else cause
-
-
-def _fault_text(_: Exception) -> str:
-    return "The workbench has a fault, and its terminal shows the details. Earlier edits are kept."
