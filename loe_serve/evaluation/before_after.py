@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 
 from loe_serve.evaluation.discrimination import gini
-from loe_serve.evaluation.fairness.impact import impact_ratio
+from loe_serve.evaluation.fairness.impact import ratio_of_rates
 from loe_serve.evaluation.fairness.results import ApprovalBasis
 from loe_serve.evaluation.fairness.splitting import Groups
 from loe_serve.evaluation.intervals import Estimate
-from loe_serve.evaluation.portfolio import Population, Portfolio
+from loe_serve.evaluation.portfolio import GroupSizes, Population, Portfolio
 from loe_serve.evaluation.scored import bad_class_of
 from loe_serve.lending.review.swaps import Answers, SwapTable, rows_in_swap_set, swaps_between
 from loe_serve.model.model import Model
@@ -145,8 +145,9 @@ class _MeasuredModel:
 
     def _results(self, population: Population) -> Results:
         portfolio, book, decisions = self.portfolio, population.book, self.answers.decisions
-        judged = portfolio.known & population.rows
-        y, weights = portfolio.y[population.rows[portfolio.known]], book.weights[judged]
+        judged = np.flatnonzero(portfolio.known & population.rows)
+        y = portfolio.y[np.flatnonzero(population.rows[portfolio.known])]
+        weights = book.weights[judged]
         if not self._model.target.classes:
             errors = np.abs(self._outputs[judged] - y).mean(axis=1)
             return Results(mae=float(np.average(errors, weights=weights)))
@@ -159,7 +160,9 @@ class _MeasuredModel:
             basis, approved = ApprovalBasis.POLICY, actions == [*Action].index(Action.APPROVE)
             shares = np.bincount(actions, book.weights, len(Action)) / book.total_weight
             _, referral_rate, decline_rate = shares.tolist()
-        loans = book.loans(approved)
+        # Not `book.loans`: its matrix product starts threads, which is slow on a busy machine.
+        loans = book.loans_from(np.einsum("ij,j->i", book.terms, approved.astype(float)))
+        approved_weights = book.weights * approved
         return Results(
             gini=gini(self._outputs[:, self._bad_class][judged], y == self._bad_class, weights),
             accuracy=accuracy,
@@ -169,7 +172,7 @@ class _MeasuredModel:
             decline_rate=decline_rate,
             bad_rate=loans.bad_rate,
             profit=loans.profit,
-            impacts=tuple(_impacts(own, approved, population) for own in portfolio.groups),
+            impacts=tuple(_impacts(*own, approved_weights) for own in population.group_sizes),
         )
 
 
@@ -193,19 +196,18 @@ def _side_by_side(original: _MeasuredModel, current: _MeasuredModel) -> BeforeAf
     return BeforeAfter(everyone, held_out, others)
 
 
-def _impacts(groups: Groups, approved: Flags, population: Population) -> GroupResults:
-    weights: Floats = population.book.weights
-    count, counted = len(groups.values), weights > 0
-    rows = np.bincount(groups.codes[population.rows], minlength=count).tolist()
-    totals = np.bincount(groups.codes, weights, count).tolist()
-    approvals = np.bincount(groups.codes, weights * approved, count).tolist()
-    reference, results = counted & (groups.codes == groups.reference), []
-    for code, value in enumerate(groups.values):
-        is_reference = code == groups.reference
-        if is_reference:
-            ratio = Estimate(1.0) if approvals[code] else None
-        else:
-            ratio = impact_ratio(approved, weights, counted & (groups.codes == code), reference)
-        rate = approvals[code] / totals[code] if totals[code] else None
-        results.append(GroupResult(value, rows[code], is_reference, rate, ratio))
+def _impacts(groups: Groups, sizes: GroupSizes, approved_weights: Floats) -> GroupResults:
+    approvals = np.bincount(groups.codes, approved_weights, len(groups.values)).tolist()
+    rates = [
+        n / total if total else None for n, total in zip(approvals, sizes.weights, strict=True)
+    ]
+    base_rate, base_rows = rates[groups.reference], sizes.effective_rows[groups.reference]
+    results = []
+    for code, (value, rate) in enumerate(zip(groups.values, rates, strict=True)):
+        is_reference, ratio = code == groups.reference, None
+        if base_rate and is_reference:
+            ratio = Estimate(1.0)
+        elif base_rate and rate is not None:
+            ratio = ratio_of_rates(rate, sizes.effective_rows[code], base_rate, base_rows)
+        results.append(GroupResult(value, sizes.rows[code], is_reference, rate, ratio))
     return GroupResults(groups.column, tuple(results))

@@ -59,13 +59,13 @@ def _counted_rows(model: Model, table: Mapping[str, Column], weights: Floats) ->
         return None
     y = outcomes(target, {name: table[name][usable] for name in target.names})
     is_same = tally(y, weights[usable], len(target.classes)).rows == target.totals.rows and all(
-        _has_profile(feature, read_column(feature, table[feature.name][usable]))
+        has_profile(feature, read_column(feature, table[feature.name][usable]))
         for feature in inputs
     )
     return usable if is_same else None
 
 
-def _has_profile(feature: Feature, column: Column) -> bool:
+def has_profile(feature: Feature, column: Column) -> bool:
     """Whether a column has as many rows of each listed value, and up to each mark, as training."""
     stored, found = feature.profile, profile(feature, column)
     if (found.missing_rows, found.listed_rows) != (stored.missing_rows, stored.listed_rows):

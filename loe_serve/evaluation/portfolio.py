@@ -8,9 +8,19 @@ import numpy as np
 
 from loe_serve.evaluation.book import Book
 from loe_serve.evaluation.fairness.splitting import Groups
+from loe_serve.evaluation.intervals import effective_rows
 from loe_serve.model.columns import Column, Columns
 from loe_serve.model.model import Model
 from loe_serve.model.values import Flags, Floats
+
+
+@dataclass(frozen=True)
+class GroupSizes:
+    """How many of a population are in each group of one column, in the order of the groups."""
+
+    rows: list[int]
+    weights: list[float]
+    effective_rows: list[float]
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,21 @@ class Population:
     rows: Flags
     book: Book
     """The applicants who are not in the population have a weight of 0."""
+    groups: tuple[Groups, ...] = ()
+
+    @cached_property
+    def group_sizes(self) -> list[tuple[Groups, GroupSizes]]:
+        """Each column's groups, with their sizes."""
+        return [(own, self._sizes(own)) for own in self.groups]
+
+    def _sizes(self, groups: Groups) -> GroupSizes:
+        count, weights = len(groups.values), self.book.weights
+        members = (weights[(groups.codes == code) & (weights > 0)] for code in range(count))
+        return GroupSizes(
+            np.bincount(groups.codes[self.rows], minlength=count).tolist(),
+            np.bincount(groups.codes, weights, count).tolist(),
+            [effective_rows(own) if len(own) else 0.0 for own in members],
+        )
 
 
 @dataclass(frozen=True)
@@ -52,7 +77,7 @@ class Portfolio:
 
     @cached_property
     def everyone(self) -> Population:
-        return Population(np.ones(len(self), bool), self.book)
+        return Population(np.ones(len(self), bool), self.book, self.groups)
 
     @cached_property
     def held_out(self) -> Population | None:
@@ -60,7 +85,8 @@ class Portfolio:
         weights = self.held_out_weights
         if weights is None:
             return None
-        return Population(weights == self.book.weights, replace(self.book, weights=weights))
+        rows = weights == self.book.weights
+        return Population(rows, replace(self.book, weights=weights), self.groups)
 
     @cached_property
     def others(self) -> Population | None:
@@ -68,7 +94,7 @@ class Portfolio:
         if self.held_out is None or self.held_out.rows[self.known].all():
             return None
         weights = self.book.weights - self.held_out.book.weights
-        return Population(~self.held_out.rows, replace(self.book, weights=weights))
+        return Population(~self.held_out.rows, replace(self.book, weights=weights), self.groups)
 
     @property
     def main(self) -> Population:

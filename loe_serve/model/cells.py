@@ -16,6 +16,9 @@ from loe_serve.model.values import Indices, Value
 NEW_CATEGORY = ""
 """Stands for every category that the model does not list. No real category is empty text."""
 
+# Within these limits, comparing a whole column with each threshold is quicker than a binary search.
+_MOST_COMPARED_THRESHOLDS, _FEWEST_COMPARED_ROWS = 64, 2_000
+
 
 class Cells:
     """Every possible value of one feature, in numbered cells that do not overlap.
@@ -61,19 +64,17 @@ class Cells:
             # Negative codes count from the end: -2 is a new category, and -1 is missing.
             in_code_order = (*self.feature.categories, NEW_CATEGORY, None)
             return np.array([self.listed[value] for value in in_code_order]).take(column)
-        cells: Indices = np.searchsorted(self.thresholds, column)
+        cells = _thresholds_below(self.thresholds, column)
         for value, cell in self.listed.items():
             cells[np.isnan(column) if value is None else column == value] = cell
         return cells
 
     def holding(self, clause: Clause) -> list[int]:
         """The cells in which a clause holds. Its thresholds must be among those of the cells."""
-        span = clause.range
-        inside = [
-            cell
-            for cell, (_, high) in enumerate(self.ranges)
-            if span and span.low < high <= span.high
-        ]
+        inside: list[int] = []
+        if (span := clause.range) and self.ranges:
+            tops = (*self.thresholds, math.inf)
+            inside += range(bisect_right(tops, span.low), bisect_right(tops, span.high))
         return inside + [c for value, c in self.listed.items() if clause.holds(self.feature, value)]
 
     def clause(self, cells: Collection[int]) -> Clause:
@@ -102,3 +103,13 @@ class Cells:
         ]
         others = [] if self.feature.is_number else [0]
         return [*in_ranges, seen.missing_rows, *seen.listed_rows, *others]
+
+
+def _thresholds_below(thresholds: list[float], column: Column) -> Indices:
+    """For each number, how many of the sorted thresholds are below it."""
+    if len(thresholds) > _MOST_COMPARED_THRESHOLDS or len(column) < _FEWEST_COMPARED_ROWS:
+        return np.searchsorted(thresholds, column)
+    counts = np.zeros(len(column), np.uint8)
+    for threshold in thresholds:
+        counts += (column > np.float64(threshold)).view(np.uint8)
+    return counts.astype(np.intp)

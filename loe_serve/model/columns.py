@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from loe_serve.errors import DataError
 from loe_serve.model.features import Feature
 from loe_serve.model.four_byte import as_decimals
-from loe_serve.model.values import Flags, Indices, Row
+from loe_serve.model.values import Flags, Floats, Indices, Row
 
 MISSING_CODE = -1
 UNSEEN_CODE = -2
@@ -28,6 +28,7 @@ class Columns:
         self.features = {feature.name: feature for feature in features}
         self._arrays = dict(zip(self.features, arrays, strict=True))
         self._rows = rows
+        self._sorted: dict[str, Floats] = {}
 
     def __len__(self) -> int:
         return self._rows
@@ -37,6 +38,8 @@ class Columns:
 
     def take(self, rows: slice | Indices | Flags) -> "Columns":
         """A new table of the chosen rows."""
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            rows = np.flatnonzero(rows)  # Positions are several times quicker than a mask.
         arrays = [np.ascontiguousarray(array[rows]) for array in self._arrays.values()]
         count = len(arrays[0]) if arrays else len(np.arange(self._rows)[rows])
         return Columns(list(self.features.values()), arrays, count)
@@ -53,6 +56,12 @@ class Columns:
         if not values:
             return ({} for _ in positions)
         return (dict(zip(self.features, row, strict=True)) for row in zip(*values, strict=True))
+
+    def sorted_numbers(self, name: str) -> Floats:
+        """A number's values from the lowest up, without missing and special ones. They are kept."""
+        if name not in self._sorted:
+            self._sorted[name] = np.sort(self[name][self.features[name].ordinary(self[name])])
+        return self._sorted[name]
 
     def missing(self, name: str) -> Flags:
         """Which rows have no value for a feature."""

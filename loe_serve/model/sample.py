@@ -47,6 +47,7 @@ class Sample:
         return weights
 
     def take(self, rows: Indices | Flags) -> "Sample":
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Sample(self.columns.take(rows), self.y[rows], self.weights[rows], self.target)
 
     def at_most(self, rows: int, rng: np.random.Generator) -> "Sample":
@@ -55,7 +56,18 @@ class Sample:
 
     def tally(self, rows: Flags) -> Tally:
         """Count the outcomes of the chosen rows."""
-        return tally(self.y[rows], self.weights[rows], len(self.target.classes))
+        chosen = np.flatnonzero(rows)  # Positions are several times quicker than a mask.
+        return tally(self.y[chosen], self.weights[chosen], len(self.target.classes))
+
+    def tallies(self, groups: Indices, count: int) -> list[Tally]:
+        """Count the classes in each of `count` groups. A row whose group is -1 is in none."""
+        classes = len(self.target.classes)
+        pairs, size = (groups + 1) * classes + self.y, (count + 1) * classes
+        rows, weights = (
+            np.bincount(pairs, own, size).reshape(-1, classes)[1:].tolist()
+            for own in (None, self.weights)
+        )
+        return [Tally(tuple(n), tuple(map(float, w))) for n, w in zip(rows, weights, strict=True)]
 
 
 def check_weight_range(weights: Floats, what: str = "a sample weight") -> None:
@@ -98,6 +110,18 @@ def profile(feature: Feature, column: Column, thresholds: Sequence[float] = ()) 
         counts = np.bincount(column[column >= 0], minlength=len(feature.categories))
         return Profile(int((column < 0).sum()), tuple(counts.tolist()))
     ordered = np.sort(column[feature.ordinary(column)])
+    return _number_profile(feature, column, ordered, thresholds)
+
+
+def marked_profile(columns: Columns, name: str, thresholds: Sequence[float]) -> Profile:
+    """The `profile` of a number in a table. It is sorted only once, however often this is asked."""
+    feature = columns.features[name]
+    return _number_profile(feature, columns[name], columns.sorted_numbers(name), thresholds)
+
+
+def _number_profile(
+    feature: Feature, column: Floats, ordered: Floats, thresholds: Sequence[float]
+) -> Profile:
     positions = np.linspace(0, len(ordered) - 1, 101 if len(ordered) else 0).round().astype(int)
     above = np.searchsorted(ordered, thresholds, side="right")
     positions = np.r_[positions, above[above < len(ordered)], above[above > 0] - 1]

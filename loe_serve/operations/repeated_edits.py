@@ -1,6 +1,5 @@
 """Edits a model again and again on the same rows, and does the slow work on them only once."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -8,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from loe_serve.errors import DataError
+from loe_serve.evaluation.membership import has_profile
 from loe_serve.evaluation.portfolio import Portfolio
 from loe_serve.lending.policy.editing import PolicyEdit
 from loe_serve.lending.review.edits import Change, EditResult, ModelEditor
@@ -50,7 +50,9 @@ class RepeatedEdits:
     """
 
     def __init__(self, original: Model, portfolio: Portfolio) -> None:
-        target, self._refusal = original.target, ""
+        self.refusal = ""
+        """Why no edit can be counted on these rows, if none can."""
+        target = original.target
         labels = (portfolio.table[name].tolist() for name in target.names)
         labelled = ~np.any([[*map(is_missing, own)] for own in labels], axis=0)
         table, weights = _take(portfolio.table, portfolio.book.weights, labelled)
@@ -61,8 +63,7 @@ class RepeatedEdits:
                     table, weights, countable_rows(hold_out, found, table, _REMEDY)
                 )
             except DataError as error:
-                self._refusal = str(error)
-                warnings.warn(self._refusal, stacklevel=2)
+                self.refusal = str(error)
         # With the rows whose status is unresolved, because a model stores how many there are.
         self._labelled = table, weights
         self.table, self.weights = resolved_rows(target, table, weights)
@@ -76,18 +77,25 @@ class RepeatedEdits:
         """The hash of `sample`."""
         return self._rows(model.features, model.target).fingerprint
 
+    def has_other_rows(self, model: Model) -> bool:
+        """Whether a model was last counted on other rows than these. Their order is ignored."""
+        sample = self.sample(model)
+        return sample.target.totals.rows != model.target.totals.rows or not all(
+            has_profile(feature, sample.columns[feature.name]) for feature in model.features
+        )
+
     def prepare(self, model: Model) -> None:
         """Do the slow work now, so that the first edit is as quick as the others."""
         has_estimates = any(r.pd is not None or r.basis is Basis.ESTIMATE for r in model.rules)
-        if has_estimates and not self._refusal:
+        if has_estimates and not self.refusal:
             self._rows(model.features, model.target).estimate_pds(model.rules)
 
     def edit(
         self, parent: Model, changes: Sequence[Change], policy: PolicyEdit | None
     ) -> EditResult:
         """Make one edit."""
-        if self._refusal:
-            raise DataError(self._refusal)
+        if self.refusal:
+            raise DataError(self.refusal)
         editor = ModelEditor(
             parent,
             policy or PolicyEdit(),

@@ -65,8 +65,14 @@ class ModelDraft:
         self._measurer = ChangeMeasurer(original, portfolio)
         # The first figures also show whether the data will do, before any file is made.
         self._measurer.figures(original)
+        self._has_other_rows = self._edits.has_other_rows(original)
         self._findings = lru_cache(_REMEMBERED_MODELS)(_findings)
         self._journal = Journal(journal, original.digest, self._edits.fingerprint(original))
+        try:
+            self._edits.prepare(self.current)
+        except BaseException:
+            self._journal.close()
+            raise
 
     @classmethod
     def open(
@@ -97,8 +103,7 @@ class ModelDraft:
             )
             journal = journal or model_path.with_name(f"{model_path.name}.draft")
             draft = cls(original, model_path, data_path, portfolio, journal)
-            draft._edits.prepare(draft.current)
-        draft.notices = tuple(notices)
+        draft.notices = (*notices, *draft._notices_of_rows())
         return draft
 
     def close(self) -> None:
@@ -182,12 +187,20 @@ class ModelDraft:
     def edit(self, changes: Sequence[Change] = (), policy: PolicyEdit | None = None) -> Step:
         """Make changes to the current model, as one step."""
         with self._lock:
+            parent = self.current
+            is_uncounted = _counted_on(parent) == _counted_on(self.original)
+            is_first_count = self._has_other_rows and is_uncounted
             with caught_warnings() as warned:
-                result = self._edits.edit(self.current, changes, policy)
+                result = self._edits.edit(parent, changes, policy)
             texts = [one.text for one in result.changes if not isinstance(one, Recounted)]
-            if not texts and replace(result.model, edits=()) == replace(self.current, edits=()):
+            if (
+                not texts
+                and not is_first_count
+                and not compare_models(parent, result.model).differs
+            ):
                 raise DataError("this would change nothing")
-            texts = texts or [one.text for one in result.changes]
+            if not texts or is_first_count:
+                texts = [one.text for one in result.changes]  # The new count is news too.
             return self.adopt(result.model, texts, warned)
 
     def adopt(self, model: Model, texts: Sequence[str], warnings: Sequence[str] = ()) -> Step:
@@ -253,7 +266,7 @@ class ModelDraft:
         return next(name for name in names if not os.path.lexists(name))
 
     def save(self, path: Path, author: str, note: str) -> Model:
-        """Write the current model to a new file, with all the steps as one record of its history."""
+        """Write the current model to a new file. The steps become one record of its history."""
         with self._lock:
             current = self.current
             if not self.can_undo:
@@ -265,19 +278,42 @@ class ModelDraft:
                 self._journal.move_to(replace(self._journal.place, saved=current.digest))
             return model
 
+    def _notices_of_rows(self) -> Iterator[str]:
+        """Say if the figures may be too good, or if an edit will change more than it is asked to."""
+        if self._edits.refusal:
+            yield self._edits.refusal
+            return
+        if not self.portfolio.held_out:
+            yield (
+                "none of these rows was held out from training, so edits are measured on the rows "
+                "that they are counted on, and the figures may be too good"
+            )
+        if self.original.kind is ModelKind.RULE_SET and self._has_other_rows:
+            yield (
+                "the rules were counted on other rows; the first edit of any kind counts them "
+                "again on these, which can change their order, PDs and actions"
+            )
+
     def _record(self, author: str, note: str) -> Edit:
         """The steps as one edit of the original. The models in between were never files."""
-        changes, sample = self.changes, self.sample
-        counted = Recounted(len(sample)).text
-        if self.current.kind is not ModelKind.LEAGUE:  # A league's steps each name their rows.
-            changes = (*(text for text in changes if text != counted), counted)
-        own = self.current.edits[len(self.original.edits) :]
-        rows = own[-1].data_fingerprint if own else self._edits.fingerprint(self.current)
-        return Edit(self.original.digest, author, note, changes, rows)
+        changes: list[str] = []
+        earlier, counted = self.original, Recounted(len(self.weights)).text
+        for step in self.steps:
+            has_record = len(step.model.edits) > len(earlier.edits)
+            changes += step.model.edits[-1].changes if has_record else step.texts
+            earlier = step.model
+        if counted in changes:  # Most steps end with it, and once is enough.
+            changes = [*(text for text in changes if text != counted), counted]
+        return Edit(self.original.digest, author, note, tuple(changes), _counted_on(self.current))
 
     def _move(self, steps: int) -> None:
         place = self._journal.place
         self._journal.move_to(replace(place, done=place.done + steps, revision=place.revision + 1))
+
+
+def _counted_on(model: Model) -> str:
+    """The fingerprint of the rows that a model was last counted on."""
+    return (model.edits[-1] if model.edits else model.training).data_fingerprint
 
 
 def _findings(model: Model) -> tuple[Finding, ...]:

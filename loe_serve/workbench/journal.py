@@ -6,7 +6,7 @@ The journal is a SQLite file. It holds each step's model, and none of the applic
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
@@ -51,7 +51,7 @@ class Journal:
     """
 
     def __init__(self, path: Path, model_digest: str, data_digest: str) -> None:
-        self.path = path
+        self.path, self._is_open = path, True
         with self._explained():
             self._database = sqlite3.connect(
                 path, timeout=0, isolation_level=None, check_same_thread=False
@@ -62,8 +62,9 @@ class Journal:
                 self._database.execute("PRAGMA synchronous = FULL")
             with self._transaction():
                 self._prepare((model_digest, data_digest))
-                self.steps = self._read_steps()
-                self.place = Place(*self._database.execute("SELECT * FROM place").fetchone())
+                self.steps, self.place = self._read()
+                # A write, so that a folder which has become read-only is found before any edit.
+                self._database.execute(f"PRAGMA user_version = {_FORMAT_VERSION}")
         except BaseException:
             self._database.close()
             raise
@@ -89,8 +90,11 @@ class Journal:
 
     def close(self) -> None:
         """Release the file. One that holds no step is removed."""
-        if not self.steps:
-            self.path.unlink(missing_ok=True)
+        # A second call must not remove a file that another workbench has made since.
+        if self._is_open and not self.steps:
+            with suppress(OSError):
+                self.path.unlink()
+        self._is_open = False
         self._database.close()
 
     def _prepare(self, origin: tuple[str, str]) -> None:
@@ -98,7 +102,6 @@ class Journal:
         execute = self._database.execute
         if not execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
             execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-            execute(f"PRAGMA user_version = {_FORMAT_VERSION}")
             for statement in _TABLES:
                 execute(statement)
             execute("INSERT INTO origin VALUES (?, ?)", origin)
@@ -109,7 +112,9 @@ class Journal:
             raise DataError(f"{self.path} is from a newer release; use that, {_START_AFRESH}")
         if not execute("SELECT count(*) FROM steps").fetchone()[0]:
             execute("UPDATE origin SET model_digest = ?, data_digest = ?", origin)
-        model_digest, data_digest = execute("SELECT * FROM origin").fetchone()
+        if not (stored := execute("SELECT * FROM origin").fetchone()):
+            raise self._damaged("it names no model")
+        model_digest, data_digest = map(str, stored)
         if model_digest != origin[0]:
             raise DataError(
                 f"{self.path} holds edits of another model, whose digest starts with "
@@ -121,17 +126,20 @@ class Journal:
                 f"give the same data and weights as before, {_START_AFRESH}"
             )
 
-    def _read_steps(self) -> tuple[Step, ...]:
-        rows = self._database.execute("SELECT texts, warnings, model FROM steps ORDER BY number")
+    def _read(self) -> tuple[tuple[Step, ...], Place]:
+        execute = self._database.execute
+        rows = execute("SELECT texts, warnings, model FROM steps ORDER BY number")
         try:
-            return tuple(
+            place = Place(*execute("SELECT * FROM place").fetchone())
+            steps = tuple(
                 Step(tuple(json.loads(texts)), tuple(json.loads(said)), Model.from_bytes(content))
                 for texts, said, content in rows
             )
-        except (ModelError, ValueError) as error:
-            raise DataError(
-                f"{self.path} is damaged ({error}); restore it, {_START_AFRESH}"
-            ) from None
+            if not 0 <= place.done <= len(steps):
+                raise self._damaged("some of its steps are missing")
+        except (ModelError, json.JSONDecodeError, UnicodeError, TypeError):
+            raise self._damaged("one of its records cannot be read") from None
+        return steps, place
 
     def _write_place(self, place: Place) -> None:
         self._database.execute("UPDATE place SET done = ?, revision = ?, saved = ?", astuple(place))
@@ -154,12 +162,15 @@ class Journal:
                 case sqlite3.SQLITE_NOTADB:
                     raise self._not_a_draft() from None
                 case sqlite3.SQLITE_CORRUPT:
-                    text = f"{self.path} is damaged ({error}); restore it, {_START_AFRESH}"
+                    raise self._damaged(str(error)) from None
                 case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY:
                     text = f"edits cannot be kept in {self.path}; name a writable file with --draft"
                 case _:
                     text = f"edits cannot be kept in {self.path} ({error}), so nothing was changed"
             raise DataError(text) from None
+
+    def _damaged(self, cause: str) -> DataError:
+        return DataError(f"{self.path} is damaged ({cause}); restore it, {_START_AFRESH}")
 
     def _not_a_draft(self) -> DataError:
         return DataError(f"{self.path} is not a workbench's draft; give --draft another file")

@@ -57,6 +57,13 @@ def impact_ratio(
     return _ratio(own, base)
 
 
+def ratio_of_rates(
+    own_rate: float, own_rows: float, base_rate: float, base_rows: float
+) -> Estimate | None:
+    """What `impact_ratio` gives, from two groups' approval rates and effective rows."""
+    return _ratio(_Count(own_rate, own_rows), _Count(base_rate, base_rows))
+
+
 def mean_difference(
     values: Floats, weights: Floats, group: Flags, reference: Flags
 ) -> tuple[Estimate, Estimate | None] | None:

@@ -12,7 +12,7 @@ from loe_serve.lending.policy.evidence import with_evidence
 from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
-from loe_serve.model.sample import Sample, profile
+from loe_serve.model.sample import Sample, marked_profile
 from loe_serve.model.scorecard.counting import with_cut_off_baselines
 from loe_serve.model.target import LabelType, Target
 
@@ -162,6 +162,6 @@ def _with_marks(model: Model, columns: Columns) -> Model:
     for feature in model.features:
         bounds = [t for c in model.clauses if c.feature == feature.name for t in c.thresholds]
         if feature.is_number and bounds:
-            feature = replace(feature, profile=profile(feature, columns[feature.name], bounds))
+            feature = replace(feature, profile=marked_profile(columns, feature.name, bounds))
         features.append(feature)
     return replace(model, features=tuple(features))

@@ -4,15 +4,17 @@ The result is stored in the policy. Reasons are ordered by it, and advice follow
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from loe_serve.model.cells import Cells
+from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Action, Evidence
 from loe_serve.model.sample import Sample
-from loe_serve.model.values import Flags, Floats
+from loe_serve.model.values import Floats, Indices
 
 _ROWS_PER_RANGE, _FEWEST_RANGES, _MOST_RANGES = 100, 4, 20
 # Each cell's bad rate is drawn toward the book's, as if it also held this many average rows.
@@ -23,33 +25,48 @@ _PLAIN_STANDARD_ERRORS = 3.0
 _UNEXPLAINED_SHARE = 0.2
 
 
+class _Book(NamedTuple):
+    """The rows that evidence is counted on."""
+
+    columns: Columns
+    weights: Floats
+    """They average 1."""
+    bad_weights: Floats
+    """The `weights`, with 0 for each good row."""
+    approved: Indices
+
+
 def with_evidence(model: Model, sample: Sample) -> Model:
     """Store in the model's policy the evidence of each used feature, and turn on its use."""
     if model.policy is None:
         return model
-    approved = model.actions(sample.columns) == Action.APPROVE.value
-    if not approved.any():
-        approved = ~approved  # with nobody approved, the whole book is the yardstick
-    evidence = tuple(_evidence(model, feature, sample, approved) for feature in model.used)
+    decided = model.decide_table(sample.columns)
+    actions = model.policy_engine.positions(
+        sample.columns, decided.risks, decided.partial, decided.fixed_actions
+    )
+    approved = np.flatnonzero(actions == [*Action].index(Action.APPROVE))
+    if not len(approved):
+        approved = np.arange(len(sample))  # with nobody approved, the whole book is the yardstick
+    weights = sample.weights / sample.weights.mean()
+    book = _Book(sample.columns, weights, weights * (sample.y == model.target.bad_class), approved)
+    evidence = tuple(_evidence(model, feature, book) for feature in model.used)
     if model.scorecard:  # its points already say how much each value counts
         evidence = tuple(Evidence(own.feature, own.trend) for own in evidence if own.trend)
     return replace(model, policy=replace(model.policy, weighs_reasons=True, evidence=evidence))
 
 
-def _evidence(model: Model, feature: Feature, sample: Sample, approved: Flags) -> Evidence:
-    column = sample.columns[feature.name]
+def _evidence(model: Model, feature: Feature, book: _Book) -> Evidence:
+    column = book.columns[feature.name]
     cells, median = Cells(feature), None
     if feature.is_number:
-        cells, median = _number_cells(model, feature, column, approved)
+        cells, median = _number_cells(model, feature, book)
         cell_of_row = cells.indices(column)
     else:
         # The policy may have added categories since the rows were read, which shifts their codes.
-        as_read = Cells(sample.columns.features[feature.name])
+        as_read = Cells(book.columns.features[feature.name])
         cell_of_row = np.array([*map(cells.index, as_read.listed)])[as_read.indices(column)]
-    weights = sample.weights / sample.weights.mean()
-    is_bad = sample.y == model.target.bad_class
-    rows = np.bincount(cell_of_row, weights, len(cells)).astype(float)
-    bads = np.bincount(cell_of_row, weights * is_bad, len(cells)).astype(float)
+    rows = np.bincount(cell_of_row, book.weights, len(cells)).astype(float)
+    bads = np.bincount(cell_of_row, book.bad_weights, len(cells)).astype(float)
     in_order = [*range(len(cells.ranges)), *map(cells.index, feature.order)]
     trend = plain_trend(rows[in_order], bads[in_order])
 
@@ -62,29 +79,42 @@ def _evidence(model: Model, feature: Feature, sample: Sample, approved: Flags) -
     if direction and median is not None:
         yardstick = log_odds[cells.index(median)]
     else:
-        yardstick = np.median(log_odds[cell_of_row[approved]])
+        yardstick = _median(log_odds, np.bincount(cell_of_row[book.approved], minlength=len(cells)))
     against = (log_odds - yardstick).round(4) + 0.0  # adding 0.0 turns -0.0 into 0.0
     return Evidence(feature.name, trend, tuple(cells.thresholds), tuple(against.tolist()))
 
 
-def _number_cells(
-    model: Model, feature: Feature, column: Floats, approved: Flags
-) -> tuple[Cells, float | None]:
+def _median(values: Floats, counts: Indices) -> float:
+    """The median of some values, each repeated as often as `counts` says."""
+    order = np.argsort(values)
+    running = counts[order].cumsum()
+    middle = np.searchsorted(running, [(running[-1] - 1) // 2, running[-1] // 2], side="right")
+    return float(values[order[middle]].mean())
+
+
+def _lower_quantiles(ordered: Floats, shares: Floats) -> list[float]:
+    """The quantiles of sorted values. One that falls between two values takes the lower."""
+    quantiles: list[float] = ordered[np.floor((len(ordered) - 1) * shares).astype(int)].tolist()
+    return quantiles
+
+
+def _number_cells(model: Model, feature: Feature, book: _Book) -> tuple[Cells, float | None]:
     """A number's cells, and the median of the approved applicants if any has an ordinary value.
 
     The cuts are at quantiles, at the model's own thresholds and at that median.
     """
-    ordinary = feature.ordinary(column)
-    if not ordinary.any():
+    values = book.columns.sorted_numbers(feature.name)
+    if not len(values):
         return Cells(feature), None
-    values, of_approved = column[ordinary], column[ordinary & approved]
+    of_approved = book.columns[feature.name][book.approved]
+    of_approved = np.sort(of_approved[feature.ordinary(of_approved)])
     ranges = min(max(len(values) // _ROWS_PER_RANGE, _FEWEST_RANGES), _MOST_RANGES)
-    cuts = np.quantile(values, np.arange(1, ranges) / ranges, method="lower").tolist()
+    cuts = _lower_quantiles(values, np.arange(1, ranges) / ranges)
     clauses = (clause for group in model.predictor.conditions for clause in group)
     cuts += Cells.cut_by(feature, clauses).thresholds
-    median = float(np.quantile(of_approved, 0.5, method="lower")) if len(of_approved) else None
+    median = float(of_approved[(len(of_approved) - 1) // 2]) if len(of_approved) else None
     cuts += [] if median is None else [median]
-    lowest, highest = values.min(), values.max()
+    lowest, highest = values[0], values[-1]
     return Cells(feature, (cut + 0.0 for cut in cuts if lowest <= cut < highest)), median
 
 

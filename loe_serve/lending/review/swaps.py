@@ -75,10 +75,10 @@ class Answers:
 def swaps_between(old: Answers, new: Answers, bad: Floats, rows: Flags) -> SwapTable:
     """Count the chosen `rows` by their two answers. `bad` is 1, 0, or NaN if it is unknown."""
     (old_names, was), (new_names, now) = _comparable(old, new)
-    pairs, bad = (was.astype(np.intp) * len(new_names) + now)[rows], bad[rows]
+    pairs = was.astype(np.intp) * len(new_names) + now
     counts = (
-        np.bincount(own, minlength=len(old_names) * len(new_names)).tolist()
-        for own in (pairs, pairs[~np.isnan(bad)], pairs[bad == 1])
+        np.bincount(pairs, counted, len(old_names) * len(new_names)).astype(int).tolist()
+        for counted in (rows, rows & ~np.isnan(bad), rows & (bad == 1))
     )
     sets = (
         SwapSet(*pair, *own)
@@ -88,11 +88,13 @@ def swaps_between(old: Answers, new: Answers, bad: Floats, rows: Flags) -> SwapT
     before, after = old.decisions, new.decisions
     score_shifts, pd_changed_rows = {}, 0
     if before.scores is not None and after.scores is not None:
-        shifts, shifted = np.unique((after.scores - before.scores)[rows], return_counts=True)
+        moves = (after.scores - before.scores).compress(rows)
+        shifts, shifted = np.unique(moves, return_counts=True)
         score_shifts = dict(zip(shifts.tolist(), shifted.tolist(), strict=True))
     if old.model.gives_pd and new.model.gives_pd:
-        has_neither = np.isnan(before.risks) & np.isnan(after.risks)
-        pd_changed_rows = int(np.count_nonzero((before.risks != after.risks) & ~has_neither & rows))
+        old_pds, new_pds = before.risks, after.risks
+        has_neither = np.isnan(old_pds) & np.isnan(new_pds)
+        pd_changed_rows = int(np.count_nonzero((old_pds != new_pds) & ~has_neither & rows))
     return SwapTable(_in_order(sets), {}, score_shifts, pd_changed_rows)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -43,6 +42,17 @@ def counted(scorecard: Scorecard, sample: Sample, *, calibrate: bool) -> Scoreca
     return Scorecard(scorecard.scale, tuple(cards), _bands(scores, sample))
 
 
+def calibrated_base_points(scorecard: Scorecard, sample: Sample) -> list[int]:
+    """The base points that `counted` would give each card to calibrate it, without counting."""
+    positions, scores = Scorer(scorecard.cards, sample.columns.features).score_table(sample.columns)
+    outcomes = replace(sample, columns=Columns((), (), len(sample)))
+    by_card = (np.flatnonzero(positions == at) for at in range(len(scorecard.cards)))
+    return [
+        _calibrated_base(scores[rows] - card.base_points, outcomes.take(rows), scorecard.scale)
+        for card, rows in zip(scorecard.cards, by_card, strict=True)
+    ]
+
+
 def with_cut_off_baselines(
     scorecard: Scorecard, columns: Columns, weights: Floats, approve_up_to: float | None
 ) -> Scorecard:
@@ -51,20 +61,25 @@ def with_cut_off_baselines(
     On a card where few or none pass, its highest-scoring applicants stand in. An `approve_up_to`
     of None clears these baselines, so that reasons use the average of all applicants.
     """
+    if approve_up_to is None:
+        cleared = (_with_baselines(c, [None] * len(c.characteristics)) for c in scorecard.cards)
+        return replace(scorecard, cards=tuple(cleared))
     scorer = Scorer(scorecard.cards, columns.features)
     positions, scores = scorer.score_table(columns)
     cards = []
     for position, card in enumerate(scorecard.cards):
-        averages: list[float | None] = [None] * len(card.characteristics)
-        if approve_up_to is not None:
-            rows = np.flatnonzero(positions == position)
-            rows = rows[_near_cut_off(scores[rows], scorecard.scale, approve_up_to)]
-            near = columns.take(rows)
-            averages = [_mean(own.points(near), weights[rows]) for own in scorer.lookups[position]]
-        pairs = zip(card.characteristics, averages, strict=True)
-        characteristics = tuple(replace(own, cut_off_points=average) for own, average in pairs)
-        cards.append(replace(card, characteristics=characteristics))
+        rows = np.flatnonzero(positions == position)
+        rows = rows[_near_cut_off(scores[rows], scorecard.scale, approve_up_to)]
+        near = columns.take(rows)
+        averages = [_mean(own.points(near), weights[rows]) for own in scorer.lookups[position]]
+        cards.append(_with_baselines(card, averages))
     return replace(scorecard, cards=tuple(cards))
+
+
+def _with_baselines(card: Card, averages: Sequence[float | None]) -> Card:
+    pairs = zip(card.characteristics, averages, strict=True)
+    characteristics = tuple(replace(own, cut_off_points=average) for own, average in pairs)
+    return replace(card, characteristics=characteristics)
 
 
 def _counted_card(card: Card, lookups: Sequence[BinLookup], sample: Sample) -> tuple[Card, Indices]:
@@ -72,9 +87,8 @@ def _counted_card(card: Card, lookups: Sequence[BinLookup], sample: Sample) -> t
     total, characteristics = np.zeros(len(sample), dtype=np.intp), []
     for own, lookup in zip(card.characteristics, lookups, strict=True):
         positions = lookup.bins(sample.columns)
-        bins = tuple(
-            replace(one, counts=sample.tally(positions == at)) for at, one in enumerate(own.bins)
-        )
+        tallies = sample.tallies(positions, len(own.bins))
+        bins = tuple(replace(one, counts=n) for one, n in zip(own.bins, tallies, strict=True))
         points = [one.points for one in bins]
         mean = _mean(np.array(points), np.array([sum(one.counts.weights) for one in bins]))
         characteristics.append(Characteristic(own.feature, bins, round(mean), mean))
@@ -112,8 +126,7 @@ def _bands(scores: Indices, sample: Sample) -> tuple[Band, ...]:
     """Cut the scores into about ten bands with equal numbers of rows."""
     tenths = np.quantile(scores, np.arange(1, _BANDS) / _BANDS, method="higher")
     starts = [int(start) for start in np.unique(tenths) if start > scores.min()]
-    edges = pairwise([scores.min(), *starts, scores.max() + 1])
-    tallies = [sample.tally((scores >= start) & (scores < end)) for start, end in edges]
+    tallies = sample.tallies(np.searchsorted(starts, scores, side="right"), len(starts) + 1)
     return tuple(map(Band, [None, *starts], tallies))
 
 

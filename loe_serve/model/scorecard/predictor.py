@@ -80,7 +80,7 @@ class ScorecardPredictor(Predictor):
         scored = (own.feature for card in self.cards for own in card.characteristics)
         return self.routing_features.union(scored)
 
-    @property
+    @cached_property
     def conditions(self) -> Sequence[Sequence[Clause]]:
         """Each card's route, and each of its bins together with that route."""
         groups = [card.clauses for card in self.cards[:-1]]
