@@ -13,6 +13,8 @@ from loe_serve.model.values import Flags
 
 _TAIL = 0.01
 """The share of the rows at each end that a grid may leave out, so that outliers do not widen it."""
+_FARTHEST = 1e300
+"""A grid reaches no farther from 0 than this, so that computing with its ends cannot overflow."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,8 @@ class Histogram:
         """A range that holds nearly all of the values, and each of one or more given numbers."""
         tail = int(_TAIL * len(self._values))
         ends = [*including, *(self._values[[tail, -tail - 1]] if len(self._values) else ())]
-        low, high = float(min(ends)), float(max(ends))
-        margin = max(1.0, abs(low) / 10) if math.isclose(low, high) else 0.0
+        low, high = np.clip([min(ends), max(ends)], -_FARTHEST, _FARTHEST).tolist()
+        margin = max(1.0, abs(low) / 10) if math.isclose(low, high, abs_tol=1 / _FARTHEST) else 0.0
         return low - margin, high + margin
 
 

@@ -75,13 +75,14 @@ def threshold_control(
     low, high = histogram.span([printed])
 
     def step(most: int) -> Decimal:
-        return round_step(max(high / most - low / most, 1 if histogram.is_whole else 1e-300))
+        return round_step(max((high - low) / most, 1 if histogram.is_whole else 0))
 
     edges = multiples(step(_MOST_BARS), low, high)
     has_bar_per_value = histogram.is_whole and step(_MOST_BARS) == 1
 
     def position(value: float) -> float:
-        return round(100 * ((value - edges[0]) / (edges[-1] - edges[0])), 3)
+        inside = min(max(value, edges[0]), edges[-1])
+        return round(100 * ((inside - edges[0]) / (edges[-1] - edges[0])), 3)
 
     def cut_position(stored: float) -> float:
         # Among whole numbers, "at most 2.5" is "at most 2", so its line runs between two bars.
@@ -96,7 +97,7 @@ def threshold_control(
             f"{side.format(_grouped(value))}: {_slice_text(part, target)}"
             for side, part in zip(sides, parts, strict=True)
         )
-        return Stop(text, max(cut_position(cut), 0), below, above)
+        return Stop(text, cut_position(cut), below, above)
 
     grid = multiples(step(_MOST_STOPS), edges[0], edges[-1])
     values = sorted({printed, *(value for value in grid if edges[0] < value <= edges[-1])})

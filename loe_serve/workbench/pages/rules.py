@@ -46,6 +46,7 @@ class _Bound:
     """One threshold of the selected rule."""
 
     name: str
+    is_lower: bool
     control: ThresholdControl
     shared_with: list[int]
     """The ranks of the other rules that have the same threshold in a clause that is not pinned."""
@@ -58,6 +59,7 @@ def _view(visit: Visit) -> Context:
     return {
         "model": model,
         "table": table,
+        "original_ids": {own.id for own in draft.original.rules},
         "selected": next(line for line in table.lines if line.rule.id == rule.id),
         "bounds": {own.feature: _bounds(own, rule, model, sample) for own in rule.clauses},
         "outcome": _outcome_heading(model.target),
@@ -200,6 +202,7 @@ def _bounds(clause: Clause, rule: Rule, model: Model, sample: Sample) -> list[_B
     return [
         _Bound(
             name,
+            clause.range is not None and stored == clause.range.above,
             threshold_control(sample, feature, stored, among, marks),
             sorted(
                 {

@@ -37,14 +37,25 @@ function emptyLine(feature) {
   return { feature: feature?.name ?? "", low: "", high: "", listed: [], missing: false, ...test };
 }
 
-function startingLines(editor) {
-  const { lines } = JSON.parse(editor.dataset.choices);
-  return lines.length ? lines : [emptyLine()];
-}
-
 function testOf(line) {
   if (line.low_test && line.high_test) return BETWEEN;
   return TESTS.findIndex(([, keys]) => Object.entries(keys).every(([key, value]) => line[key] === value));
+}
+
+// A limit that was typed follows the test to its other side. "Between" keeps it as it is.
+function keysForTest(line, test) {
+  const keys = TESTS[test][1];
+  if (test !== BETWEEN) {
+    const limit = line.low_test ? line.low : line.high;
+    return { ...keys, low: limit, high: limit };
+  }
+  return {
+    numbers: keys.numbers,
+    low_test: line.low_test || keys.low_test,
+    low: line.low_test ? line.low : "",
+    high_test: line.high_test || keys.high_test,
+    high: line.high_test ? line.high : "",
+  };
 }
 
 class ConditionEditor extends HTMLElement {
@@ -60,9 +71,9 @@ class ConditionEditor extends HTMLElement {
 
   /** Show the conditions that the server gave, and forget what was typed. */
   restart() {
-    const { features } = JSON.parse(this.dataset.choices);
+    const { features, lines } = JSON.parse(this.dataset.choices);
     this.features = new Map(features.map((feature) => [feature.name, feature]));
-    this.lines = startingLines(this);
+    this.lines = lines.length ? lines : [emptyLine()];
     this.draw();
   }
 
@@ -87,7 +98,11 @@ class ConditionEditor extends HTMLElement {
     const chooser = select(`${id}-feature`, "Characteristic", names, line.feature, (name) =>
       this.change(line, emptyLine(this.features.get(name)), { redraw: true }),
     );
-    const head = element("div", { className: "condition-head" }, element("span", {}, index ? "and" : "If"), chooser);
+    const body = element("div", { className: "condition-body" }, chooser);
+    if (feature?.is_number) body.append(this.drawLimits(line, id));
+    if (feature) body.append(this.drawTicks(line, id, feature));
+    const properties = { className: "condition", role: "group", ariaLabel: `Condition ${index + 1}` };
+    const group = element("div", properties, element("span", {}, index ? "and" : "If"), body);
     if (this.lines.length > 1) {
       const remove = element("button", { type: "button", className: "quiet" }, "Remove");
       remove.ariaLabel = `Remove condition ${index + 1}`;
@@ -95,11 +110,8 @@ class ConditionEditor extends HTMLElement {
         this.lines.splice(index, 1);
         this.draw(`${this.id}-add`);
       });
-      head.append(remove);
+      group.append(remove);
     }
-    const group = element("div", { className: "condition", role: "group", ariaLabel: `Condition ${index + 1}` }, head);
-    if (feature?.is_number) group.append(this.drawLimits(line, id));
-    if (feature) group.append(this.drawTicks(line, id, feature));
     return group;
   }
 
@@ -107,10 +119,7 @@ class ConditionEditor extends HTMLElement {
     const test = testOf(line);
     const options = TESTS.map(([text], position) => [position, text]);
     const chooser = select(`${id}-test`, "Test", options, test, (position) => {
-      // A limit that was typed follows the test to its other side.
-      const limit = line.low_test ? line.low : line.high;
-      const limits = Number(position) === BETWEEN ? { low: line.low_test && line.low, high: line.high_test && line.high } : { low: limit, high: limit };
-      this.change(line, { ...TESTS[position][1], ...limits }, { redraw: true });
+      this.change(line, keysForTest(line, Number(position)), { redraw: true });
     });
     const limit = (side, ariaLabel) => {
       const properties = { id: `${id}-${side}`, type: "text", inputMode: "decimal", autocomplete: "off", ariaLabel };
@@ -150,18 +159,7 @@ class ConditionEditor extends HTMLElement {
 
 customElements.define("condition-editor", ConditionEditor);
 
-// Rendering the page again empties an editor. What was typed stays, unless its form was reset.
-document.addEventListener("workbench:updated", () => {
-  for (const editor of document.querySelectorAll("condition-editor")) {
-    if (!editor.firstElementChild) editor.draw();
-  }
-});
-
 document.addEventListener("reset", ({ target }) => {
-  // The browser clears the fields after this event, so the editor draws them later.
-  for (const editor of target.querySelectorAll("condition-editor")) {
-    editor.lines = startingLines(editor);
-    editor.replaceChildren();
-    setTimeout(() => editor.firstElementChild || editor.draw());
-  }
+  // The browser clears the fields after this event, so the editors are drawn after that.
+  for (const editor of target.querySelectorAll("condition-editor")) queueMicrotask(() => editor.restart());
 });

@@ -110,3 +110,11 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("input", (event) => {
   Threshold.around(event.target, "input[name=new]")?.followTyping();
 });
+
+// Rendering the page again puts the line back, but a field keeps what was typed into it.
+document.addEventListener("workbench:updated", () => {
+  for (const root of document.querySelectorAll("[data-threshold]")) {
+    const { value, defaultValue } = root.querySelector("input[name=new]");
+    if (value !== defaultValue) new Threshold(root).followTyping();
+  }
+});

@@ -34,7 +34,7 @@ class RuleForm(ConditionsForm):
     """Whether the rule is pinned to its place in the file's list of rules."""
     pin: Annotated[int, Field(strict=True, ge=1)] | None = None
     """The rank to pin the rule to, from 1."""
-    pinned_clauses: list[str] = []
+    pinned_clauses: tuple[str, ...] = ()
     """The features whose clauses are pinned."""
     fixed_action: ActionName | None = None
     action: Any = None

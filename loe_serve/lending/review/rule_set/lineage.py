@@ -1,4 +1,4 @@
-"""Finds what an edit made of a rule. A rule's ID changes with its clauses, so the ID cannot tell."""
+"""Follows a rule through an edit, which gives it a new ID if it changes its clauses."""
 
 from loe_serve.model.model import Model
 from loe_serve.model.rule_set.rules import Rule
@@ -26,6 +26,9 @@ def _facts(rule: Rule) -> set[tuple[object, ...]]:
     for clause in rule.clauses:
         facts.add((clause.feature, clause.values, clause.missing))
         if span := clause.range:
-            facts |= {(clause.feature, "above", span.above), (clause.feature, "up to", span.at_most)}
+            facts |= {
+                (clause.feature, "above", span.above),
+                (clause.feature, "up to", span.at_most),
+            }
             facts.add((clause.feature, "open ends", span.above is None, span.at_most is None))
     return facts
