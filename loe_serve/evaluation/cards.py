@@ -157,12 +157,8 @@ def _in_data(
     """Count all the parts of a sample in one pass. `positions` holds each row's part."""
     bad = sample.target.bad_class
     assert bad is not None
-    part_and_class = 2 * positions + sample.y
-    rows = np.bincount(part_and_class, minlength=2 * parts).reshape(parts, 2)
-    weights = np.bincount(part_and_class, sample.weights, 2 * parts).reshape(parts, 2)
     squared_weights = np.bincount(positions, sample.weights**2, parts)
-    tallies = list(map(Tally, map(tuple, rows.tolist()), map(tuple, weights.tolist())))
-    counts = []
+    tallies, counts = sample.tallies(positions, parts), []
     for tally, squares in zip(tallies, squared_weights.tolist(), strict=True):
         observed, weight = None, sum(tally.weights)
         if tally.total_rows:

@@ -15,11 +15,8 @@ from dataclasses import dataclass
 from loe_serve.evaluation.cards import CharacteristicEvaluation, CountedCard, count_card
 from loe_serve.lending.review.scorecard.bins import middle_cut
 from loe_serve.lending.review.scorecard.comparison import paired_cards
-from loe_serve.lending.review.scorecard.pointing import (
-    ChosenCharacteristic,
-    cards_sharing,
-    rows_at_test,
-)
+from loe_serve.lending.review.scorecard.pointing import ChosenCharacteristic
+from loe_serve.lending.review.scorecard.routes import cards_sharing, rows_passing
 from loe_serve.lending.review.thresholds import printed_threshold
 from loe_serve.model.model import Model
 from loe_serve.model.sample import Sample
@@ -155,7 +152,8 @@ def _route_tool(scorecard: Scorecard, at: int, sample: Sample, query: Form) -> R
     if position is None:
         return None
     name, threshold = thresholds[position]
-    rows = rows_at_test(cards, at, name, sample.columns)
+    rest_of_route = [clause for clause in cards[at].clauses if clause.feature != name]
+    rows = rows_passing(cards[:at], rest_of_route, sample.columns)
     others = [own for feature, own in thresholds if feature == name]
     control = threshold_control(sample, name, threshold, rows, others)
     sharing = [number for number in cards_sharing(cards, name, threshold) if number != at + 1]

@@ -17,7 +17,7 @@ from loe_serve.lending.review.scorecard.drafts import CardDraft
 from loe_serve.lending.review.scorecard.forms import ScorecardForm
 from loe_serve.lending.review.scorecard.in_progress import ScorecardEdit
 from loe_serve.lending.review.scorecard.refitting import refitted
-from loe_serve.model.scorecard.counting import counted
+from loe_serve.model.scorecard.counting import calibrated_base_points
 from loe_serve.model.scorecard.scale import Scale
 
 
@@ -76,23 +76,25 @@ def replace_cards(edit: ScorecardEdit, form: ScorecardForm) -> None:
 def refit(edit: ScorecardEdit, drafts: Sequence[CardDraft]) -> None:
     """Fit the points that were not set, and then recalibrate."""
     for draft in drafts:
-        card = refitted(draft.card, edit.rows_to_fit(draft), edit.scale, draft.held)
+        rows = edit.rows_to_fit(draft)
+        card = refitted(draft.card, rows, edit.scale, draft.held)
         for old, new in zip(draft.card.characteristics, card.characteristics, strict=True):
             was, now = (tuple(one.points for one in own.bins) for own in (old, new))
             if was != now:
                 draft.put(new)
                 edit.applied.append(PointsRefitted(edit.number(draft), new.feature, was, now))
                 # The average is part of the refit, and needs no line of its own.
-                average = bins.average_points(new.bins, edit.rows(draft))
+                average = bins.average_points(new.bins, rows)
                 draft.put(replace(new, unseen_points=average))
     recalibrate(edit, drafts)
 
 
 def recalibrate(edit: ScorecardEdit, drafts: Sequence[CardDraft]) -> None:
     """Move each card's base points so that its mean PD is nearest to its rows' bad rate."""
-    cards = counted(edit.scorecard, edit.sample, calibrate=True).cards
+    for draft in edit.drafts:
+        edit.reaching(draft)  # All cards are calibrated below, so refuse one that has no rows.
+    calibrated = calibrated_base_points(edit.scorecard, edit.sample)
     with edit.recording(Step.RECALIBRATE):
         for draft in drafts:
             edit.rows_to_fit(draft)
-            base_points = cards[edit.number(draft) - 1].base_points
-            draft.card = replace(draft.card, base_points=base_points)
+            draft.card = replace(draft.card, base_points=calibrated[edit.number(draft) - 1])

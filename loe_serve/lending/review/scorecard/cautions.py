@@ -9,7 +9,7 @@ from loe_serve.lending.review.scorecard.refitting import goes_against_direction
 from loe_serve.model.model import Model
 from loe_serve.model.sample import Sample
 from loe_serve.model.scorecard.cards import Characteristic
-from loe_serve.model.scorecard.counting import counted
+from loe_serve.model.scorecard.counting import calibrated_base_points
 
 # A card counts as off its calibration when its odds are wrong by this many doublings, about 7%.
 _DOUBLINGS_OFF = 0.1
@@ -56,9 +56,9 @@ def doubtful_bins(parent: Model, model: Model) -> Iterator[str]:
 def miscalibrated(model: Model, sample: Sample) -> Iterator[str]:
     """A warning for each card whose mean PD is well away from the bad rate of its rows."""
     assert model.scorecard
-    calibrated = counted(model.scorecard, sample, calibrate=True).cards
+    calibrated = calibrated_base_points(model.scorecard, sample)
     for number, (card, ideal) in enumerate(zip(model.scorecard.cards, calibrated, strict=True), 1):
-        shift = ideal.base_points - card.base_points
+        shift = ideal - card.base_points
         if abs(shift) > _DOUBLINGS_OFF * model.scorecard.scale.pdo:
             yield (
                 f"card {number}: the mean PD is {'above' if shift > 0 else 'below'} the data's bad "

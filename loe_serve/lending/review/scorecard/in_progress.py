@@ -13,13 +13,14 @@ from loe_serve.lending.review.scorecard.changes import (
 from loe_serve.lending.review.scorecard.comparison import card_differences
 from loe_serve.lending.review.scorecard.covering import completed, with_new_codes
 from loe_serve.lending.review.scorecard.drafts import CardDraft
+from loe_serve.lending.review.scorecard.routes import rows_passing
 from loe_serve.model.clauses import Clause
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
 from loe_serve.model.sample import Sample
 from loe_serve.model.scorecard.cards import Characteristic, Scorecard
 from loe_serve.model.scorecard.counting import counted
-from loe_serve.model.scorecard.scoring import Scorer
+from loe_serve.model.values import Flags
 
 
 class ScorecardEdit:
@@ -92,12 +93,17 @@ class ScorecardEdit:
 
     def rows(self, draft: CardDraft) -> Sample:
         """The rows that a card scores."""
+        rows = self.reaching(draft)
+        return self.sample if rows.all() else self.sample.take(rows)
+
+    def reaching(self, draft: CardDraft) -> Flags:
+        """Which rows a card scores. A card that scores none is refused."""
         scorecard, position = self.scorecard, self.number(draft) - 1
-        rows = Scorer(scorecard.cards, self.features).route_table(self.sample.columns) == position
+        rows = rows_passing(scorecard.cards[:position], draft.card.clauses, self.sample.columns)
         if not rows.any():
             route = scorecard.route_text(position, self.features)
             raise ModelError(f"no row of the data reaches card {position + 1} ({route})")
-        return self.sample if rows.all() else self.sample.take(rows)
+        return rows
 
     def rows_to_fit(self, draft: CardDraft) -> Sample:
         """The rows that a card scores, which must have both outcomes."""

@@ -4,18 +4,17 @@ A change names a bin by a value that it holds. Here a bin is named by its positi
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
 from loe_serve.errors import DataError
 from loe_serve.lending.review.scorecard.bins import range_positions
 from loe_serve.lending.review.scorecard.changes import MergeBins, Refit, SetPoints, SplitBin
-from loe_serve.model.clauses import Clause, all_hold
-from loe_serve.model.columns import Columns
+from loe_serve.model.clauses import Clause
 from loe_serve.model.features import Feature
 from loe_serve.model.scorecard.cards import Card, Characteristic
-from loe_serve.model.values import Flags, Value, number_text
+from loe_serve.model.values import Value, number_text
 
 
 @dataclass(frozen=True)
@@ -103,25 +102,6 @@ class ChosenCharacteristic:
         while value in self.feature.special_values:
             value = math.nextafter(value, math.inf)
         return value
-
-
-def rows_at_test(cards: Sequence[Card], position: int, feature: str, columns: Columns) -> Flags:
-    """The rows for which a route's clause on one feature decides whether they get its card."""
-    rows = all_hold([own for own in cards[position].clauses if own.feature != feature], columns)
-    for earlier in cards[:position]:
-        rows &= ~all_hold(earlier.clauses, columns)
-    return rows
-
-
-def cards_sharing(cards: Sequence[Card], feature: str, threshold: float) -> list[int]:
-    """The numbers, from 1, of the cards that have this threshold in their route or in a bin."""
-
-    def has_it(card: Card) -> bool:
-        in_bins = (one.clause for own in card.characteristics for one in own.bins)
-        clauses = (*card.clauses, *in_bins)
-        return any(own.feature == feature and threshold in own.thresholds for own in clauses)
-
-    return [number for number, card in enumerate(cards, 1) if has_it(card)]
 
 
 def refit_keeping(
