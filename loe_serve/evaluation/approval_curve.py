@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from loe_serve.evaluation.book import Book
 from loe_serve.evaluation.policy_actions import PolicyActions
 from loe_serve.evaluation.strategy import Strategy, StrategyPoint
@@ -26,13 +28,14 @@ class ApprovalCurve:
     """A model's approval curve on a book. Applicants of weight 0 are left out."""
 
     def __init__(self, model: Model, columns: Columns, decisions: Decisions, book: Book) -> None:
-        every, rows = PolicyActions.of(model, columns, decisions), book.weights > 0
+        every, rows = PolicyActions.of(model, columns, decisions), np.flatnonzero(book.weights)
         actions = PolicyActions(every.risks[rows], every.approved[:, rows], every.referred[:, rows])
-        arrays = (book.bad, book.weights, book.gains, book.losses, book.parcelled)
-        bad, weights, *optional = (None if own is None else own[rows] for own in arrays)
-        assert bad is not None and weights is not None
+        if len(rows) < len(book):
+            optional = (book.gains, book.losses, book.parcelled)
+            kept = (None if own is None else own[rows] for own in optional)
+            book = Book(book.bad[rows], book.weights[rows], *kept)
         scores = None if decisions.scores is None else decisions.scores[rows]
-        self.strategy = Strategy(actions, Book(bad, weights, *optional), model, scores)
+        self.strategy = Strategy(actions, book, model, scores)
 
     @property
     def current(self) -> CurveStop | None:

@@ -24,6 +24,9 @@ class OverlayEffect:
     """The applicants who meet its conditions."""
     changed_rows: int
     """How many applicants would get another action if it alone were removed."""
+    changed_by_missing: int
+    """How many of those do not meet its conditions. A knock-out refers anyone who lacks a value
+    that it tests."""
 
 
 def overlay_effects(
@@ -45,11 +48,14 @@ def overlay_effects(
             knock_outs=tuple(own for own in policy.knock_outs if own is not overlay),
             referrals=tuple(own for own in policy.referrals if own is not overlay),
         )
+        held = all_hold(overlay.clauses, columns) & counted
+        changed = (actions(without) != now) & counted
         return OverlayEffect(
             overlay,
             conjunction_text(overlay.clauses, model.by_name),
-            book.loans(all_hold(overlay.clauses, columns) & counted),
-            int(np.count_nonzero((actions(without) != now) & counted)),
+            book.loans(held),
+            int(np.count_nonzero(changed)),
+            int(np.count_nonzero(changed & ~held)),
         )
 
     return tuple(map(effect, policy.knock_outs)), tuple(map(effect, policy.referrals))

@@ -11,7 +11,7 @@ from loe_serve.model.model import Model
 from loe_serve.workbench.cut_off_fields import cut_off_texts
 from loe_serve.workbench.formats import count, percent
 
-LEFT, RIGHT = 58, 728
+_LEFT, _RIGHT = 70, 718
 _TOP, _BOTTOM, _GAP, _PROFIT_HEIGHT = 62, 272, 26, 70
 _FEW_APPROVED = 0.05
 """Below this approval rate a bad rate rests on too few rows to set the height of the plot."""
@@ -54,8 +54,8 @@ class ApprovalChart:
     """The approval cut-off's and, if the model has cut-offs, the decline cut-off's."""
     shown: Stop
     """The model's own cut-offs or, if it has none, a pair to start from."""
-    left: float = LEFT
-    right: float = RIGHT
+    left: float = _LEFT
+    right: float = _RIGHT
     top: float = _TOP
     bottom: float = _BOTTOM
 
@@ -108,7 +108,7 @@ def _stop(model: Model, stop: CurveStop) -> Stop:
 def _bad_rate_plot(points: Sequence[StrategyPoint], bottom: float) -> Plot:
     rates = [(p.approval_rate, rate) for p in points if (rate := p.approved.bad_rate)]
     firm = [rate for share, rate in rates if share >= _FEW_APPROVED] or [r for _, r in rates]
-    ticks = _round_ticks(0, min(1.1 * max((rate.value for rate in firm), default=0), 1) or 0.01, 4)
+    ticks = _round_ticks(0, min(1.1 * max((rate.value for rate in firm), default=0), 1) or 0.01, 5)
     y = _vertical_scale(ticks, _TOP, bottom)
     lows = [(_x(share), y(rate.low or 0)) for share, rate in rates]
     highs = [(_x(share), y(rate.high or 0)) for share, rate in rates]
@@ -132,7 +132,7 @@ def _profit_plot(points: Sequence[StrategyPoint], best: StrategyPoint | None) ->
 
 
 def _x(approval_rate: float) -> float:
-    return round(LEFT + approval_rate * (RIGHT - LEFT), 4)
+    return round(_LEFT + approval_rate * (_RIGHT - _LEFT), 4)
 
 
 def _vertical_scale(ticks: list[float], top: float, bottom: float) -> Callable[[float], float]:

@@ -3,14 +3,16 @@
 A scorecard's cut-offs are scores. A rule set's are PDs, in percent.
 """
 
-from bisect import bisect_left
+import math
 from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 
 from loe_serve.errors import DataError
 from loe_serve.lending.policy.cut_offs import CutOffs
 from loe_serve.lending.reasons.scorecard.space import approval_score
 from loe_serve.model.model import Model
+from loe_serve.model.policy import Policy
 from loe_serve.model.scorecard.scale import Scale
 from loe_serve.model.scorecard.validation import MAX_SCORE
 from loe_serve.workbench.forms import Form
@@ -54,31 +56,36 @@ def _percent_text(share: float) -> str:
 def _read_scores(scale: Scale, own: CutOffs | None, form: Form) -> CutOffs:
     approve = form.integer("approve", "the approval cut-off")
     decline = form.integer("decline", "the decline cut-off")
-    # A cut-off that the policy states as a PD stays so until its own field is changed.
-    keeps_approve = own is not None and approve == _as_scores(scale, own)[0]
-    keeps_decline = own is not None and decline == _as_scores(scale, own)[1]
-    for score, is_kept in ((approve, keeps_approve), (decline, keeps_decline)):
-        if abs(score) > MAX_SCORE and not is_kept:
-            raise DataError(f"a score must be from {-MAX_SCORE:,} to {MAX_SCORE:,}")
+    # A cut-off that the policy states as a PD stays so while its field's score means the same.
+    cut_offs = own or CutOffs(0, 1)
+    if own is None or decline != _as_scores(scale, cut_offs)[1]:
+        cut_offs = replace(cut_offs, decline_from=_pd(scale, decline), decline_up_to_score=decline)
+    if own is None or approve != _lowest_score_within(scale, own.approve_up_to):
+        cut_offs = replace(cut_offs, approve_up_to=_pd(scale, approve), approve_from_score=approve)
     if approve <= decline:
         raise DataError(
             "the cut-offs cross: the score to approve from must be above that to decline up to"
         )
-    cut_offs = own or CutOffs(0, 1)
-    if not keeps_approve:
-        cut_offs = replace(cut_offs, approve_up_to=scale.pd(approve), approve_from_score=approve)
-    if not keeps_decline:
-        cut_offs = replace(cut_offs, decline_from=scale.pd(decline), decline_up_to_score=decline)
     return cut_offs
+
+
+def _pd(scale: Scale, score: int) -> float:
+    if abs(score) > MAX_SCORE:
+        raise DataError(f"a score must be from {-MAX_SCORE:,} to {MAX_SCORE:,}")
+    return scale.pd(score)
 
 
 def _as_scores(scale: Scale, cut_offs: CutOffs) -> tuple[int, int]:
     """The lowest score that the cut-offs approve, and the highest that they decline."""
     approve, decline = cut_offs.approve_from_score, cut_offs.decline_up_to_score
-    if approve is None or scale.pd(approve) >= cut_offs.decline_from:
-        approve = approval_score(scale, cut_offs.put_in(None))
+    if approve is None:
+        approve = _lowest_score_within(scale, cut_offs.approve_up_to)
     if decline is None:
-        scores = range(-MAX_SCORE, MAX_SCORE + 1)
-        declined = bisect_left(scores, True, key=lambda s: scale.pd(s) < cut_offs.decline_from)
-        decline = scores.start + declined - 1
-    return approve, decline
+        decline = _lowest_score_within(scale, math.nextafter(cut_offs.decline_from, -1)) - 1
+    return max(approve, decline + 1), decline
+
+
+@lru_cache
+def _lowest_score_within(scale: Scale, pd: float) -> int:
+    """The lowest score whose PD is at most this one."""
+    return approval_score(scale, Policy(pd, decline_from=math.inf))

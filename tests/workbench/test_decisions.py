@@ -13,9 +13,11 @@ from loe_serve.audit.locations import open_store
 from loe_serve.audit.records import Entry, Event
 from loe_serve.v1.audit_pb2 import RecordHeader, RecordPayload, Refusal
 from tests.audit.support import audit, decision, edit, write
+from tests.audit.test_blocks import as_block
 from tests.audit.test_story import SUBJECT, fill
 from tests.conftest import ROOT
 from tests.released.logs import copy_log
+from tests.service.support import APPLICANT, small_model
 from tests.workbench.support import MARKUP
 
 RELEASED = ROOT / "tests/released/0.1.0"
@@ -138,6 +140,16 @@ def test_the_list_is_paged_from_the_latest_and_holds_refusals(start, trained, tm
     assert "Older" not in text_of(bench, skip=12)
     assert "NOT_FOUND: no such model" in text_of(bench)
     assert "the list ends at" in text_of(bench, skip=10**20)
+
+
+def test_the_rows_of_a_batch_are_found_and_traced(start, tmp_path):
+    model, log = small_model(), tmp_path / "audit.db"
+    rows = [decision(model, APPLICANT | {"income": n}, "", f"client-{n}") for n in range(3)]
+    write(log, model, [as_block(rows, "batch")])
+    bench = start(audit=log)
+    _, second, _ = listed(bench, find="batch")
+    assert listed(bench, find="client-1") == listed(bench, find=second) == [second]
+    assert "fired" in text_of(bench, record=second)
 
 
 def test_a_decision_whose_model_is_gone_says_why_it_has_no_trace(start, tmp_path):

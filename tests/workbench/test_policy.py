@@ -5,10 +5,11 @@ import re
 from html import unescape
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from loe_serve.operations.applicants import BookSettings
-from tests.workbench.support import MARKUP
+from tests.workbench.support import MARKUP, Files
 
 BOTH_KINDS = pytest.mark.parametrize("kind", ["rules", "scorecard"])
 FIGURES = {"Approved": "APPROVE", "Referred": "REFER", "Declined": "DECLINE"}
@@ -130,6 +131,24 @@ def test_a_cut_off_that_is_stated_as_a_pd_stays_so_while_the_other_moves(start):
     assert policy.decline_from == 0.25
 
 
+def test_the_curve_counts_by_weight_and_leaves_out_unknown_outcomes(start, trained, tmp_path):
+    files = trained("plain scorecard").copied_to(tmp_path)
+    frame = pd.read_csv(files.data)
+    frame["weight"] = frame.index % 3
+    frame.loc[::5, "outcome"] = None
+    frame.to_csv(tmp_path / "weighted.csv", index=False)
+    bench = start(Files(files.model, tmp_path / "weighted.csv"), book=BookSettings(weight="weight"))
+    (stops,) = stops_of(bench)
+    stop = stops[len(stops) // 2]
+    bench.post("/policy/cut-offs", approve=stop["fields"][0], decline=stop["fields"][1])
+    approved = frame["weight"] * (actions_of(bench.draft.current, frame) == "APPROVE")
+    bad_rate = (
+        approved[frame["outcome"] == "default"].sum() / approved[frame["outcome"].notna()].sum()
+    )
+    shown = [number(stop["figures"][name]) / 100 for name in ("Approved", "Bad rate")]
+    assert shown == pytest.approx([approved.sum() / frame["weight"].sum(), bad_rate], abs=0.000501)
+
+
 def test_a_typed_percentage_is_stored_as_its_decimal(start):
     bench = start("rules")
     bench.post("/policy/cut-offs", approve="12.3%", decline=" 57.7 ")
@@ -189,6 +208,16 @@ def test_an_overlay_is_added_reworded_and_removed(start, kind, overlay, action):
     assert (actions_of(bench.draft.current, frame) == was).all()
 
 
+def test_a_knock_out_says_how_many_it_refers_for_a_missing_value(start):
+    bench = start("scorecard")
+    bench.post("/policy/add", kind="knock-out", reason="x", conditions=below("monthly_income", 900))
+    frame = bench.frame
+    changed = actions_of(bench.draft.original, frame) != actions_of(bench.draft.current, frame)
+    missing = (changed & frame["monthly_income"].isna()).sum()
+    expected = f"changes: {changed.sum()}, of which {missing} for a missing value"
+    assert expected in bench.request("GET", "/policy?among=all").text
+
+
 def test_a_features_reasons_are_reworded(start):
     bench, name = start("scorecard"), "months_since_delinquency"
     bench.post("/policy/add", kind="referral", reason="Recent", conditions=below(name, 3))
@@ -200,7 +229,8 @@ def test_a_features_reasons_are_reworded(start):
     dialog.get_by_label("Reason if it is missing").fill("No bureau file")
     dialog.get_by_label("Code if it is -7").fill("D7")
     bench.press("Use this wording", dialog)
-    assert MARKUP in page.get_by_role("row").filter(has_text=name).inner_text()
+    row = page.get_by_role("row").filter(has=page.get_by_role("rowheader", name=name))
+    assert MARKUP in row.inner_text()
     own = bench.save().policy.of(name)
     assert (own.reason, own.reason_if_missing) == (MARKUP, "No bureau file")
     assert [(m.text, m.reason_code) for m in own.meanings] == [("No delinquency on record", "D7")]
