@@ -144,9 +144,28 @@ def test_a_model_without_a_policy_gives_its_prediction(start, kind):
     assert "Reasons" not in text
 
 
-@pytest.mark.parametrize(
-    ("row", "message"),
-    [("0", "the rows are 1 to 1,200"), ("1201", "no row 1,201"), ("1.5", "a whole number")],
-)
-def test_a_row_that_does_not_exist_is_refused(start, row, message):
-    assert message in words(start("rules"), f"/applicant?row={row}")
+def test_a_row_that_does_not_exist_is_refused(start):
+    bench = start("rules")
+    assert "the rows are 1 to 1,200" in words(bench, "/applicant?row=0")
+    assert "no row 1,201" in words(bench, "/applicant?row=1201")
+    assert "a whole number" in words(bench, "/applicant?row=1.5")
+
+
+def test_a_knock_out_on_a_derived_feature_is_explained(start):
+    bench = start("derived rules")
+    policy = {
+        "bad_label": "default",
+        "approve_up_to": 0.12,
+        "decline_from": 0.25,
+        "derived": {"monthly_debt": "monthly_income * debt_ratio / 100"},
+        "knock_outs": [{"when": [{"feature": "monthly_debt", "above": 2000}], "reason": MARKUP}],
+    }
+    bench.draft.edit(policy=PolicyEdit(policy))
+    address = "/applicant?row=1&typed=1&v.debt_ratio=50&v.monthly_income="
+    before, after = words(bench, address + "5000").split("After the edits", 1)
+    assert "A knock-out holds: monthly_debt > 2000" in after
+    assert "knock-out" not in before
+    assert "<dt>monthly_debt</dt><dd>2500</dd>" in after
+    assert MARKUP in after
+    assert MARKUP not in bench.request("GET", address + "5000").text
+    assert "monthly_debt is missing, so a knock-out cannot be checked" in words(bench, address)

@@ -164,18 +164,17 @@ def test_every_kind_of_league_is_shown_and_refitted(
     assert bench.request("GET", "/applicant").text.count("answered, as the nearest") == 2
 
 
-@pytest.mark.parametrize(
-    ("changes", "added", "message"),
-    [
-        (["refit"] * 2, 0, "a change for each expert"),
-        (["refit", "refit", "melt"], 0, "a change for each expert"),
-        (["refit"] * 3, 6, "from 0 to 5 experts"),
-        (["refit"] * 3, "some", "must be a number"),
-    ],
-)
-def test_an_impossible_refit_is_refused(start, league_files, changes, added, message):
-    answer = start(league_files()).post("/league/refit", change=changes, add=added)
-    assert (answer.status, message in answer.text) == (422, True)
+def test_an_impossible_refit_is_refused(start):
+    bench = start("league")
+    for changes, added, message in [
+        (["refit"], 0, "a change for each expert"),
+        (["refit", "melt"], 0, "a change for each expert"),
+        (["refit", "refit"], 6, "from 0 to 5 experts"),
+        (["refit", "refit"], "some", "must be a number"),
+    ]:
+        answer = bench.post("/league/refit", change=changes, add=added)
+        assert answer.status == 422
+        assert message in answer.text
 
 
 def test_a_league_that_cannot_be_refitted_can_be_read(start, league_files, loan_book):

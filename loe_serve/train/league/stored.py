@@ -173,4 +173,5 @@ def _importances(slot: ExpertSlot, design: Design) -> Floats | None:
             for child in (node.yes, node.no):
                 shift = ((outputs[child] - output) ** 2).sum()
                 gains[node.clause.feature] += nodes[child].rows * shift
-    return np.array(list(gains.values())) / (sum(gains.values()) or 1.0)
+    total = sum(gains.values()) or 1.0
+    return np.array([gain / total for gain in gains.values()])
