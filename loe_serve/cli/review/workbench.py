@@ -1,5 +1,6 @@
 """`loe workbench`: see and change a model in the browser."""
 
+import gc
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -63,5 +64,8 @@ def workbench(
             warn(notice)
         note(f"Edits are kept in {opened.journal_path}. Ctrl-C stops the workbench.")
         print(f"The workbench is at {server.address}", flush=True)
+        # Otherwise the garbage collector walks all the libraries' objects in the middle of an edit.
+        gc.collect()
+        gc.freeze()
         with suppress(KeyboardInterrupt):
             server.run()
