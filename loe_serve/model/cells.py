@@ -44,8 +44,8 @@ class Cells:
     @classmethod
     def cut_by(cls, feature: Feature, clauses: Iterable[Clause]) -> "Cells":
         """The fewest ranges in which each clause on the feature holds wholly or not at all."""
-        own = (clause for clause in clauses if clause.feature == feature.name)
-        return cls(feature, (bound for clause in own for bound in clause.thresholds))
+        own = [clause for clause in clauses if clause.feature == feature.name]
+        return cls(feature, [bound for clause in own for bound in clause.thresholds])
 
     def __len__(self) -> int:
         return len(self.ranges) + len(self.listed)

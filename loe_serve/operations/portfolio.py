@@ -1,12 +1,13 @@
 """Reads a file of applicants into memory, to measure a model and its edits on."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from loe_serve.errors import DataError
+from loe_serve.errors import DataError, UnseenValueWarning
 from loe_serve.evaluation.book import Book
 from loe_serve.evaluation.fairness.assessment import split_table
 from loe_serve.evaluation.fairness.splitting import GroupSpec
@@ -58,6 +59,12 @@ def read_portfolio(
     known = _has_outcome(target, table)
     if not known.any():
         raise DataError(f"no row of {data} has an outcome, so there is nothing to measure")
+    if not known.all():
+        count = f"{(~known).sum():,} of {len(known):,} rows"
+        warnings.warn(f"{count} have no outcome, so they count in no measure of risk", stacklevel=2)
+    unscored = [feature.name for feature in model.inputs.unscored]
+    for name, rows in model.read(table).count_unseen(unscored).items():
+        warnings.warn(UnseenValueWarning.of(name, rows), stacklevel=2)
     y = outcomes(target, {name: table[name][known] for name in target.names})
     gains, losses = (
         None if text is None else read_amounts(text, flag, model, data, reading, used)
@@ -119,5 +126,12 @@ def _held_out_weights(
     found = find_split(hold_out, model.target, table, weights * known)
     if not found.held_out.any():
         return None
+    if not found.is_exact:
+        warnings.warn(
+            f"these rows differ from the training file, so the {found.held_out.sum():,} that are "
+            f"taken as held out may not be just the {hold_out.rows:,} that were; "
+            "a row with any changed value is taken as new, and edits count on it",
+            stacklevel=2,
+        )
     found = replace(found, training=known & ~found.held_out)
     return held_out_weights(model, table, weights, ~known, found)

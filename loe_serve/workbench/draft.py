@@ -279,7 +279,7 @@ class ModelDraft:
             return model
 
     def _notices_of_rows(self) -> Iterator[str]:
-        """Say if the figures may be too good, or if an edit will change more than it is asked to."""
+        """Say if the figures may be too good, or if an edit will change more than is asked."""
         if self._edits.refusal:
             yield self._edits.refusal
             return

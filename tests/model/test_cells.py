@@ -19,6 +19,15 @@ def test_a_clause_holds_for_a_value_exactly_when_it_holds_in_its_cell(model, row
         assert cells.clause(cells.holding(clause)) == clause
 
 
+def test_a_long_column_gets_the_cells_that_its_values_get_one_by_one(loan_model, loan_book):
+    for feature in loan_model.features:
+        if feature.is_number:
+            column = loan_book[feature.name].to_numpy(float)
+            cells = Cells(feature, feature.profile.marks[::3])
+            values = [None if np.isnan(value) else value for value in column.tolist()]
+            assert cells.indices(column).tolist() == [*map(cells.index, values)]
+
+
 def test_the_profile_gives_each_cells_training_rows(loan_model, loan_book):
     columns = loan_model.read(loan_book)
     for feature in loan_model.used:

@@ -188,6 +188,15 @@ def test_held_out_rows_alone_can_be_seen_but_not_edited_on(opened, rows):
     assert draft.current is draft.original
 
 
+def test_changed_rows_unknown_outcomes_and_unseen_values_are_announced(opened, rows):
+    rows.loc[:99, "outcome"] = None
+    rows.loc[100:119, "credit_score"] = None
+    unknown, unseen, changed = opened("scorecard", rows).notices
+    assert unknown.startswith("100 of 1,200 rows have no outcome")
+    assert "credit_score" in unseen
+    assert "may not be just the 300 that were" in changed
+
+
 def test_the_first_count_on_other_rows_is_announced(opened, rows):
     draft = opened("derived rules", pd.concat([rows, rows]))
     assert "figures may be too good" in draft.notices[0]

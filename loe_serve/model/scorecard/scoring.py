@@ -6,7 +6,7 @@ import numpy as np
 
 from loe_serve.model.cells import Cells
 from loe_serve.model.clauses import all_hold
-from loe_serve.model.columns import Columns
+from loe_serve.model.columns import Column, Columns
 from loe_serve.model.features import Feature
 from loe_serve.model.scorecard.cards import Card, Characteristic
 from loe_serve.model.values import Indices, Row
@@ -37,8 +37,12 @@ class BinLookup:
 
     def points(self, columns: Columns) -> Indices:
         """Each row's points."""
+        return self.points_of(columns[self.name])
+
+    def points_of(self, column: Column) -> Indices:
+        """The points of each value in a column of this characteristic's feature."""
         by_cell = np.array(self.points_of_bin).take(self.bin_of_cell)
-        return by_cell.take(self.cells.indices(columns[self.name]))
+        return by_cell.take(self.cells.indices(column))
 
 
 class Scorer:
@@ -87,6 +91,7 @@ class Scorer:
         scores = np.empty(len(columns), dtype=np.intp)
         for position, card in enumerate(self._cards):
             rows = np.flatnonzero(positions == position)
-            own = columns if len(rows) == len(columns) else columns.take(rows)
-            scores[rows] = card.base_points + sum(one.points(own) for one in self.lookups[position])
+            chosen = slice(None) if len(rows) == len(columns) else rows
+            points = (one.points_of(columns[one.name][chosen]) for one in self.lookups[position])
+            scores[chosen] = card.base_points + sum(points)
         return positions, scores
