@@ -69,7 +69,7 @@ def decision_table(model: Model, portfolio: Portfolio) -> DecisionTable:
         rows, observed_class = fired == position, label if bad_class is None else bad_class
         return (
             _decided(portfolio, counted, rows, observed_class),
-            held_out and _decided(portfolio, held_out, rows, observed_class),
+            _decided(portfolio, held_out, rows, observed_class) if held_out else None,
         )
 
     lines = tuple(
@@ -84,11 +84,12 @@ def _decided(
 ) -> Decided:
     rows = rows & population.rows
     count = int(np.count_nonzero(rows))
-    y = portfolio.y[rows[portfolio.known]]
-    weights = population.book.weights[rows & portfolio.known]
+    # Positions are several times quicker to index by than flags.
+    y = portfolio.y[np.flatnonzero(rows[portfolio.known])]
+    weights = population.book.weights[np.flatnonzero(rows & portfolio.known)]
     observed = None
     if len(y) and observed_class is not None:
         observed = estimates.rate(y == observed_class, weights)
     elif len(y) and y.ndim > 1:  # a regression has a column for each target
         observed = estimates.mean(y[:, 0], weights)
-    return Decided(count, count / max(np.count_nonzero(population.rows), 1), observed)
+    return Decided(count, count / max(int(np.count_nonzero(population.rows)), 1), observed)

@@ -51,11 +51,11 @@ class Histogram:
 
     def between(self, low: float = -math.inf, high: float = math.inf) -> Slice:
         """The rows with `low < value <= high`."""
-        start, end = np.searchsorted(self._values, (low, high), side="right")
+        start, end = self._values.searchsorted((low, high), side="right").tolist()
         weight = self._weight_before[end] - self._weight_before[start]
         total = self._outcome_before[end] - self._outcome_before[start]
         observed = float(total / weight) if self._has_outcome and weight > 0 else None
-        return Slice(int(end - start), observed)
+        return Slice(end - start, observed)
 
     def span(self, including: Sequence[float]) -> tuple[float, float]:
         """A range that holds nearly all of the values, and each of one or more given numbers."""

@@ -23,6 +23,14 @@ def desk(tmp_path):
     return Desk(tmp_path)
 
 
+@pytest.fixture(scope="module")
+def pinned_desk(tmp_path_factory):
+    """A desk whose clause on debt is pinned. Only edits that are refused may use it."""
+    desk = Desk(tmp_path_factory.mktemp("desk"))
+    desk.edit("--pin-clause", f"{desk.rules[DEBT].id}:debt")
+    return desk
+
+
 def test_a_clause_is_added_and_removed_and_the_rule_keeps_its_controls(desk):
     debt, rows = desk.rules[DEBT].id, book()
     desk.edit("--pin", f"{debt}=2", "--fix-action", f"{debt}=refer", "--pin-clause", f"{debt}:debt")
@@ -87,10 +95,9 @@ def test_pinned_clauses_pass_through_json_and_their_loss_is_told(desk):
         ("--add-clause", 'otherwise={{"feature": "debt", "above": 5}}', "has no clauses"),
     ],
 )
-def test_a_clause_edit_that_cannot_be_made_says_why(desk, flag, value, cause):
-    ids = {"debt": desk.rules[DEBT].id, "poor": desk.rules[POOR].id}
-    desk.edit("--pin-clause", f"{ids['debt']}:debt")
-    assert cause in desk.edit(flag, value.format(**ids), expect=1).err
+def test_a_clause_edit_that_cannot_be_made_says_why(pinned_desk, flag, value, cause):
+    ids = {"debt": pinned_desk.rules[DEBT].id, "poor": pinned_desk.rules[POOR].id}
+    assert cause in pinned_desk.edit(flag, value.format(**ids), expect=1).err
 
 
 def test_a_pinned_clause_needs_the_second_format_and_a_clause_to_pin():
