@@ -16,6 +16,7 @@ from loe_serve.evaluation.scored import bad_class_of
 from loe_serve.model.columns import Column
 from loe_serve.model.model import Model
 from loe_serve.model.recounting import outcomes
+from loe_serve.model.sample import check_target_range
 from loe_serve.model.splitting import find_split
 from loe_serve.model.target import Target
 from loe_serve.model.values import Flags, Floats, is_missing
@@ -66,6 +67,8 @@ def read_portfolio(
     for name, rows in model.read(table).count_unseen(unscored).items():
         warnings.warn(UnseenValueWarning.of(name, rows), stacklevel=2)
     y = outcomes(target, {name: table[name][known] for name in target.names})
+    if not target.classes:
+        check_target_range(y)
     gains, losses = (
         None if text is None else read_amounts(text, flag, model, data, reading, used)
         for text, flag in ((settings.gain, "--gain"), (settings.loss, "--loss"))

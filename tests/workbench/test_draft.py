@@ -255,6 +255,11 @@ def test_data_that_will_not_do_is_refused_and_leaves_no_file(
     assert not list(tmp_path.glob("*.draft*"))
 
 
+def test_a_regressions_targets_beyond_the_limit_are_refused(opened, rows):
+    with pytest.raises(DataError, match="use a larger unit"):
+        opened("regression", rows.assign(credit_score=1e300))
+
+
 def test_the_outcome_may_have_another_name(opened, rows):
     draft = opened("rules", rows.rename(columns={"outcome": "status"}), target_column="status")
     draft.edit([KNOCK_OUT])
