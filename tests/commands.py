@@ -19,7 +19,7 @@ class Result:
 
 
 def loe(*arguments, expect=0):
-    """Run one command, and assert that its exit status is `expect`."""
+    """Run one command, and assert that its exit status is `expect`, unless that is None."""
     out, err = io.StringIO(), io.StringIO()
     with (
         patch("sys.argv", ["loe", *map(str, arguments)]),
@@ -31,5 +31,5 @@ def loe(*arguments, expect=0):
             main()
         except SystemExit as exit:
             result = Result(exit.code or 0, out.getvalue(), err.getvalue())
-    assert result.code == expect, result
+    assert expect in (result.code, None), result
     return result

@@ -1,6 +1,7 @@
 """What each release wrote and offered still holds. Its folder is never edited."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,19 +9,40 @@ from pathlib import Path
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from loe_serve import Client, load
+from loe_serve import Client, __version__, load
 from tests.commands import loe
 from tests.conftest import ROOT
+from tests.released.http_calls import exchange, trial_server, without_record_ids
 from tests.released.logs import copy_log
+from tests.released.outputs import output_names
+from tests.released.record import record
 from tests.released.surface import surface
 from tests.service.support import running_from
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
+HERE = Path(__file__).parent
+RECORDED = {path.parent.name for path in HERE.glob("*/answers.json")}
+RELEASES = sorted(RECORDED | {__version__})
+EVENTS = {"decision", "refusal", "erasure", "hold", "release"}
+EVENTS_SINCE_0_2 = {"model_start", "model_end", "final_decision", "loan_outcome"}
+
+# Release 0.1.0 had no HTTP, approvals, blocks or cursors, and its outputs were not recorded.
+since_0_2 = pytest.mark.parametrize(
+    "release", [version for version in RELEASES if version != "0.1.0"], indirect=True
+)
 
 
-@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+@pytest.fixture(scope="module")
+def trial_recording(tmp_path_factory):
+    """Stands in for the present version's folder until that is recorded."""
+    record(folder := tmp_path_factory.mktemp("recording") / __version__)
+    return folder
+
+
+@pytest.fixture(params=RELEASES)
 def release(request):
-    return request.param
+    if request.param in RECORDED:
+        return HERE / request.param
+    return request.getfixturevalue("trial_recording")
 
 
 @pytest.fixture
@@ -36,6 +58,10 @@ def log(request, release, tmp_path):
     return copy_log(release, tmp_path, request.getfixturevalue("postgres").new_database())
 
 
+def json_lines(text):
+    return list(map(json.loads, text.splitlines()))
+
+
 def within(old, new):
     """`new` less any keys that later releases added, to compare with `old`."""
     if isinstance(old, dict) and isinstance(new, dict):
@@ -47,7 +73,7 @@ def within(old, new):
 
 
 def test_there_is_a_release_to_hold_to():
-    assert RELEASES
+    assert "0.1.0" in RECORDED
 
 
 def test_models_open_whole_and_answer_as_they_did(release, recorded, tmp_path):
@@ -63,13 +89,14 @@ def test_models_open_whole_and_answer_as_they_did(release, recorded, tmp_path):
 
 
 def test_the_log_reads_verifies_and_replays(release, log):
-    old = list(map(json.loads, (release / "records.jsonl").read_text().splitlines()))
-    new = list(map(json.loads, loe("audit", "list", "--json", "--audit", log).out.splitlines()))
+    old = json_lines((release / "records.jsonl").read_text())
+    new = json_lines(loe("audit", "list", "--json", "--event", "all", "--audit", log).out)
     assert old == within(old, new)
-    assert {r["event"] for r in old} == {"decision", "refusal", "erasure", "hold", "release"}
+    expected = EVENTS if release.name == "0.1.0" else EVENTS | EVENTS_SINCE_0_2
+    assert {r["event"] for r in old} == expected
     signed = "--checkpoint", release / "checkpoint.json", "--public-key", release / "audit.pub"
     loe("audit", "verify", "--audit", log, *signed)
-    replayable = sum(record["event"] == "decision" and "inputs" in record for record in old)
+    replayable = sum(r["event"] == "decision" and "inputs" in r for r in old)
     assert f"{replayable} decisions replayed" in loe("audit", "replay", "--audit", log).out
 
 
@@ -84,6 +111,60 @@ def test_the_log_takes_new_records_and_keeps_its_claims_and_holds(release, recor
         assert retried.decision_id == first["decisionId"] != client.decide(row).decision_id
     assert "legal hold" in loe("audit", "erase", "--subject", "c1", "--audit", log, expect=1).err
     loe("audit", "verify", "--audit", log)
+
+
+@since_0_2
+def test_the_log_holds_blocks_arms_shadows_and_approvals(release):
+    old = json_lines((release / "records.jsonl").read_text())
+    assert {r.get("payload") for r in old if "block_id" in r} == {None, "erased"}
+    assert {r["arm"] for r in old if "arm" in r} >= {"champion", "challenger", "unassigned"}
+    for key in ("shadows", "approvals", "operator", "score", "grade"):
+        assert any(r.get(key) for r in old), key
+
+
+@since_0_2
+def test_approved_models_give_the_same_answers_over_http(release, tmp_path):
+    """An answer names its model, so this also shows that each subject keeps its arm."""
+    was = json.loads((release / "http.json").read_text())
+    with trial_server(release, tmp_path / "new.db", was["settings"]) as service:
+        for call in was["calls"]:
+            old, new = without_record_ids([call, call | exchange(service, call)])
+            assert old == within(old, new), call["path"]
+    assert {call["status"] for call in was["calls"]} == {200, 400, 404, 409}
+
+
+@since_0_2
+def test_a_retry_over_http_gets_the_recorded_answer(release, log):
+    was = json.loads((release / "http.json").read_text())
+    retries = [c for c in was["calls"] if c.get("body", {}).get("request_id") == "http-2"]
+    with trial_server(release, log, was["settings"]) as service:
+        decision, final = (exchange(service, call)["answer"] for call in retries)
+    assert retries[0]["answer"] == within(retries[0]["answer"], decision)
+    assert (final["record_id"], final["repeated"]) == (retries[1]["answer"]["record_id"], True)
+
+
+@since_0_2
+def test_a_cursor_goes_on_where_it_stopped(release, log, tmp_path):
+    cursor = shutil.copy(release / "after-20.cursor", tmp_path)
+    everything = json_lines(loe("audit", "export", "--audit", log).out)
+    rest = json_lines(loe("audit", "export", "--audit", log, "--cursor-file", cursor).out)
+    assert rest == everything[20:] != []
+
+
+@since_0_2
+def test_the_held_out_rows_are_found_again(release):
+    shown = json.loads(loe("show", release / "statuses.loe", "--json").out)
+    files = release / "statuses.loe", release / "loans.csv"
+    found = json.loads(loe("strategy", *files, "--held-out", "--json").out)
+    # Training saw no unresolved loan either, so `--held-out` keeps those too.
+    assert found["rows"] - found["unknown_rows"] == shown["hold_out"]["rows"]
+
+
+@since_0_2
+def test_every_key_and_column_of_the_commands_output_is_still_there(release):
+    was = json.loads((release / "outputs.json").read_text())
+    for command, names in output_names(release, was).items():
+        assert set(names) >= set(was[command]) != set(), command
 
 
 def test_every_name_argument_and_flag_is_still_there(release):
