@@ -1,11 +1,13 @@
-"""The attributes of results that the manual of 0.1.0 lists. Programs read them, so they stay."""
+"""The attributes of results that a release's manual lists. Programs read them, so they stay."""
 
 from pathlib import Path
 
 import pytest
 
 from loe_serve import Advisor, LoEClassifier, RuleLoEClassifier, ServiceError, load
+from loe_serve.client.columns import ColumnDecisions
 from loe_serve.interpret import interpret
+from loe_serve.v1.decision_pb2 import DecideColumnsResponse
 
 RELEASE = Path(__file__).parent / "0.1.0"
 
@@ -33,6 +35,19 @@ ATTRIBUTES = {
     "RuleLoEClassifier": "model_ classes_ rules_",
     "ServiceError": "status message record_id",
 }
+ADDED_IN_0_2 = {
+    "Model": "kind scorecard",
+    "Decision": "score pd grade",
+    "Rule": "pd pinned pinned_clauses action risk is_otherwise",
+    "Recourse": "approximate",
+    "RecourseOption": "score pd",
+    "Scorecard": "scale cards bands",
+    "Scale": "pdo base_score base_odds",
+    "Card": "id name clauses base_points characteristics counts",
+    "Characteristic": "feature bins unseen_points mean_points",
+    "Bin": "clause points counts",
+    "ColumnDecisions": "as_columns",
+}
 
 
 @pytest.fixture(scope="module")
@@ -44,13 +59,14 @@ def declined(loan_book):
 
 
 @pytest.fixture(scope="module")
-def results(declined, loan_book):
+def results(declined, loan_book, scorecard_model):
     model, decision = declined
     X, y = loan_book.drop(columns="outcome").head(300), loan_book["outcome"].head(300)
     league = LoEClassifier(expert="linear", n_rounds=2, random_state=0).fit(X, y)
     explanation = league.explain(X.iloc[0])
     reasons, recourse = Advisor(model).reasons(decision), Advisor(model).recourse(decision)
     clause = next(c for rule in model.rules for c in rule.clauses if c.range)
+    card = scorecard_model.scorecard.cards[0]
     return {
         "Model": model,
         "Decision": decision,
@@ -73,12 +89,19 @@ def results(declined, loan_book):
         "LoEClassifier": league,
         "RuleLoEClassifier": RuleLoEClassifier(refine=False, random_state=0).fit(X, y),
         "ServiceError": ServiceError("NOT_FOUND", "no such model"),
+        "Scorecard": scorecard_model.scorecard,
+        "Scale": scorecard_model.scorecard.scale,
+        "Card": card,
+        "Characteristic": card.characteristics[0],
+        "Bin": card.characteristics[0].bins[0],
+        "ColumnDecisions": ColumnDecisions(DecideColumnsResponse()),
     }
 
 
-@pytest.mark.parametrize("name", ATTRIBUTES)
+@pytest.mark.parametrize("name", ATTRIBUTES | ADDED_IN_0_2)
 def test_a_result_keeps_its_attributes(results, name):
-    assert [own for own in ATTRIBUTES[name].split() if not hasattr(results[name], own)] == []
+    promised = f"{ATTRIBUTES.get(name, '')} {ADDED_IN_0_2.get(name, '')}".split()
+    assert [own for own in promised if not hasattr(results[name], own)] == []
 
 
 def test_results_that_were_tuples_still_unpack(results):
