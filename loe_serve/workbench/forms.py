@@ -39,10 +39,6 @@ class Form:
         """A field's finite number."""
         return typed_number(self.required(name, label), label)
 
-    def optional_number(self, name: str, label: str) -> float | None:
-        """A field's finite number, or None if it is empty."""
-        return self.number(name, label) if self.text(name).strip() else None
-
     def integer(self, name: str, label: str) -> int:
         """A field's whole number."""
         number = self.number(name, label)

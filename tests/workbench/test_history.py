@@ -80,10 +80,9 @@ def test_a_tab_that_shows_an_older_model_cannot_change_the_newer_one(start):
     assert (bench.refusal(), bench.draft.steps) == ("", ())
 
 
-@pytest.mark.parametrize("name", ["", ".", "no/folder.loe", "a\0b", "x" * 300, "loans.loe.draft"])
-def test_a_file_that_cannot_be_written_is_refused_and_no_edit_is_lost(start, name):
+def test_a_file_that_cannot_be_written_is_refused_and_no_edit_is_lost(start):
     bench = start()
     tighten(bench)
-    answer = bench.post("/history/save", author="A", note="B", path=name)
-    assert answer.status == 422
+    for name in ("", ".", "no/folder.loe", "a\0b", "x" * 300, "loans.loe.draft"):
+        assert bench.post("/history/save", author="A", note="B", path=name).status == 422, name
     assert bench.draft.has_unsaved_changes
