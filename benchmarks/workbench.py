@@ -52,6 +52,11 @@ class Browser:
             answer.read()
             self._headers = {"cookie": answer.headers["set-cookie"].partition(";")[0]}
 
+    def visit(self, page: str) -> None:
+        """Open a page, as a user must before they can send one of its forms."""
+        self._connection.request("GET", page, headers=self._headers)
+        self._connection.getresponse().read()
+
     def post(self, path: str, fields: dict[str, object], page: str = "") -> float:
         """Post a form, and return the seconds until its page has arrived."""
         lists = {name: own if isinstance(own, list) else [own] for name, own in fields.items()}
@@ -144,6 +149,8 @@ def measure(path: Path, data: Path, rounds: int) -> dict[str, list[float]]:
     model, seconds = load(path), defaultdict[str, list[float]](list)
     page, edits_of = ("/cards", card_edits) if model.scorecard else ("/rules", rule_edits)
     with running_workbench(path, data) as browser:
+        browser.visit(page)
+        browser.visit("/policy")
         for step in range(1, rounds + 1):
             for name, (action, fields) in (edits_of(model, step) | policy_edits(step)).items():
                 seconds[name].append(browser.post(action, fields))
