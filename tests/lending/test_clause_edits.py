@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from loe_serve import ModelError
+from loe_serve import DataError, ModelError
 from loe_serve.lending.review.rule_set.changes import AddRule, LabelByRows, MoveThreshold
 from loe_serve.lending.review.rule_set.forms import RuleForm
 from loe_serve.lending.review.rule_set.lineage import successor
-from loe_serve.operations.edit import edit_file
+from loe_serve.operations.edit import edit_file, read_rules
 from loe_serve.tables.options import ReadOptions
 from tests.commands import loe
 from tests.lending.desk import DEBT, POOR, RICH, Desk, book
@@ -62,6 +62,23 @@ def test_a_pinned_clause_stays_while_the_threshold_moves_in_other_rules(desk):
     said = desk.edit("--unpin-clause", f"{rich}:income", "--threshold", "income:70=72").out
     assert "unpinned the clause on income" in said
     assert desk.rules["income > 72"].pinned_clauses == ()
+
+
+def test_json_changes_a_pinned_clause_only_if_it_unpins_it(desk):
+    desk.edit("--pin-clause", f"{desk.rules[DEBT].id}:debt")
+    rules, path = json.loads(loe("show", desk.path, "--json").out)["rules"], desk.folder / "r.json"
+
+    def edited(first):
+        path.write_text(json.dumps({"rules": [first, *rules[1:]]}))
+        return edit_file(desk.path, [read_rules(path)], desk.data, ReadOptions()).model.rules[0]
+
+    moved = rules[0] | {"clauses": [{"feature": "debt", "above": 85}]}
+    with pytest.raises(DataError, match="'debt' is pinned; unpin it"):
+        edited(moved)
+    assert edited(moved | {"pinned_clauses": []}).pinned_clauses == ()
+    longer = {key: rules[0][key] for key in ("id", "label")}
+    longer["clauses"] = [*rules[0]["clauses"], {"feature": "income", "above": 1}]
+    assert edited(longer).pinned_clauses == ("debt",)
 
 
 def test_pinned_clauses_pass_through_json_and_their_loss_is_told(desk):

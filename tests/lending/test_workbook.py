@@ -156,6 +156,21 @@ def test_rules_and_actions_are_applied(rules, apply):
     assert apply(rules, lambda sheet: sheet.delete_rows(5, 3)).rules[0].id == rules.rules[1].id
 
 
+def test_a_pinned_clause_is_shown_kept_and_changed_only_once_unpinned(rules, apply):
+    pinned = apply(rules, H6="yes")
+    assert pinned.rules[0].pinned_clauses == ("income",)
+    assert apply(pinned).digest == edited(pinned).digest
+    older = apply(pinned, C7=45).rules[0]
+    assert (older.id != pinned.rules[0].id, older.pinned_clauses) == (True, ("income",))
+    with pytest.raises(DataError, match=r"cell H6: .* 'income' is pinned; unpin it"):
+        apply(pinned, C6=4500)
+    with pytest.raises(DataError, match=r"cell A5: .* 'income' is pinned; unpin it"):
+        apply(pinned, lambda sheet: sheet.delete_rows(6))
+    freed = apply(pinned, C6=4500, H6=None)
+    assert freed.rule_text(freed.rules[0]) == "income > 4500 and age >= 41"
+    assert not freed.rules[0].pinned_clauses
+
+
 def test_a_regressions_threshold_is_applied(apply):
     table = {"x": np.arange(40.0), "y": np.arange(40.0) ** 2}
 

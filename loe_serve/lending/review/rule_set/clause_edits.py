@@ -53,6 +53,13 @@ def with_pinned_clauses(draft: RuleDraft, features: Collection[str], name: str) 
     return replace(draft, pinned_clauses=tuple(sorted(set(features))))
 
 
+def require_pinned_clauses(draft: RuleDraft, clauses: Collection[Clause], name: str) -> None:
+    """Refuse new clauses for a rule if they change or leave out one that is pinned."""
+    for clause in draft.clauses:
+        if clause.feature in draft.pinned_clauses and clause not in clauses:
+            raise pinned_clause_error(name, clause.feature)
+
+
 def pinned_clause_error(name: str, feature: str) -> DataError:
     """The refusal of a change to a pinned clause."""
     return DataError(f"rule {name}'s clause on {feature!r} is pinned; unpin it to change it")
@@ -64,9 +71,7 @@ def _require_clause(draft: RuleDraft, feature: str, name: str) -> None:
 
 
 def _with_clauses(draft: RuleDraft, clauses: tuple[Clause, ...], name: str) -> RuleDraft:
-    for clause in draft.clauses:
-        if clause.feature in draft.pinned_clauses and clause not in clauses:
-            raise pinned_clause_error(name, clause.feature)
+    require_pinned_clauses(draft, clauses, name)
     if not clauses:
         raise DataError("a rule needs at least one clause; remove the rule instead")
     if set(clauses) == set(draft.clauses):

@@ -30,6 +30,8 @@ class RuleForm(ConditionsForm):
 
     clauses: list[ClauseForm] = Field(validation_alias=WHEN_OR_CLAUSES)
     label: Label | None = None
+    id: Any = None
+    """The ID that the rule had when it was printed. It says whose pinned clauses it must keep."""
     pinned: bool = False
     """Whether the rule is pinned to its place in the file's list of rules."""
     pin: Annotated[int, Field(strict=True, ge=1)] | None = None

@@ -27,6 +27,7 @@ from loe_serve.lending.review.rule_set.changes import (
 from loe_serve.lending.review.rule_set.clause_edits import (
     ClauseChange,
     pinned_clause_error,
+    require_pinned_clauses,
     with_clause_change,
     with_pinned_clauses,
 )
@@ -190,8 +191,13 @@ class RuleSetEdit:
         drafts = [self._draft(form) for form in forms]
         wanted = {self._id(draft): (draft, form) for draft, form in zip(drafts, forms, strict=True)}
         for name in [own for own in self.drafts if own not in wanted]:
-            if pins := ", ".join(self.drafts[name].pinned_clauses):
-                text = f"the new rules change or drop rule {name}, which had pinned clauses: {pins}"
+            old = self.drafts[name]
+            versions = {new: pair for new, pair in wanted.items() if pair[1].id == name}
+            for new, (draft, form) in versions.items():
+                wanted[new] = _with_pins_of(old, name, draft, form), form
+            if old.pinned_clauses and not versions:
+                pins = ", ".join(old.pinned_clauses)
+                text = f"the new rules drop rule {name}, which had pinned clauses: {pins}"
                 warnings.warn(text, stacklevel=2)
             self._remove(name)
         ranks = {name: rank for rank, name in enumerate((n for n in wanted if n != OTHERWISE), 1)}
@@ -313,3 +319,12 @@ class RuleSetEdit:
 
     def _id(self, draft: RuleDraft) -> str:
         return identity(draft, self._sample.target)
+
+
+def _with_pins_of(old: RuleDraft, name: str, new: RuleDraft, form: RuleForm) -> RuleDraft:
+    """A rewritten rule with the old one's pinned clauses, except those that its form unpins."""
+    pins = old.pinned_clauses
+    if "pinned_clauses" in form.model_fields_set:
+        pins = tuple(feature for feature in pins if feature in form.pinned_clauses)
+    require_pinned_clauses(replace(old, pinned_clauses=pins), new.clauses, name)
+    return replace(new, pinned_clauses=pins)

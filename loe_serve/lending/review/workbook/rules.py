@@ -3,10 +3,12 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from loe_serve.errors import DataError
 from loe_serve.lending.review.rule_set.changes import ReplaceRules
+from loe_serve.lending.review.rule_set.clause_edits import pinned_clause_error
 from loe_serve.lending.review.rule_set.forms import RuleForm
 from loe_serve.lending.review.rule_set.ranking import supports
 from loe_serve.lending.review.value_lists import quoted
@@ -17,6 +19,7 @@ from loe_serve.lending.review.workbook.conditions import (
     TESTS,
     clause_cells,
     read_conjunction,
+    read_feature,
 )
 from loe_serve.lending.review.workbook.drawing import RATE, Column, Line, Page
 from loe_serve.model.clauses import Clause, all_hold
@@ -45,6 +48,7 @@ def how_to_edit(model: Model) -> Iterator[tuple[str, str]]:
     yield "New rule", "Add a row that says Rule under Line, and put its conditions below it."
     yield "Removing a rule", "Delete its shaded row and its conditions."
     yield "Order", "The data ranks the rules. Say yes under Pinned to hold a rule where it stands."
+    yield "Pinned condition", "A condition cannot change while it says yes under Pinned."
     if model.policy:
         yield (
             "Action",
@@ -67,7 +71,9 @@ def rules_page(model: Model) -> Page:
     for rank, rule in enumerate(model.rules, 1):
         lines.append(_heading(model, rule, rank))
         for position, clause in enumerate(rule.clauses):
-            lines.append(Line({LINE: "and" if position else "if", **clause_cells(clause)}))
+            cells = {LINE: "and" if position else "if", **clause_cells(clause)}
+            pinned = "yes" if clause.feature in rule.pinned_clauses else None
+            lines.append(Line({**cells, PINNED: pinned}))
     fallback = "If none does, the closest one decides."
     if model.rules[-1].is_otherwise:
         fallback = "Otherwise takes the rest, but for an unseen value the closest rule decides."
@@ -112,10 +118,11 @@ def read_rules(sheets: Sequence[Sheet], parent: Model, sample: Sample) -> list[R
         cell, clauses = own.heading[LINE], read_conjunction(own.conditions, sample.columns.features)
         if not clauses and cell.word != "otherwise":
             raise cell.mistake("the rule has no condition; add one below it, or delete this row")
-        forms.append(_form(own.heading, clauses, parent, sample))
+        forms.append(_form(own, clauses, parent, sample))
         twin = places.setdefault((frozenset(clauses), forms[-1].label if clauses else None), cell)
         if twin is not cell:
             raise cell.mistake(f"the rule is the same as that of cell {twin.address}")
+    _require_pinned_conditions(written, parent, sample)
     _warn_of_moves(written, forms, parent)
     return [ReplaceRules(tuple(forms))]
 
@@ -135,7 +142,7 @@ def _grouped(rows: Sequence[Row]) -> list[_WrittenRule]:
         starts_another = rules and cell.word == "if" and _has_named_condition(rules[-1])
         if not rules or starts_another or rules[-1].heading[LINE].word == "otherwise":
             raise cell.mistake("this condition needs a row above it that says Rule")
-        require_empty(row, (ACTION, LABEL, PINNED), "a condition")
+        require_empty(row, (ACTION, LABEL), "a condition")
         rules[-1].conditions.append(row)
     return rules
 
@@ -144,18 +151,32 @@ def _has_named_condition(rule: _WrittenRule) -> bool:
     return any(row[LINE].word in ("if", "and") for row in rule.conditions)
 
 
-def _form(row: Row, clauses: tuple[Clause, ...], parent: Model, sample: Sample) -> RuleForm:
-    pinned = row[PINNED]
-    if pinned.word not in ("", "yes", "no"):
-        raise pinned.mistake(f"say yes or no, not {pinned.text!r}")
-    if pinned.word == "yes" and not clauses:
-        raise pinned.mistake("the otherwise rule is always last, so it cannot be pinned")
+def _is_pinned(row: Row) -> bool:
+    cell = row[PINNED]
+    if cell.word not in ("", "yes", "no"):
+        raise cell.mistake(f"say yes or no, not {cell.text!r}")
+    return cell.word == "yes"
+
+
+def _form(
+    written: _WrittenRule, clauses: tuple[Clause, ...], parent: Model, sample: Sample
+) -> RuleForm:
+    row, features = written.heading, sample.columns.features
+    if _is_pinned(row) and not clauses:
+        raise row[PINNED].mistake("the otherwise rule is always last, so it cannot be pinned")
     alike = next((rule for rule in parent.rules if set(rule.clauses) == set(clauses)), None)
     former = next((rule for rule in parent.rules if rule.id == row[ID].value), alike)
     matched = sample.tally(all_hold(clauses, sample.columns))
     if not (alike or matched.total_rows):
         raise row[LINE].mistake("the rule matches no row of the data")
-    keys: dict[str, Any] = {"clauses": [clause.to_json() for clause in clauses]}
+    keys: dict[str, Any] = {
+        "clauses": [clause.to_json() for clause in clauses],
+        "id": row[ID].value,
+        "pinned": _is_pinned(row),
+        "pinned_clauses": [
+            read_feature(own, features).name for own in written.conditions if _is_pinned(own)
+        ],
+    }
     if LABEL in row:
         cell, classes = row[LABEL], sample.target.classes
         majority = (own for at, own in enumerate(classes) if supports(matched, at, sample.target))
@@ -171,7 +192,26 @@ def _form(row: Row, clauses: tuple[Clause, ...], parent: Model, sample: Sample) 
             raise cell.mistake("the otherwise rule's label comes from the data; clear the cell")
     if ACTION in row:
         keys["fixed_action"] = _fixed_action(row[ACTION], former, parent)
-    return RuleForm.model_validate(keys | {"pinned": pinned.word == "yes"})
+    return RuleForm.model_validate(keys)
+
+
+def _require_pinned_conditions(
+    written: Sequence[_WrittenRule], parent: Model, sample: Sample
+) -> None:
+    """Refuse a change to a condition that still says it is pinned, and the deletion of its row."""
+    features = sample.columns.features
+    for rule in (own for own in parent.rules if own.pinned_clauses):
+        versions = [own for own in written if own.heading[ID].value == rule.id]
+        stated = [read_conjunction(own.conditions, features) for own in versions]
+        if set(rule.clauses) in map(set, stated):
+            continue  # The rule stands as it was, so any other with its ID is a copy.
+        pinned = [own for own in rule.clauses if own.feature in rule.pinned_clauses]
+        for (version, clauses), clause in product(zip(versions, stated, strict=True), pinned):
+            rows = [own for own in version.conditions if own[FEATURE].name == clause.feature]
+            cells = [own[PINNED] for own in rows if _is_pinned(own)]
+            if clause not in clauses and (cells or not rows):
+                with (cells[0] if cells else version.heading[LINE]).blamed():
+                    raise pinned_clause_error(rule.id, clause.feature)
 
 
 def _fixed_action(cell: Cell, former: Rule | None, parent: Model) -> Action | None:
