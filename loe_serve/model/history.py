@@ -1,5 +1,6 @@
 """How a model came to be: its training, and the edits since. model.proto defines each field."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from loe_serve.model.hold_out import HoldOut
@@ -32,3 +33,8 @@ class Edit:
     note: str
     changes: tuple[str, ...]
     data_fingerprint: str
+
+
+def last_fingerprint(training: Training, edits: Sequence[Edit]) -> str:
+    """The fingerprint of the rows that a model with this history was last counted on."""
+    return (edits[-1] if edits else training).data_fingerprint

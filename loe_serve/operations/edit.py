@@ -20,7 +20,6 @@ from loe_serve.lending.review.rule_set.written_rules import (
 )
 from loe_serve.lending.review.scorecard.changes import ReplaceCards
 from loe_serve.lending.review.scorecard.forms import ScorecardForm
-from loe_serve.model.columns import Columns
 from loe_serve.model.model import Model, load
 from loe_serve.model.rule_set.rules import Rule
 from loe_serve.model.sample import Sample
@@ -125,13 +124,11 @@ def estimate_pds(rules: Sequence[Rule], sample: Sample) -> tuple[Rule, ...]:
 def pd_estimator(sample: Sample) -> Callable[[Sequence[Rule]], tuple[Rule, ...]]:
     """Do the slow part of `estimate_pds`, and return a function that does the rest."""
     # Imported here, so that an edit which estimates nothing loads no training library.
-    from loe_serve.train.column_order import learning_order
+    from loe_serve.train.column_order import in_learning_order
     from loe_serve.train.rules.estimates import SmoothSample, estimated
 
     # In another order of columns than training's, the same rows would give slightly other PDs.
-    given, names = sample.columns, learning_order(sample.columns.features)
-    columns = Columns([given.features[n] for n in names], [given[n] for n in names], len(given))
-    return partial(estimated, smooth=SmoothSample.of(replace(sample, columns=columns)))
+    return partial(estimated, smooth=SmoothSample.of(in_learning_order(sample)))
 
 
 def read_rules(path: Path) -> Change:

@@ -9,6 +9,7 @@ import numpy as np
 from loe_serve.errors import DataError
 from loe_serve.evaluation.membership import has_profile
 from loe_serve.evaluation.portfolio import Portfolio
+from loe_serve.lending.policy.cut_offs import CutOffs, with_cut_offs
 from loe_serve.lending.policy.editing import PolicyEdit
 from loe_serve.lending.review.edits import Change, EditResult, ModelEditor
 from loe_serve.lending.review.held_out import countable_rows
@@ -16,7 +17,7 @@ from loe_serve.model.columns import Column
 from loe_serve.model.features import Feature, Profile
 from loe_serve.model.history import Edit
 from loe_serve.model.model import Model
-from loe_serve.model.recounting import recounted, resolved_rows
+from loe_serve.model.recounting import recounted
 from loe_serve.model.rule_set.rules import Basis, Rule
 from loe_serve.model.sample import Sample, fingerprint
 from loe_serve.model.splitting import find_split
@@ -46,7 +47,7 @@ class _TypedRows:
 class RepeatedEdits:
     """Gives the results of `edit_model` on a portfolio, for a model and for its edited versions.
 
-    If the portfolio has only held-out rows, every edit is refused, and `table` holds those rows.
+    If the portfolio has only held-out rows, every edit is refused, and `sample` gives those rows.
     """
 
     def __init__(self, original: Model, portfolio: Portfolio) -> None:
@@ -66,12 +67,16 @@ class RepeatedEdits:
                 self.refusal = str(error)
         # With the rows whose status is unresolved, because a model stores how many there are.
         self._labelled = table, weights
-        self.table, self.weights = resolved_rows(target, table, weights)
         self._remembered = lru_cache(_REMEMBERED_SAMPLES)(self._type_rows)
 
     def sample(self, model: Model) -> Sample:
         """The rows, as a model's features and target."""
         return self._rows(model.features, model.target).sample
+
+    def sample_to_count(self, model: Model) -> Sample:
+        """The `sample` to change a model by. A DataError is raised if no row may be used so."""
+        self._require_countable_rows()
+        return self.sample(model)
 
     def fingerprint(self, model: Model) -> str:
         """The hash of `sample`."""
@@ -94,17 +99,29 @@ class RepeatedEdits:
         self, parent: Model, changes: Sequence[Change], policy: PolicyEdit | None
     ) -> EditResult:
         """Make one edit."""
-        if self.refusal:
-            raise DataError(self.refusal)
+        self._require_countable_rows()
+        table, _ = self._labelled
         editor = ModelEditor(
             parent,
             policy or PolicyEdit(),
-            self.table.keys(),
+            table.keys(),
             estimator=lambda rules, _: rows.estimate_pds(rules),
         )
         rows = self._rows(editor.features, editor.declared_target(parent.target))
         record = Edit(parent.digest, "", "", (), rows.fingerprint)
         return editor.apply_to_sample(changes, rows.sample, record)
+
+    def move_cut_offs(self, parent: Model, cut_offs: CutOffs) -> Model:
+        """Move the cut-offs without counting the model again, so that its PDs stay as they are."""
+        sample = self.sample_to_count(parent)
+        if parent.policy and cut_offs == CutOffs.of(parent.policy):
+            raise DataError("the cut-offs are there already")
+        bad = (sample.y == parent.target.bad_class).astype(float)
+        return with_cut_offs(parent, cut_offs, sample.columns, bad, sample.weights)
+
+    def _require_countable_rows(self) -> None:
+        if self.refusal:
+            raise DataError(self.refusal)
 
     def _rows(self, features: Sequence[Feature], target: Target) -> _TypedRows:
         # Without their counts, the features and the target are the same after nearly every edit.

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
+from loe_serve.model.columns import Columns
 from loe_serve.model.model import Model
+from loe_serve.model.sample import Sample
 
 
 def learning_order(names: Iterable[str]) -> list[str]:
@@ -14,6 +16,13 @@ def learning_order(names: Iterable[str]) -> list[str]:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
     return sorted(names, key=key)
+
+
+def in_learning_order(sample: Sample) -> Sample:
+    """The sample with its columns in `learning_order`."""
+    given, names = sample.columns, learning_order(sample.columns.features)
+    columns = Columns([given.features[n] for n in names], [given[n] for n in names], len(given))
+    return replace(sample, columns=columns)
 
 
 def in_table_order(model: Model, columns: Iterable[str]) -> Model:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from loe_serve.evaluation.cards import BinEvaluation, CharacteristicEvaluation
-from loe_serve.lending.review.scorecard.pointing import ChosenCharacteristic
+from loe_serve.lending.review.scorecard.chosen_bins import ChosenCharacteristic
 from loe_serve.lending.review.thresholds import printed_threshold
 from loe_serve.model.values import number_text
 from loe_serve.workbench.formats import count, percent

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 
 from loe_serve.evaluation.cards import CharacteristicEvaluation, CountedCard, count_card
 from loe_serve.lending.review.scorecard.bins import middle_cut
+from loe_serve.lending.review.scorecard.chosen_bins import ChosenCharacteristic
 from loe_serve.lending.review.scorecard.comparison import paired_cards
-from loe_serve.lending.review.scorecard.pointing import ChosenCharacteristic
 from loe_serve.lending.review.scorecard.routes import cards_sharing, rows_passing
 from loe_serve.lending.review.thresholds import printed_threshold
 from loe_serve.model.model import Model

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -14,25 +14,25 @@ from loe_serve.errors import DataError
 from loe_serve.evaluation.before_after import BeforeAfter, ChangeMeasurer
 from loe_serve.evaluation.fairness.splitting import GroupSpec
 from loe_serve.evaluation.portfolio import Portfolio
-from loe_serve.files import atomic_write
+from loe_serve.lending.policy.cut_offs import CutOffs
 from loe_serve.lending.policy.editing import PolicyEdit
 from loe_serve.lending.review.checks import check
 from loe_serve.lending.review.comparison import ModelDiff, compare_models
 from loe_serve.lending.review.edits import Change, Recounted
 from loe_serve.lending.review.findings import Finding
-from loe_serve.model.columns import Column
-from loe_serve.model.history import Edit
+from loe_serve.model.history import last_fingerprint
 from loe_serve.model.model import Model, load
 from loe_serve.model.predictor import ModelKind
 from loe_serve.model.sample import Sample
-from loe_serve.model.values import Flags, Floats
+from loe_serve.model.values import Flags
 from loe_serve.operations.applicants import BookSettings
 from loe_serve.operations.portfolio import read_portfolio
 from loe_serve.operations.repeated_edits import RepeatedEdits
 from loe_serve.tables.options import ReadOptions
-from loe_serve.workbench.cautions import caught_warnings
+from loe_serve.workbench.caught_warnings import caught_warnings
 from loe_serve.workbench.journal import Journal
 from loe_serve.workbench.journal import Step as Step
+from loe_serve.workbench.saving import as_one_edit, write_new
 
 _REMEMBERED_MODELS = 16
 
@@ -158,20 +158,18 @@ class ModelDraft:
             return self._measurer.portfolio_for(self.current)
 
     @property
-    def table(self) -> Mapping[str, Column]:
-        """The rows that edits count on: those that have an outcome and were not held out."""
-        return self._edits.table
-
-    @property
-    def weights(self) -> Floats:
-        """The weights of the rows in `table`."""
-        return self._edits.weights
-
-    @property
     def sample(self) -> Sample:
-        """The rows in `table`, as all of the current model's features, derived ones included."""
+        """The rows that have an outcome and were not held out, as the current model's features.
+
+        If the data has only held-out rows, it gives those, so that a page has something to show.
+        """
         with self._lock:
             return self._edits.sample(self.current)
+
+    def sample_to_count(self) -> Sample:
+        """The `sample` for a change that is made elsewhere. Held-out rows raise a DataError."""
+        with self._lock:
+            return self._edits.sample_to_count(self.current)
 
     @contextmanager
     def at_revision(self, revision: int) -> Iterator[None]:
@@ -202,6 +200,12 @@ class ModelDraft:
             if not texts or is_first_count:
                 texts = [one.text for one in result.changes]  # The new count is news too.
             return self.adopt(result.model, texts, warned)
+
+    def move_cut_offs(self, cut_offs: CutOffs) -> Step:
+        """Move the cut-offs, as one step. The model is not counted again."""
+        with self._lock:
+            model = self._edits.move_cut_offs(self.current, cut_offs)
+            return self.adopt(model, model.edits[-1].changes)
 
     def adopt(self, model: Model, texts: Sequence[str], warnings: Sequence[str] = ()) -> Step:
         """Take a model that was made elsewhere, as one step. `texts` say what was done."""
@@ -271,8 +275,8 @@ class ModelDraft:
             current = self.current
             if not self.can_undo:
                 raise DataError("there is no change to save")
-            model = replace(current, edits=(*self.original.edits, self._record(author, note)))
-            _write_new(model, path)
+            model = as_one_edit(self.original, self.steps, len(self.sample), author, note)
+            write_new(model, path)
             # The file is saved whether or not the journal can note it.
             with suppress(DataError):
                 self._journal.move_to(replace(self._journal.place, saved=current.digest))
@@ -294,41 +298,14 @@ class ModelDraft:
                 "again on these, which can change their order, PDs and actions"
             )
 
-    def _record(self, author: str, note: str) -> Edit:
-        """The steps as one edit of the original. The models in between were never files."""
-        changes: list[str] = []
-        earlier, counted = self.original, Recounted(len(self.weights)).text
-        for step in self.steps:
-            has_record = len(step.model.edits) > len(earlier.edits)
-            changes += step.model.edits[-1].changes if has_record else step.texts
-            earlier = step.model
-        if counted in changes:  # Most steps end with it, and once is enough.
-            changes = [*(text for text in changes if text != counted), counted]
-        return Edit(self.original.digest, author, note, tuple(changes), _counted_on(self.current))
-
     def _move(self, steps: int) -> None:
         place = self._journal.place
         self._journal.move_to(replace(place, done=place.done + steps, revision=place.revision + 1))
 
 
 def _counted_on(model: Model) -> str:
-    """The fingerprint of the rows that a model was last counted on."""
-    return (model.edits[-1] if model.edits else model.training).data_fingerprint
+    return last_fingerprint(model.training, model.edits)
 
 
 def _findings(model: Model) -> tuple[Finding, ...]:
     return () if model.kind is ModelKind.LEAGUE else tuple(check(model))
-
-
-def _write_new(model: Model, path: Path) -> None:
-    """Write a model under a name that nothing has yet, or raise a DataError that says why not."""
-    content = model.to_bytes()
-    try:
-        with atomic_write(path, overwrite=False) as stream:
-            stream.write(content)
-    except FileExistsError:
-        raise DataError(f"{path} already exists; choose another name") from None
-    except OSError as error:
-        raise DataError(f"cannot write {path}: {(error.strerror or '').lower()}") from None
-    except ValueError:
-        raise DataError(f"{str(path)!r} cannot be the name of a file") from None

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from loe_serve.errors import DataError, LoeError
 from loe_serve.model.model import Model
+from loe_serve.model.sample import Sample
 from loe_serve.operations.revise import revise_league
 from loe_serve.train.league.revision import Revision
 from loe_serve.train.league.stored import StoredLeague
 from loe_serve.train.progress import reporting
-from loe_serve.workbench.cautions import caught_warnings
+from loe_serve.workbench.caught_warnings import caught_warnings
 from loe_serve.workbench.draft import ModelDraft, StaleRevisionError
 
 _log = logging.getLogger(__name__)
@@ -51,13 +52,13 @@ class Refitter:
 
     def start(self, draft: ModelDraft, revision: Revision) -> None:
         """Begin a refit. A DataError is raised at once if the changes are impossible."""
-        started_at, parent = draft.revision, draft.current
+        started_at, parent, sample = draft.revision, draft.current, draft.sample_to_count()
         StoredLeague(parent).check(revision)
         with self._lock:
             if self.progress:
                 raise DataError("a refit is already under way; wait for it, or cancel it")
             self.progress, self.ending = Progress(revision), None
-            arguments = (draft, started_at, parent, revision)
+            arguments = (draft, started_at, parent, revision, sample)
             # A daemon, so that a long refit does not keep a stopped workbench alive.
             threading.Thread(target=self._run, args=arguments, name="refit", daemon=True).start()
 
@@ -68,7 +69,9 @@ class Refitter:
                 raise DataError("the refit has already ended; Undo takes back a finished one")
             self.progress = replace(self.progress, is_stopping=True)
 
-    def _run(self, draft: ModelDraft, started_at: int, parent: Model, revision: Revision) -> None:
+    def _run(
+        self, draft: ModelDraft, started_at: int, parent: Model, revision: Revision, sample: Sample
+    ) -> None:
         def advance(_stage: str, done: int, total: int) -> None:
             self._stop_if_cancelled()
             # If the draft has changed, this raises now and saves the remaining rounds.
@@ -79,7 +82,7 @@ class Refitter:
         failed = True
         try:
             with caught_warnings() as warned, reporting(advance):
-                model = revise_league(parent, revision, draft.table, draft.weights)
+                model = revise_league(parent, revision, sample)
             self._stop_if_cancelled()
             with draft.at_revision(started_at):
                 step = draft.adopt(model, model.edits[-1].changes, warned)

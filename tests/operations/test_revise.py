@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 from loe_serve import DataError, LoEClassifier, LoERegressor, load
 from loe_serve.model.history import Setting
 from loe_serve.model.model import Model
+from loe_serve.model.recounting import recounted
 from loe_serve.operations.revise import revise_league
 from loe_serve.train.league.revision import Revision
 from loe_serve.train.league.stored import StoredLeague
@@ -33,7 +34,8 @@ def revised(model, frame, **steps):
         else column.to_numpy(object, na_value=None)
         for name, column in frame.items()
     }
-    return stored(revise_league(stored(model), Revision(**steps), table, np.ones(len(frame))))
+    sample = recounted(model.features, model.target, table, np.ones(len(frame)))
+    return stored(revise_league(stored(model), Revision(**steps), sample))
 
 
 def fitted(book, **parameters):
@@ -117,8 +119,3 @@ def test_the_leagues_of_the_first_release_can_be_revised(name):
 def test_settings_that_cannot_be_followed_are_refused(book, name, text, message):
     with pytest.raises(DataError, match=message):
         StoredLeague(with_setting(fitted(book).model_, name, text))
-
-
-def test_an_absent_column_is_named(book):
-    with pytest.raises(DataError, match="the rows lack 'purpose'"):
-        revised(fitted(book).model_, book.drop(columns="purpose"), add=1)

@@ -11,6 +11,7 @@ from loe_serve import load
 from loe_serve.errors import DataError
 from loe_serve.evaluation.fairness.splitting import GroupSpec
 from loe_serve.lending.policy.config import KnockOutConfig
+from loe_serve.lending.policy.cut_offs import CutOffs
 from loe_serve.lending.policy.editing import PolicyEdit
 from loe_serve.lending.review.policy_edits import AddKnockOut, RewordFeature
 from loe_serve.lending.review.thresholds import RoundThresholds
@@ -18,7 +19,9 @@ from loe_serve.operations.applicants import BookSettings
 from loe_serve.operations.diff import count_swaps
 from loe_serve.operations.edit import edit_file
 from loe_serve.tables.options import ReadOptions
+from loe_serve.train.league.revision import Revision
 from loe_serve.workbench.draft import ModelDraft, StaleRevisionError
+from loe_serve.workbench.refit import Refitter
 from tests.commands import loe
 from tests.workbench.support import Files
 
@@ -172,7 +175,7 @@ def test_edits_count_on_the_training_rows_alone(opened, model):
     draft.edit([RewordFeature("job", "Occupation")])
     draft.edit(policy=CUT_OFFS)
     assert draft.notices == ()
-    assert len(draft.sample) == len(draft.weights) == draft.current.target.totals.total_rows == 900
+    assert len(draft.sample) == draft.current.target.totals.total_rows == 900
     assert draft.current.edits[-1].data_fingerprint == draft.original.training.data_fingerprint
     assert draft.current.training.hold_out == draft.original.training.hold_out
 
@@ -185,7 +188,16 @@ def test_held_out_rows_alone_can_be_seen_but_not_edited_on(opened, rows):
     assert "open it with its whole training file" in draft.notices[0]
     with pytest.raises(DataError, match="these rows were held out"):
         draft.edit([KNOCK_OUT])
+    with pytest.raises(DataError, match="these rows were held out"):
+        draft.move_cut_offs(CutOffs(0.05, 0.25))
     assert draft.current is draft.original
+
+
+def test_a_league_is_not_refitted_on_held_out_rows(opened, rows):
+    with opened("league") as whole:
+        held_out = whole.portfolio.held_out.rows
+    with pytest.raises(DataError, match="open it with its whole training file"):
+        Refitter().start(opened("league", rows[held_out]), Revision(add=1))
 
 
 def test_changed_rows_unknown_outcomes_and_unseen_values_are_announced(opened, rows):

@@ -14,7 +14,7 @@ import pytest
 
 from loe_serve import load
 from loe_serve.errors import DataError
-from loe_serve.lending.policy.cut_offs import CutOffs, with_cut_offs
+from loe_serve.lending.policy.cut_offs import CutOffs
 from loe_serve.lending.policy.editing import PolicyEdit
 from loe_serve.lending.review.rule_set.changes import PinRule, UnpinRule
 from loe_serve.workbench.draft import ModelDraft
@@ -222,9 +222,8 @@ def test_a_saved_model_records_the_steps_in_force_and_is_served(draft, files):
 
 def test_the_history_claims_no_count_that_was_not_made(draft):
     draft.undo()
-    portfolio, original = draft.portfolio, draft.original
-    rows = portfolio.columns(original), portfolio.book.bad, portfolio.book.weights
-    draft.adopt(with_cut_offs(original, CutOffs(0.05, 0.25), *rows), ["moved the cut-off"])
+    original = draft.original
+    draft.move_cut_offs(CutOffs(0.05, 0.25))
     (record,) = draft.save(draft.suggested_path, "Tester", "").edits
     assert record.changes == ("approve_up_to: 0.12 -> 0.05",)
     assert record.data_fingerprint == original.training.data_fingerprint

@@ -7,7 +7,7 @@ import numpy as np
 from loe_serve.lending.policy.evidence import with_evidence
 from loe_serve.lending.policy.facts import policy_changes
 from loe_serve.model.columns import Columns
-from loe_serve.model.history import Edit
+from loe_serve.model.history import Edit, last_fingerprint
 from loe_serve.model.model import Model
 from loe_serve.model.policy import Policy
 from loe_serve.model.sample import Sample
@@ -67,6 +67,6 @@ def with_cut_offs(
         y = np.where(bad == 1, bad_class, int(bad_class == 0))
         model = with_evidence(model, Sample(columns, y, weights, parent.target).take(known))
     changes = tuple(change.text for change in policy_changes(parent, model))
-    counted_on = (parent.edits[-1] if parent.edits else parent.training).data_fingerprint
+    counted_on = last_fingerprint(parent.training, parent.edits)
     record = Edit(parent.digest, author, note, changes, counted_on)
     return replace(model, edits=(*parent.edits, record))

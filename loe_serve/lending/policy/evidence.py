@@ -25,7 +25,7 @@ _PLAIN_STANDARD_ERRORS = 3.0
 _UNEXPLAINED_SHARE = 0.2
 
 
-class _Book(NamedTuple):
+class _CountedRows(NamedTuple):
     """The rows that evidence is counted on."""
 
     columns: Columns
@@ -48,25 +48,27 @@ def with_evidence(model: Model, sample: Sample) -> Model:
     if not len(approved):
         approved = np.arange(len(sample))  # with nobody approved, the whole book is the yardstick
     weights = sample.weights / sample.weights.mean()
-    book = _Book(sample.columns, weights, weights * (sample.y == model.target.bad_class), approved)
-    evidence = tuple(_evidence(model, feature, book) for feature in model.used)
+    counted = _CountedRows(
+        sample.columns, weights, weights * (sample.y == model.target.bad_class), approved
+    )
+    evidence = tuple(_evidence(model, feature, counted) for feature in model.used)
     if model.scorecard:  # its points already say how much each value counts
         evidence = tuple(Evidence(own.feature, own.trend) for own in evidence if own.trend)
     return replace(model, policy=replace(model.policy, weighs_reasons=True, evidence=evidence))
 
 
-def _evidence(model: Model, feature: Feature, book: _Book) -> Evidence:
-    column = book.columns[feature.name]
+def _evidence(model: Model, feature: Feature, counted: _CountedRows) -> Evidence:
+    column = counted.columns[feature.name]
     cells, median = Cells(feature), None
     if feature.is_number:
-        cells, median = _number_cells(model, feature, book)
+        cells, median = _number_cells(model, feature, counted)
         cell_of_row = cells.indices(column)
     else:
         # The policy may have added categories since the rows were read, which shifts their codes.
-        as_read = Cells(book.columns.features[feature.name])
+        as_read = Cells(counted.columns.features[feature.name])
         cell_of_row = np.array([*map(cells.index, as_read.listed)])[as_read.indices(column)]
-    rows = np.bincount(cell_of_row, book.weights, len(cells)).astype(float)
-    bads = np.bincount(cell_of_row, book.bad_weights, len(cells)).astype(float)
+    rows = np.bincount(cell_of_row, counted.weights, len(cells)).astype(float)
+    bads = np.bincount(cell_of_row, counted.bad_weights, len(cells)).astype(float)
     in_order = [*range(len(cells.ranges)), *map(cells.index, feature.order)]
     trend = plain_trend(rows[in_order], bads[in_order])
 
@@ -79,7 +81,9 @@ def _evidence(model: Model, feature: Feature, book: _Book) -> Evidence:
     if direction and median is not None:
         yardstick = log_odds[cells.index(median)]
     else:
-        yardstick = _median(log_odds, np.bincount(cell_of_row[book.approved], minlength=len(cells)))
+        yardstick = _median(
+            log_odds, np.bincount(cell_of_row[counted.approved], minlength=len(cells))
+        )
     against = (log_odds - yardstick).round(4) + 0.0  # adding 0.0 turns -0.0 into 0.0
     return Evidence(feature.name, trend, tuple(cells.thresholds), tuple(against.tolist()))
 
@@ -98,15 +102,17 @@ def _lower_quantiles(ordered: Floats, shares: Floats) -> list[float]:
     return quantiles
 
 
-def _number_cells(model: Model, feature: Feature, book: _Book) -> tuple[Cells, float | None]:
+def _number_cells(
+    model: Model, feature: Feature, counted: _CountedRows
+) -> tuple[Cells, float | None]:
     """A number's cells, and the median of the approved applicants if any has an ordinary value.
 
     The cuts are at quantiles, at the model's own thresholds and at that median.
     """
-    values = book.columns.sorted_numbers(feature.name)
+    values = counted.columns.sorted_numbers(feature.name)
     if not len(values):
         return Cells(feature), None
-    of_approved = book.columns[feature.name][book.approved]
+    of_approved = counted.columns[feature.name][counted.approved]
     of_approved = np.sort(of_approved[feature.ordinary(of_approved)])
     ranges = min(max(len(values) // _ROWS_PER_RANGE, _FEWEST_RANGES), _MOST_RANGES)
     cuts = _lower_quantiles(values, np.arange(1, ranges) / ranges)

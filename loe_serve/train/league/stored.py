@@ -9,13 +9,12 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 
 from loe_serve.errors import DataError
-from loe_serve.model.columns import Columns
 from loe_serve.model.league.league import Expert
 from loe_serve.model.model import Model
 from loe_serve.model.predictor import ModelKind
 from loe_serve.model.sample import Sample
 from loe_serve.model.values import Floats
-from loe_serve.train.column_order import in_table_order, learning_order
+from loe_serve.train.column_order import in_learning_order, in_table_order
 from loe_serve.train.design import Design
 from loe_serve.train.league.estimators import LoEClassifier, LoERegressor
 from loe_serve.train.league.learners import TREES
@@ -62,10 +61,7 @@ class StoredLeague:
         On the training rows, the league is the one that `revise` gives. Other rows are encoded by
         the league's own terms, so that anchors and frozen experts keep their meaning.
         """
-        slots, model, given = self.check(revision), self._model, sample.columns
-        names = learning_order(given.features)
-        columns = Columns([given.features[n] for n in names], [given[n] for n in names], len(given))
-        sample = replace(sample, columns=columns)
+        slots, model, sample = self.check(revision), self._model, in_learning_order(sample)
         design = Design(sample, Pools.of(sample), self._league.terms)
         settings = replace(self._estimator._league_settings(sample), projection=self._projection())
         if revision.n_rounds is not None:

@@ -6,7 +6,7 @@ from loe_serve.lending.review.scorecard.changes import (
     Recalibrate,
     RemoveCharacteristic,
 )
-from loe_serve.lending.review.scorecard.pointing import ChosenCharacteristic, refit_keeping
+from loe_serve.lending.review.scorecard.chosen_bins import ChosenCharacteristic, refit_keeping
 from loe_serve.lending.review.thresholds import MoveThreshold, RoundThresholds
 from loe_serve.model.predictor import ModelKind
 from loe_serve.model.scorecard.cards import Card

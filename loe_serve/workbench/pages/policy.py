@@ -10,7 +10,7 @@ from loe_serve.evaluation.overlays import overlay_effects
 from loe_serve.evaluation.portfolio import Population
 from loe_serve.evaluation.strategy_study import Goal
 from loe_serve.lending.policy.config import KnockOutConfig, ReferralConfig, fault_text
-from loe_serve.lending.policy.cut_offs import CutOffs, with_cut_offs
+from loe_serve.lending.policy.cut_offs import CutOffs
 from loe_serve.lending.policy.editing import PolicyEdit
 from loe_serve.lending.reasons.results import Reason
 from loe_serve.lending.reasons.wording import ReasonWording
@@ -30,7 +30,6 @@ from loe_serve.model.values import Value
 from loe_serve.workbench.approval_chart import approval_chart
 from loe_serve.workbench.condition_editor import condition_choices, read_conditions
 from loe_serve.workbench.cut_off_fields import cut_off_texts, read_cut_offs, read_percent
-from loe_serve.workbench.draft import ModelDraft
 from loe_serve.workbench.forms import Form
 from loe_serve.workbench.page import Context, Page, Visit, Workbench
 
@@ -93,7 +92,7 @@ def _name_bad_label(visit: Visit, form: Form) -> None:
 
 @page.edit("cut-offs")
 def _move_cut_offs(visit: Visit, form: Form) -> None:
-    _adopt(visit.draft, read_cut_offs(visit.draft.current, form))
+    visit.draft.move_cut_offs(read_cut_offs(visit.draft.current, form))
 
 
 @page.edit("aim")
@@ -110,7 +109,7 @@ def _aim_cut_offs(visit: Visit, form: Form) -> None:
     curve = ApprovalCurve(model, columns, model.decide_table(columns), _population(visit).book)
     chosen = goal.choose(curve.strategy)
     assert chosen is not None
-    _adopt(visit.draft, chosen.cut_offs)
+    visit.draft.move_cut_offs(chosen.cut_offs)
 
 
 @page.edit("add")
@@ -165,16 +164,6 @@ def _kind(form: Form) -> OverlayKind:
     if form.text("kind") not in ("knock-out", "referral"):
         raise DataError("choose a knock-out or a referral")
     return "knock-out" if form.text("kind") == "knock-out" else "referral"
-
-
-def _adopt(draft: ModelDraft, cut_offs: CutOffs) -> None:
-    """Move the cut-offs without counting the model again, so that the curve's figures hold."""
-    parent, sample = draft.current, draft.sample
-    if parent.policy and cut_offs == CutOffs.of(parent.policy):
-        raise DataError("the cut-offs are there already")
-    bad = (sample.y == parent.target.bad_class).astype(float)
-    model = with_cut_offs(parent, cut_offs, sample.columns, bad, sample.weights)
-    draft.adopt(model, model.edits[-1].changes)
 
 
 def _wordings(model: Model) -> list[_Wording]:

@@ -50,7 +50,7 @@ class PinClause:
     """Pin a rule's clause on one feature or, with `pinned=False`, unpin it.
 
     A threshold that is moved or rounded in all rules stays as it is in a pinned clause. A change to
-    the clause itself is refused. The whole rule can still be removed or replaced.
+    the clause itself is refused. The whole rule can still be removed.
     """
 
     rule_id: str

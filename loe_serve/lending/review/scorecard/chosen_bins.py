@@ -1,4 +1,4 @@
-"""Builds the changes for bins and thresholds that a person picks out on a card in front of them.
+"""Builds the changes to a card from the positions of the bins that a person chose.
 
 A change names a bin by a value that it holds. Here a bin is named by its position instead.
 """

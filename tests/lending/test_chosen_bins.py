@@ -5,7 +5,7 @@ import pytest
 
 from loe_serve.errors import DataError
 from loe_serve.lending.review.scorecard.bins import middle_cut, position_of
-from loe_serve.lending.review.scorecard.pointing import ChosenCharacteristic
+from loe_serve.lending.review.scorecard.chosen_bins import ChosenCharacteristic
 from loe_serve.model.clauses import Clause, Range
 from loe_serve.model.features import Feature, Kind
 from loe_serve.model.scorecard.cards import Bin, Characteristic
