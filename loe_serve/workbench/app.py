@@ -27,6 +27,7 @@ from loe_serve.workbench.forms import Form
 from loe_serve.workbench.page import Page, Reply, Visit, Workbench
 from loe_serve.workbench.pages import PAGES
 from loe_serve.workbench.rendering import Message, render, render_page
+from loe_serve.workbench.sentences import reworded, sentence, summary
 
 MAX_FORM_BYTES = 1 << 20
 _STALE = (
@@ -61,7 +62,7 @@ def build_app(workbench: Workbench) -> Starlette:
         ],
         exception_handlers={
             StaleRevisionError: _refusal(409, lambda _: _STALE),
-            LoeError: _refusal(422, str),
+            LoeError: _refusal(422, lambda error: sentence(str(error), workbench.draft.current)),
             OSError: _refusal(422, _system_error_text),
             Exception: _refusal(500, lambda _: _FAULT),
         },
@@ -112,13 +113,13 @@ class _Site:
             raise HTTPException(404, "The page has no such form.")
         query = post.query.removeprefix("?")
         with draft.at_revision(post.revision) if name in owner.edits else nullcontext():
-            revision = draft.revision
+            revision, before = draft.revision, draft.current
             reply = owner.handlers[name](self._visit(query), Form(post.fields)) or Reply()
             made_step = draft.revision != revision and draft.can_undo and not reply.message
             message = Message(reply.message, reply.warnings)
             if made_step:
-                step = draft.steps[-1]
-                message = Message("; ".join(step.texts), step.warnings)
+                step = reworded(draft.steps[-1], before)
+                message = Message(summary(step), step.warnings)
         if reply.query is not None:
             query = urlencode(reply.query)
         return JSONResponse(

@@ -41,12 +41,12 @@ _NONE_FOUND = "None: no gap, unreachable part, breached direction or missing wor
 
 def findings_form(draft: ModelDraft) -> dict[str, Any]:
     """The current model's findings as workbench.js reads them: HTML, and where to put it."""
-    revision, findings = draft.revision, draft.findings()
+    revision, model, findings = draft.revision, draft.current, draft.findings()
     template = templates().get_template("finding.html")
     placed = [
         (
             ["all", *_subjects(own)],
-            template.render(finding=own, applicant_address=applicant_address),
+            template.render(finding=own, model=model, applicant_address=applicant_address),
         )
         for own in findings
     ]

@@ -1,6 +1,7 @@
 """Reads what was typed into a form, or put in a page's address."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from loe_serve.errors import DataError
 from loe_serve.workbench.typed_numbers import typed_number
@@ -41,7 +42,8 @@ class Form:
 
     def integer(self, name: str, label: str) -> int:
         """A field's whole number."""
-        number = self.number(name, label)
-        if not number.is_integer():
-            raise DataError(f"{label} must be a whole number, not {self.text(name).strip()!r}")
-        return int(number)
+        text = self.required(name, label)
+        with suppress(DataError):
+            if (number := typed_number(text, label)).is_integer():
+                return int(number)
+        raise DataError(f"{label} must be a whole number, not {text[:40]!r}")

@@ -110,18 +110,22 @@ def _group(original: Results, column: str, now: GroupResult) -> GroupFigures:
 
 
 def _lowest_impact_ratio(figures: PopulationFigures) -> Figure:
-    """The ratio of the group that now has the lowest, beside that same group's original one."""
-    lowest = [
-        (group.impact_ratio.value, results.column, group)
-        for results in figures.current.impacts
-        if (group := results.lowest) and group.impact_ratio
-    ]
-    if not lowest:
+    """Each model's lowest ratio, whichever group has it. The note names the current one's."""
+    (was, _), (now, group) = _lowest(figures.original), _lowest(figures.current)
+    if now is None:
         note = "no groups to compare" if figures.current.impacts else "needs --group"
         return replace(_figure("impact-ratio", "Impact ratio", None, None, _RATIO), note=note)
-    _, column, group = min(lowest, key=lambda own: own[0])
-    own = _group(figures.original, column, group)
-    return replace(own.impact_ratio, label="Lowest impact ratio", note=f"{column}: {own.name}")
+    return replace(_figure("impact-ratio", "Lowest impact ratio", was, now, _RATIO), note=group)
+
+
+def _lowest(results: Results) -> tuple[float | None, str]:
+    """The lowest impact ratio in any column, and the name of its group."""
+    ratios = (
+        (group.impact_ratio.value, f"{own.column}: {group_name(group.value)}")
+        for own in results.impacts
+        if (group := own.lowest) and group.impact_ratio
+    )
+    return min(ratios, default=(None, ""))
 
 
 def _figure(

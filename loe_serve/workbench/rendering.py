@@ -12,6 +12,7 @@ from loe_serve.workbench.formats import FILTERS
 from loe_serve.workbench.forms import Form
 from loe_serve.workbench.headline import strip_figures
 from loe_serve.workbench.page import Context, Page, Visit
+from loe_serve.workbench.sentences import difference, sentence
 
 _STATIC = Path(__file__).parent / "static"
 
@@ -35,7 +36,7 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(FILTERS)
+    environment.filters.update(FILTERS, sentence=sentence, difference=difference)
     environment.globals["ui"] = environment.get_template("ui.html").module
     return environment
 
@@ -58,7 +59,7 @@ def render_page(
             template, context, visit = f"{page.name}.html", dict(page.view(attempt)), attempt
             break
         except LoeError as error:
-            message = replace(message, refusal=str(error))
+            message = replace(message, refusal=sentence(str(error), visit.draft.current))
     figures = visit.draft.figures()
     frame = {
         "figures": figures,

@@ -259,7 +259,7 @@ def test_a_finding_appears_beside_the_characteristic_that_breaks_its_direction(s
     page = bench.goto("/cards?card=2&feature=credit_score")
     page.locator("#points-0").fill("900")
     bench.press("Set the points")
-    assert "risk should fall with credit_score" in page.locator(".bins .findings").inner_text()
+    assert "Risk should fall with credit_score" in page.locator(".bins .findings").inner_text()
     assert page.locator("#bins .was").inner_text().startswith("was ")
 
 
@@ -330,7 +330,8 @@ def test_bad_input_is_refused_with_its_cause_and_changes_nothing(bench):
         ("recalibrate", {}, "change nothing"),
     ]:
         answer = bench.post(f"/cards/{action}", **{"card": 1, "feature": "income", **fields})
-        assert (answer.status, cause in answer.text) == (422, True), (action, answer.text)
+        assert answer.status == 422, action
+        assert cause.lower() in answer.text.lower()
     assert bench.draft.revision == 0
 
 

@@ -139,7 +139,7 @@ def test_the_list_is_paged_from_the_latest_and_holds_refusals(start, trained, tm
     assert "Older" in text_of(bench)
     assert "Older" not in text_of(bench, skip=12)
     assert "NOT_FOUND: no such model" in text_of(bench)
-    assert "the list ends at" in text_of(bench, skip=10**20)
+    assert "The list ends at" in text_of(bench, skip=10**20)
 
 
 def test_the_rows_of_a_batch_are_found_and_traced(start, tmp_path):

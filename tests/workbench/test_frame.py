@@ -35,7 +35,7 @@ def test_the_first_tab_stop_skips_to_the_page_and_the_frame_fits_a_laptop(start)
 def test_an_address_that_a_page_refuses_shows_the_page_and_the_cause(start):
     bench = start()
     page = bench.goto(f"/impact?{urlencode({'among': MARKUP})}")
-    assert bench.refusal() == f"the data has no rows called {MARKUP!r}"
+    assert bench.refusal() == f"The data has no rows called {MARKUP!r}."
     assert page.locator("#detail-gini").is_visible()
 
 

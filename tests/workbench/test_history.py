@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from loe_serve import load
+from loe_serve.workbench.sentences import difference
 from tests.commands import loe
 from tests.workbench.support import MARKUP, tighten
 
@@ -11,20 +12,21 @@ from tests.workbench.support import MARKUP, tighten
 def test_edits_outlive_a_restart_and_the_saved_file_decides_as_the_strip_showed(start, model):
     bench = start(model)
     original = bench.files.model.read_bytes()
-    first, second = tighten(bench), tighten(bench, 0.2)
+    tighten(bench)
+    tighten(bench, 0.2)
     page = bench.goto("/history")
     loose = bench.figure("approval-rate")
     page.keyboard.press("Control+z")
     tight = bench.figure("approval-rate")
     assert tight != loose
-    assert page.get_by_role("status").inner_text() == f"Undone: {second.texts[0]}"
+    assert page.get_by_role("status").inner_text() == "Undone: PD to approve up to: 0.0001 -> 0.2."
     bench.stop()
 
     bench = start(bench.files)
     page = bench.goto("/history")
     assert bench.figure("approval-rate") == tight
-    assert first.texts[0] in page.locator(".steps li:not(.undone)").inner_text()
-    assert second.texts[0] in page.locator(".steps li.undone").inner_text()
+    assert "0.12 -> 0.0001" in page.locator(".steps li:not(.undone)").inner_text()
+    assert "0.0001 -> 0.2" in page.locator(".steps li.undone").inner_text()
     page.keyboard.press("Control+Shift+z")
     assert bench.figure("approval-rate") == loose
     assert page.locator("#save-state").inner_text() == "2 edits, not saved"
@@ -49,7 +51,7 @@ def test_saving_by_keyboard_shows_the_diff_and_a_refusal_keeps_what_was_typed(st
     shown = bench.settle().locator("#save-dialog .differences li > :last-child").all_inner_texts()
     page.keyboard.type(MARKUP)
     page.keyboard.press("Enter")
-    assert bench.refusal() == "Note must be filled in"
+    assert bench.refusal() == "Note must be filled in."
     for text in (MARKUP, bench.files.model.name):
         page.keyboard.press("Tab")
         page.keyboard.type(text)
@@ -63,7 +65,8 @@ def test_saving_by_keyboard_shows_the_diff_and_a_refusal_keeps_what_was_typed(st
 
     saved = bench.files.model.with_name("new.loe")
     printed = loe("diff", bench.files.model, saved).out.splitlines()
-    assert shown == [line.removeprefix("~ ") for line in printed]
+    models = load(bench.files.model), load(saved)
+    assert shown == [difference(line.removeprefix("~ "), *models) for line in printed]
     again = start(replace(bench.files, model=saved))
     assert again.goto("/history").locator(".facts").inner_text().count(MARKUP) == 2
 
@@ -83,6 +86,15 @@ def test_a_tab_that_shows_an_older_model_cannot_change_the_newer_one(start):
 def test_a_file_that_cannot_be_written_is_refused_and_no_edit_is_lost(start):
     bench = start()
     tighten(bench)
-    for name in ("", ".", "no/folder.loe", "a\0b", "x" * 300, "loans.loe.draft"):
+    for name in ("", ".", "new/", "no/folder.loe", "a\0b", "x" * 300, "loans.loe.draft"):
         assert bench.post("/history/save", author="A", note="B", path=name).status == 422, name
     assert bench.draft.has_unsaved_changes
+
+
+def test_a_typed_path_may_start_at_home_and_leave_out_the_ending(start, tmp_path, monkeypatch):
+    bench = start()
+    tighten(bench)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    answer = bench.post("/history/save", author="A", note="B", path="~/stricter")
+    assert f"Saved {tmp_path / 'stricter.loe'}, " in answer.text
+    assert load(tmp_path / "stricter.loe").edits[-1].note == "B"

@@ -6,11 +6,13 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from loe_serve import load
+from loe_serve.evaluation.before_after import GroupResult, GroupResults
 from loe_serve.evaluation.intervals import Estimate
 from loe_serve.lending.policy.editing import PolicyEdit
 from loe_serve.lending.review.checks import check
 from loe_serve.lending.review.rule_set.changes import RemoveRule
-from loe_serve.workbench.headline import all_figures
+from loe_serve.workbench.headline import all_figures, strip_figures
+from loe_serve.workbench.sentences import sentence
 from tests.workbench.support import FULL_FIGURES
 
 
@@ -78,9 +80,31 @@ def test_a_change_is_called_better_or_worse_only_where_that_is_beyond_doubt(star
     }
 
 
+def test_the_lowest_impact_ratio_is_set_against_the_originals_lowest(start):
+    figures = start(**FULL_FIGURES).draft.figures().main
+
+    def results(**ratios):
+        groups = (GroupResult(name, 50, False, 0.5, Estimate(own)) for name, own in ratios.items())
+        return replace(figures.current, impacts=(GroupResults("job", tuple(groups)),))
+
+    was, now = results(clerk=0.7, nurse=1.0), results(clerk=0.95, nurse=0.9)
+    lowest = strip_figures(replace(figures, original=was, current=now))[-1]
+    assert (lowest.was, lowest.change, lowest.note) == ("0.700", "+0.200", "job: nurse")
+
+
+def test_a_long_name_does_not_push_a_groups_figures_out_of_view(start, tmp_path, trained):
+    files = trained("rules").copied_to(tmp_path)
+    (data := tmp_path / "long.csv").write_text(
+        files.data.read_text().replace(",f\n", f",{'f' * 99}\n")
+    )
+    page = start(replace(files, data=data), **FULL_FIGURES).goto("/impact")
+    box = page.locator(".scroll", has_text="f" * 99)
+    assert box.evaluate("box => box.scrollWidth == box.clientWidth")
+
+
 def test_findings_follow_the_edits_and_their_examples_can_be_tried(start):
     bench = start()
-    before = [finding.text for finding in check(bench.draft.current)]
+    before = [sentence(own.text, bench.draft.current) for own in check(bench.draft.current)]
     # With a single rule left that has clauses, some applicants match none.
     kept = next(rule for rule in bench.draft.current.rules if rule.clauses)
     bench.draft.edit([RemoveRule(rule.id) for rule in bench.draft.current.rules if rule != kept])
@@ -90,7 +114,7 @@ def test_findings_follow_the_edits_and_their_examples_can_be_tried(start):
     def shown():
         return [text.partition(": ")[2] for text in page.locator(".finding > p").all_inner_texts()]
 
-    assert shown() == [finding.text for finding in findings] != before
+    assert shown() == [sentence(own.text, bench.draft.current) for own in findings] != before
     assert page.locator("nav .badge").inner_text().startswith(str(len(findings)))
     bench.press("Undo")
     assert shown() == before

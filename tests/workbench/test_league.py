@@ -170,7 +170,7 @@ def test_an_impossible_refit_is_refused(start):
         (["refit"], 0, "a change for each expert"),
         (["refit", "melt"], 0, "a change for each expert"),
         (["refit", "refit"], 6, "from 0 to 5 experts"),
-        (["refit", "refit"], "some", "must be a number"),
+        (["refit", "refit"], "some", "must be a whole number"),
     ]:
         answer = bench.post("/league/refit", change=changes, add=added)
         assert answer.status == 422

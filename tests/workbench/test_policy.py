@@ -240,7 +240,7 @@ def test_a_model_without_a_bad_label_gets_one_and_then_a_policy(start):
     bench = start("plain rules")
     page = bench.goto("/policy")
     bench.press("Name it as bad")
-    assert "choose the outcome" in bench.refusal()
+    assert "Choose the outcome" in bench.refusal()
     page.get_by_label("Bad value of outcome").select_option("default")
     bench.press("Name it as bad")
     proposed = shown_figures(page)
@@ -305,5 +305,5 @@ def test_a_refused_edit_names_its_cause_and_changes_nothing(start, kind):
     bench = start(kind)
     for name, fields, cause in REFUSALS[kind]:
         answer = bench.post(f"/policy/{name}", **fields)
-        assert (answer.status, cause in answer.text) == (422, True), answer.text
+        assert (answer.status, cause.lower() in answer.text.lower()) == (422, True), answer.text
     assert not bench.draft.can_undo

@@ -231,16 +231,60 @@ def test_a_refused_edit_says_why_and_changes_nothing(start, desk):
         ("move-threshold", {**move, "new": "1e300"}, "matches no row"),
         ("pin", {"rule": rule, "rank": 9}, "from 1 to 3"),
         ("pin", {"rule": rule, "rank": 1.5}, "whole number"),
-        ("remove", {"rule": "r0"}, "there is no rule r0"),
+        ("remove", {"rule": "r0"}, "There is no rule r0"),
         ("fix-action", {"rule": rule, "fixed_action": "maybe"}, "approve, refer or decline"),
         ("add", {"conditions": json.dumps([line])}, "already has the rule"),
-        ("add", {"conditions": json.dumps([line]), "rank": 0}, "ranks start at 1"),
+        ("add", {"conditions": json.dumps([line]), "rank": 0}, "Ranks start at 1"),
         ("add-otherwise", {}, "already has the rule otherwise"),
     ]:
         answer = bench.post(f"/rules/{action}", **fields)
         assert answer.status == 422
         assert cause in answer.text
     assert not bench.draft.steps
+
+
+def test_messages_are_sentences_that_name_a_rule_by_its_number(bench):
+    def notice():
+        return bench.page.locator("#notices .notice").inner_text()
+
+    rank = conditions(bench).index(POOR) + 1
+    panel = select(bench, POOR)
+    panel.get_by_label("Rank").and_(panel.locator("input")).fill("1")
+    bench.press("Pin", panel.locator("#pin-form"))
+    assert notice() == f"Pinned rule {rank} at rank 1."
+    bench.press("Remove rule")
+    assert notice().startswith(f"Removed rule 1: {POOR} -> ")
+    bench.press("Undo")
+    assert notice().startswith("Undone: Removed rule 1: ")
+    history = " ".join(bench.goto("/history").locator(".steps, .differences").all_inner_texts())
+    assert f"Pinned rule {rank} at rank 1" in history
+    assert f"Rule 1 was rank {rank}" in history
+    assert not [rule for rule in bench.draft.original.rules if rule.id in history]
+
+
+def test_a_button_that_is_pressed_twice_in_haste_acts_once(bench):
+    bench.page.get_by_role("button", name="Remove rule").hover()
+    for clicks in (1, 2):  # The page is rendered again between the halves of this double click.
+        bench.page.mouse.down(click_count=clicks)
+        bench.page.mouse.up(click_count=clicks)
+        assert (bench.refusal(), len(bench.draft.steps)) == ("", 1)
+    form = bench.page.locator("[action='/rules/remove']")
+    form.evaluate("form => { form.requestSubmit(); form.requestSubmit(); }")
+    assert (bench.refusal(), len(bench.draft.steps)) == ("", 2)
+
+
+def test_typing_chooses_in_a_conditions_lists_and_the_focus_stays_with_the_rule(bench):
+    page, panel = bench.page, select(bench, DEBT)
+    bench.press("Add or change clauses…")
+    bench.press("Add a condition")
+    for text in ("income", "is above"):
+        page.keyboard.type(text)
+        page.keyboard.press("Tab")
+    page.keyboard.type("1\n")
+    assert selected(bench) == f"{DEBT} and income > 1"
+    panel.get_by_role("button", name="Remove the clause on income").press("Enter")
+    assert selected(bench) == DEBT
+    assert page.evaluate("document.activeElement.id") == "selected-rule"
 
 
 def test_a_category_stays_text_in_the_editor_and_in_the_table(start, desk):

@@ -26,6 +26,12 @@ function select(id, ariaLabel, options, chosen, onChoice) {
   return made;
 }
 
+// The list that made a change stays, because a new one would forget the letters typed to choose in it.
+function replaceAfter(kept, ...fresh) {
+  while (kept.nextSibling) kept.nextSibling.remove();
+  kept.after(...fresh);
+}
+
 function tick(id, text, checked, onTick) {
   const box = element("input", { id, type: "checkbox", checked });
   box.addEventListener("change", () => onTick(box.checked));
@@ -77,10 +83,9 @@ class ConditionEditor extends HTMLElement {
     this.draw();
   }
 
-  change(line, keys, { redraw = false } = {}) {
+  change(line, keys) {
     Object.assign(line, keys);
-    if (redraw) this.draw(document.activeElement.id);
-    else this.field.value = JSON.stringify(this.lines);
+    this.field.value = JSON.stringify(this.lines);
   }
 
   draw(focusId) {
@@ -93,14 +98,12 @@ class ConditionEditor extends HTMLElement {
 
   drawLine(line, index) {
     const id = `${this.id}-${index}`;
-    const feature = this.features.get(line.feature);
     const names = [["", "Choose…"], ...[...this.features.keys()].map((name) => [name, name])];
-    const chooser = select(`${id}-feature`, "Characteristic", names, line.feature, (name) =>
-      this.change(line, emptyLine(this.features.get(name)), { redraw: true }),
-    );
-    const body = element("div", { className: "condition-body" }, chooser);
-    if (feature?.is_number) body.append(this.drawLimits(line, id));
-    if (feature) body.append(this.drawTicks(line, id, feature));
+    const chooser = select(`${id}-feature`, "Characteristic", names, line.feature, (name) => {
+      this.change(line, emptyLine(this.features.get(name)));
+      replaceAfter(chooser, ...this.drawTests(line, id));
+    });
+    const body = element("div", { className: "condition-body" }, chooser, ...this.drawTests(line, id));
     const properties = { className: "condition", role: "group", ariaLabel: `Condition ${index + 1}` };
     const group = element("div", properties, element("span", {}, index ? "and" : "If"), body);
     if (this.lines.length > 1) {
@@ -115,33 +118,39 @@ class ConditionEditor extends HTMLElement {
     return group;
   }
 
-  drawLimits(line, id) {
-    const test = testOf(line);
+  drawTests(line, id) {
+    const feature = this.features.get(line.feature);
+    if (!feature) return [];
+    if (!feature.is_number) return [this.drawTicks(line, id, feature)];
     const options = TESTS.map(([text], position) => [position, text]);
-    const chooser = select(`${id}-test`, "Test", options, test, (position) => {
-      this.change(line, keysForTest(line, Number(position)), { redraw: true });
+    const chooser = select(`${id}-test`, "Test", options, testOf(line), (position) => {
+      this.change(line, keysForTest(line, Number(position)));
+      replaceAfter(chooser, ...this.drawLimits(line, id));
+      replaceAfter(limits, this.drawTicks(line, id, feature));
     });
+    const limits = element("div", { className: "condition-limits" }, chooser, ...this.drawLimits(line, id));
+    return [limits, this.drawTicks(line, id, feature)];
+  }
+
+  drawLimits(line, id) {
     const limit = (side, ariaLabel) => {
       const properties = { id: `${id}-${side}`, type: "text", inputMode: "decimal", autocomplete: "off", ariaLabel };
       const field = element("input", { ...properties, value: line[side] });
       field.addEventListener("input", () => this.change(line, { [side]: field.value }));
       return field;
     };
-    const limits = element("div", { className: "condition-limits" }, chooser);
-    if (test === BETWEEN) {
+    if (testOf(line) === BETWEEN) {
       const end = (side, name, tests) => {
         const key = `${side}_test`;
         const kind = select(`${id}-${key}`, `${name} test`, tests, line[key], (own) => this.change(line, { [key]: own }));
         return element("span", {}, kind, limit(side, `${name} limit`));
       };
-      limits.append(
+      return [
         end("low", "Lower", [["above", "above"], ["at_least", "at least"]]),
         end("high", "Upper", [["at_most", "at most"], ["below", "below"]]),
-      );
-    } else if (line.numbers === "bounded") {
-      limits.append(limit(line.low_test ? "low" : "high", "Limit"));
+      ];
     }
-    return limits;
+    return line.numbers === "bounded" ? [limit(line.low_test ? "low" : "high", "Limit")] : [];
   }
 
   drawTicks(line, id, feature) {

@@ -16,6 +16,7 @@ import { morphChildren } from "./morph.js";
 const STOPPED = "The workbench is not answering. Start it again, and open the address it prints.";
 const byId = (id) => document.getElementById(id);
 const revision = () => Number(byId("page").dataset.revision);
+const unanswered = new Set();
 let pending = 0;
 let queue = Promise.resolve();
 let polls = [];
@@ -58,11 +59,16 @@ async function ask(url, body) {
   return response;
 }
 
-function post(form, url, fields) {
+async function post(form, url, fields) {
   const seen = revision();
-  return inTurn(form, async () => {
+  const isRepeatable = form.hasAttribute("data-repeatable");
+  // Enter may be pressed twice before the first answer is back.
+  const request = JSON.stringify([url, fields]);
+  if (unanswered.has(request) && !isRepeatable) return;
+  unanswered.add(request);
+  await inTurn(form, async () => {
     // Undo and redo mean the same on any revision. Other forms describe the one that they were on.
-    const on = form.hasAttribute("data-repeatable") ? revision() : seen;
+    const on = isRepeatable ? revision() : seen;
     const body = { fields, revision: on, page: location.pathname, query: location.search };
     const answer = await (await ask(url, body)).json();
     history.replaceState(null, "", answer.address);
@@ -71,6 +77,7 @@ function post(form, url, fields) {
     show(answer.html);
     announce(answer.announcement);
   });
+  unanswered.delete(request);
 }
 
 function refuse(form, text) {
@@ -85,10 +92,11 @@ function refuse(form, text) {
 function show(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
   const focused = document.activeElement;
+  const region = focused.closest("section[tabindex]");
   morphChildren(byId("workbench"), fresh.getElementById("workbench"));
   if (focused !== document.body && document.activeElement === document.body) {
     const again = focused.isConnected ? focused : byId(focused.getAttribute("id"));
-    (again?.checkVisibility() ? again : byId("page")).focus({ preventScroll: true });
+    [again, region, byId("page")].find((own) => own?.checkVisibility()).focus({ preventScroll: true });
   }
   settle();
 }
@@ -167,6 +175,9 @@ document.addEventListener("change", ({ target }) => {
 });
 
 document.addEventListener("click", (event) => {
+  // By a double click's second half, the button may belong to another rule, bin or knock-out.
+  const { form } = event.target.closest("button") ?? {};
+  if (event.detail > 1 && form?.matches("[method=post]:not([data-repeatable])")) event.preventDefault();
   const opener = event.target.closest("[data-opens]");
   if (opener) {
     const dialog = byId(opener.dataset.opens);
