@@ -103,6 +103,8 @@ def _within_card(
 def _within_characteristic(
     old: Characteristic | None, new: Characteristic, old_features: Features, new_features: Features
 ) -> Iterator[Difference]:
+    if old == new:
+        return
     name = new.feature
     before = {one.clause: one.points for one in old.bins} if old else {}
     after = {one.clause: one.points for one in new.bins}

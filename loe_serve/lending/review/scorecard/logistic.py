@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -10,6 +11,7 @@ from loe_serve.model.values import Flags, Floats, Indices
 
 _MOST_STEPS = 100
 _MOST_HALVINGS = 40
+_SHORT_DISTANCE = 0.1
 _TOLERANCE = 1e-7
 
 
@@ -34,41 +36,54 @@ class BinRegression:
         # Begin at the nearest effects within the limits. Every later step then stays within them.
         no_pull = np.zeros(len(self.start))
         effects = self.start + self._step(np.eye(len(no_pull)), no_pull, limits, self.start)
+        loss, moved = self._loss(effects), np.inf
         for _ in range(_MOST_STEPS):
-            step, loss = (
-                self._step(*self._derivatives(effects), limits, effects),
-                self._loss(effects),
-            )
+            chance = np.exp(-_log_one_plus_exp(-self._log_odds(effects)))
+            # The Hessian takes most of the time, and hardly changes over a short distance.
+            if moved > _SHORT_DISTANCE:
+                hessian, moved = self._hessian(chance), 0
+            step = self._step(hessian, self._gradient(effects, chance), limits, effects)
             for _ in range(_MOST_HALVINGS):
-                if self._loss(effects + step) <= loss:
+                if (new_loss := self._loss(effects + step)) <= loss:
                     break
                 step /= 2
-            effects = effects + step
+            effects, loss, moved = effects + step, new_loss, moved + np.abs(step).max()
             if np.abs(step).max() < _TOLERANCE:
                 break
         return effects
 
     def _log_odds(self, effects: Floats) -> Floats:
-        return np.asarray(sum(effects[term] for term in self.terms))
+        return np.asarray(sum(effects.take(term) for term in self.terms))
 
     def _loss(self, effects: Floats) -> float:
         log_odds, moves = self._log_odds(effects), effects - self.start
-        losses = np.logaddexp(0, np.where(self.outcome, -log_odds, log_odds))
+        losses = _log_one_plus_exp(np.where(self.outcome, -log_odds, log_odds))
         return float(self.weights @ losses + moves @ self.penalty @ moves / 2)
 
-    def _derivatives(self, effects: Floats) -> tuple[Floats, Floats]:
-        """The Hessian and the gradient of the loss."""
-        width, chance = len(effects), np.exp(-np.logaddexp(0, -self._log_odds(effects)))
+    def _gradient(self, effects: Floats, chance: Floats) -> Floats:
+        """The gradient of the loss, given each row's chance of the outcome at `effects`."""
         errors = self.weights * (chance - self.outcome)
-        variances = self.weights * chance * (1 - chance)
-        gradient, hessian = self.penalty @ (effects - self.start), self.penalty.copy()
+        gradient = self.penalty @ (effects - self.start)
         for term in self.terms:
-            gradient += np.bincount(term, errors, width)
-            hessian += np.diag(np.bincount(term, variances, width))
-        for first, second in combinations(self.terms, 2):
-            both = np.bincount(first * width + second, variances, width**2).reshape(width, width)
-            hessian += both + both.T
-        return hessian, gradient
+            gradient += np.bincount(term, errors, len(effects))
+        return gradient
+
+    def _hessian(self, chance: Floats) -> Floats:
+        """The Hessian of the loss, given each row's chance of the outcome."""
+        variances, hessian = self.weights * chance * (1 - chance), self.penalty.copy()
+        for term in self.terms:
+            hessian += np.diag(np.bincount(term, variances, len(hessian)))
+        for (down, first), (across, second) in combinations(self._spans, 2):
+            block = hessian[down, across]
+            both = np.bincount(first * block.shape[1] + second, variances, block.size)
+            block += both.reshape(block.shape)
+            hessian[across, down] += both.reshape(block.shape).T
+        return hessian
+
+    @cached_property
+    def _spans(self) -> list[tuple[slice, Indices]]:
+        """For each term, the effects that it spans and each row's position among them."""
+        return [(slice(term.min(), term.max() + 1), term - term.min()) for term in self.terms]
 
     def _step(self, hessian: Floats, gradient: Floats, limits: Floats, effects: Floats) -> Floats:
         """The step that minimises a quadratic within the limits, found through its dual."""
@@ -80,6 +95,11 @@ class BinRegression:
         step = np.zeros(len(effects))
         step[free] = unlimited + inverse @ on_free.T @ forces
         return step
+
+
+def _log_one_plus_exp(x: Floats) -> Floats:
+    """`ln(1 + e^x)` without overflow. It is several times quicker than `np.logaddexp`."""
+    return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
 
 
 def _non_negative_solution(matrix: Floats, wanted: Floats) -> Floats:
