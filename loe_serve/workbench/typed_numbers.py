@@ -15,3 +15,14 @@ def typed_number(text: str, what: str) -> float:
         found = f"not {text.strip()[:40]!r}" if typed else "but it is empty"
         raise DataError(f"{what} must be a number such as 1250.5, {found}")
     return number + 0.0  # adding zero turns -0.0 into 0.0
+
+
+def typed_numbers(text: str, what: str) -> tuple[float, ...]:
+    """Read numbers that are separated by spaces, or by commas and spaces."""
+    words = [word.rstrip(",") for word in text.split()]
+    if ambiguous := next((word for word in words if "," in word), None):
+        raise DataError(
+            f"{ambiguous[:40]!r} could be one number or several; "
+            "put a space between numbers, and no comma inside one"
+        )
+    return tuple(typed_number(word, what) for word in words)

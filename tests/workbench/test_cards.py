@@ -326,7 +326,8 @@ def test_bad_input_is_refused_with_its_cause_and_changes_nothing(bench):
         ("round", {"step": 0}, "above 0"),
         ("add", {}, "a characteristic already"),
         ("add", {"feature": "age", "cuts": "25 20"}, "must rise"),
-        ("add", {"feature": "age", "cuts": "20,25"}, "must be a number"),
+        ("add", {"feature": "age", "cuts": "20 x"}, "must be a number"),
+        ("add", {"feature": "age", "cuts": "100,250"}, "one number or several"),
         ("recalibrate", {}, "change nothing"),
     ]:
         answer = bench.post(f"/cards/{action}", **{"card": 1, "feature": "income", **fields})

@@ -59,3 +59,16 @@ def test_what_is_not_a_form_of_a_page_is_refused(start):
         assert bench.request("POST", "/history/undo", body).status == 400
     assert bench.request("POST", "/history/undo", b" " * (MAX_FORM_BYTES + 1)).status == 413
     assert len(bench.draft.steps) == 1
+
+
+def test_a_refusal_takes_the_place_of_the_last_success(start):
+    bench = start()
+    tighten(bench, 0.01)
+    tighten(bench)
+    page = bench.goto("/history")
+    bench.press("Undo")
+    assert page.locator("#notices .notice").count() == 1
+    page.keyboard.press("Control+s")
+    bench.settle().keyboard.press("Enter")
+    assert "must be filled in" in bench.refusal()
+    assert page.locator("#notices .notice").count() == 0

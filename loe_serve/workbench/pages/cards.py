@@ -13,7 +13,7 @@ from loe_serve.model.scorecard.cards import Card
 from loe_serve.workbench.card_view import cards_view
 from loe_serve.workbench.forms import Form
 from loe_serve.workbench.page import Page, Reply, Visit
-from loe_serve.workbench.typed_numbers import typed_number
+from loe_serve.workbench.typed_numbers import typed_numbers
 
 page = Page(
     "cards",
@@ -84,7 +84,7 @@ def round_thresholds(visit: Visit, form: Form) -> None:
 def add(visit: Visit, form: Form) -> Reply:
     """Put a feature on the card."""
     (number, _), feature = _card(visit, form), form.text("feature")
-    cuts = tuple(typed_number(own.rstrip(","), "each cut") for own in form.text("cuts").split())
+    cuts = typed_numbers(form.text("cuts"), "each cut")
     visit.draft.edit([AddCharacteristic(feature, cuts, str(number))])
     return _showing(number, feature)
 

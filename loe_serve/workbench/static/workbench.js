@@ -81,7 +81,7 @@ async function post(form, url, fields) {
 }
 
 function refuse(form, text) {
-  for (const old of document.querySelectorAll(".refusal[role=alert]")) old.remove();
+  for (const old of document.querySelectorAll(".refusal[role=alert], #notices .notice")) old.remove();
   const note = Object.assign(document.createElement("p"), { className: "refusal", textContent: text });
   note.setAttribute("role", "alert");
   if (form?.checkVisibility() && !form.closest(".top-bar")) form.append(note);
