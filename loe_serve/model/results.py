@@ -22,6 +22,10 @@ class ResultColumns:
 
     def as_dict(self) -> dict[str, NDArray[Any]]:
         """Every column, in the order of the output. Later releases add columns only at the end."""
+        return self.answer_columns() | self.score_columns()
+
+    def answer_columns(self) -> dict[str, NDArray[Any]]:
+        """The prediction, the part of the model that gave it, the action and the probability."""
         target, outputs = self._model.target, self.decisions.outputs
         results: dict[str, NDArray[Any]] = {}
         if target.classes:
@@ -33,9 +37,9 @@ class ResultColumns:
             results["action"] = self.actions
         if target.classes:
             results["probability"] = outputs[np.arange(len(outputs)), self.decisions.classes]
-        return results | self._score_columns()
+        return results
 
-    def _score_columns(self) -> dict[str, NDArray[Any]]:
+    def score_columns(self) -> dict[str, NDArray[Any]]:
         """The PD, if the model gives one, and a scorecard's score and grade."""
         scores, policy = self.decisions.scores, self._model.policy
         if scores is None:

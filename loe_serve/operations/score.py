@@ -84,8 +84,10 @@ def score_file(
             unseen += columns.count_unseen([feature.name for feature in inputs.unscored])
             empty = [name for name in empty if all(map(is_missing, chunk[name]))]
             decided = ResultColumns(model, columns)
-            results = {name: array.tolist() for name, array in decided.as_dict().items()}
+            results = {name: array.tolist() for name, array in decided.answer_columns().items()}
+            # `reasons` keeps the position that it had in 0.1.0, before the newer columns.
             results |= {"reasons": []} if advisor else {}
+            results |= {name: array.tolist() for name, array in decided.score_columns().items()}
             results |= {"decision_id": []} if audit else {}
             if clash := results.keys() & set(settings.carry):
                 raise DataError(f"--carry {min(clash)} is also a result's name; use --rename")

@@ -206,7 +206,7 @@ def test_predict_gives_the_score_pd_grade_and_reasons(routed_scorecard_model, lo
     book.to_csv(tmp_path / "d.csv", index=False)
     result = loe("predict", tmp_path / "m.loe", tmp_path / "d.csv", "--reasons")
     scored = pd.read_csv(io.StringIO(result.out), converters={"pd": float})
-    assert ",".join(scored) == "prediction,rule_id,match,action,probability,score,pd,grade,reasons"
+    assert ",".join(scored) == "prediction,rule_id,match,action,probability,reasons,score,pd,grade"
     decisions = [model.decide(row) for row in book.to_dict("records")]
     assert scored[["score", "pd", "grade", "rule_id"]].to_numpy().tolist() == [
         [d.score, d.pd, d.grade, model.scorecard.cards[d.source].id] for d in decisions

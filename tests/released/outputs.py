@@ -51,9 +51,12 @@ def write_outputs(folder, rows):
 
 
 def output_names(release, commands):
-    """Run the commands in a copy of a release's folder, and list the names in each one's output."""
+    """Run the commands in a copy of a release's folder, and list the names in each one's output.
+
+    A table's columns are listed in their order, and JSON keys are sorted.
+    """
     with TemporaryDirectory() as scratch, chdir(shutil.copytree(release, Path(scratch, "copy"))):
-        return {command: sorted(_names(shlex.split(command))) for command in commands}
+        return {command: _names(shlex.split(command)) for command in commands}
 
 
 def _names(arguments):
@@ -64,7 +67,7 @@ def _names(arguments):
         case ".csv":
             return written.read_text().splitlines()[0].split(",")
         case ".html":
-            return _key_paths(json.loads(written.with_suffix(".json").read_text()))
+            return sorted(_key_paths(json.loads(written.with_suffix(".json").read_text())))
         case ".onnx":
             graph = onnx.load(written).graph
             return [value.name for value in (*graph.input, *graph.output)]
@@ -73,9 +76,9 @@ def _names(arguments):
                 database.execute("CREATE TABLE applications AS FROM 'loans.csv'")
                 return database.sql(written.read_text()).columns
     try:
-        return _key_paths(json.loads(result.out))
+        return sorted(_key_paths(json.loads(result.out)))
     except json.JSONDecodeError:
-        return _key_paths(list(map(json.loads, result.out.splitlines())))
+        return sorted(_key_paths(list(map(json.loads, result.out.splitlines()))))
 
 
 def _key_paths(value, prefix=""):

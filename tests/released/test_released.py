@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from google.protobuf.json_format import MessageToDict
 
@@ -165,6 +166,15 @@ def test_every_key_and_column_of_the_commands_output_is_still_there(release):
     was = json.loads((release / "outputs.json").read_text())
     for command, names in output_names(release, was).items():
         assert set(names) >= set(was[command]) != set(), command
+        if command.endswith((".csv", ".onnx", ".sql")):
+            assert names[: len(was[command])] == was[command], command
+
+
+def test_predict_keeps_the_columns_of_0_1_0_in_their_places(tmp_path):
+    rows = json.loads((HERE / "0.1.0" / "answers.json").read_text())["rows"]
+    pd.DataFrame(rows).to_csv(data := tmp_path / "rows.csv", index=False)
+    out = loe("predict", HERE / "0.1.0" / "lending.loe", data, "--reasons").out
+    assert out.startswith("prediction,rule_id,match,action,probability,reasons,pd")
 
 
 def test_every_name_argument_and_flag_is_still_there(release):
