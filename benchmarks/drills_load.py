@@ -65,7 +65,7 @@ def burst() -> None:
     with _server() as (server, audit):
         statuses = asyncio.run(send(server.address))
         with open_store(audit) as store:
-            records = sum(1 for _ in store.stored_records())
+            records = sum(record.is_decision for record in store.records())
     require(statuses["OK"] == records == BURST_CALLS, f"{statuses}, with {records} records")
     row = [f"{count:,}" for count in (BURST_CALLS, statuses["OK"], records)]
     print_table("A burst", ("Calls at once", "Answered", "Records"), [row])
