@@ -138,3 +138,11 @@ def test_planted_faults_are_found_and_false_alarms_are_rare():
     assert calibration_study(60, 3000, 1.0, weighted=False) < 0.12
     assert calibration_study(10, 5000, 2.0, weighted=False) > 0.8
     assert (proxy_study(3, 2000, 0)[0], proxy_study(3, 2000, 1)[0]) == (0, 1)
+
+
+def test_default_bands_of_a_ratio_have_short_names_and_hold_a_fifth_each():
+    ratios = np.arange(1, 1002) / 7
+    with pytest.warns(UserWarning, match="cut into bands"):
+        groups = split(GroupSpec("ratio"), ratios)
+    assert groups.values[:2] == ("under 28.71", "28.71 to under 57.2857")
+    assert np.bincount(groups.codes).tolist() == [200, 200, 200, 200, 201]

@@ -123,13 +123,20 @@ def _default_edges(column: str, numbers: Floats) -> list[float]:
     numbers = numbers[~np.isnan(numbers)]
     above_lowest = numbers[numbers > numbers.min()].min()
     quantiles = np.quantile(numbers, _DEFAULT_QUANTILES, method="lower")
-    edges: list[float] = np.unique(np.maximum(quantiles, above_lowest)).tolist()
+    edges = [_shortened(edge, numbers) for edge in np.unique(np.maximum(quantiles, above_lowest))]
     warnings.warn(
         f"--group {column!r} holds many numbers, so it is cut into bands at "
         f"{', '.join(map(number_text, edges))}; choose your own with --bands",
         stacklevel=2,
     )
     return edges
+
+
+def _shortened(edge: float, numbers: Floats) -> float:
+    """Round an edge to the fewest digits, four at least, that leave each number in its band."""
+    below = np.count_nonzero(numbers < edge)
+    rounded = (float(f"{edge:.{digits}g}") for digits in range(4, 18))
+    return next(short for short in rounded if np.count_nonzero(numbers < short) == below)
 
 
 def _band_names(edges: Sequence[float]) -> list[str]:
