@@ -23,8 +23,11 @@ TRIALS = {
 def write_log(folder, scratch, rows):
     """Write the log and the files that go with it. Return each model's answers over gRPC."""
     log = scratch / "audit.db"
-    # The log names each replica after its host, and the recording must not name this machine.
-    with patch("socket.gethostname", return_value="replica"):
+    # The log names each replica's host and folder, and the recording must not name this machine's.
+    with (
+        patch("socket.gethostname", return_value="replica"),
+        patch("loe_serve.service.runtime.releasing.source_text", return_value="/models"),
+    ):
         answers = _decide_over_grpc(folder, scratch, log, rows)
         _call_over_http(folder, log, rows)
     for command, subject in (("hold", "c0"), ("release", "c0"), ("erase", "c0"), ("hold", "c1")):
