@@ -15,6 +15,7 @@ from loe_serve.audit.records import Entry
 from loe_serve.audit.records import Event as AuditEvent
 from loe_serve.audit.writer import Writer
 from loe_serve.lending.reasons.boxes import StepBudget
+from loe_serve.service.grpc.servicer import _stream_method
 from loe_serve.service.runtime.answers import ServedModel
 from loe_serve.v1.audit_pb2 import RecordHeader, Refusal
 from loe_serve.v1.decision_pb2 import DecideRequest
@@ -175,3 +176,30 @@ def test_a_message_that_is_too_large_shows_in_a_metric(tmp_path, method, status)
         with pytest.raises(grpc.RpcError, match="RESOURCE_EXHAUSTED"):
             list(channel.stream_stream(METHOD + method)(iter([b"x" * 3000])))
         eventually(lambda: errors(service, method, status) == 1)
+
+
+def test_a_stream_that_is_cut_off_is_counted_when_its_end_comes_before_its_cancellation(service):
+    # A real channel gives this order about once in a hundred calls, so here it is scripted.
+    class CutOffContext:
+        has_ended = False
+
+        def invocation_metadata(self):
+            return ()
+
+        async def read(self):
+            if self.has_ended:
+                answering.cancel()
+                await asyncio.Event().wait()
+            self.has_ended = True
+            return grpc.aio.EOF
+
+    async def answer():
+        nonlocal answering
+        handle = _stream_method(service.server.runtime.handler).stream_stream
+        answering = asyncio.create_task(handle(None, CutOffContext()))
+        await asyncio.wait([answering])
+
+    answering = None
+    asyncio.run_coroutine_threadsafe(answer(), _event_loop()).result(30)
+    assert errors(service, "DecideStream", "CANCELLED") == 1
+    assert capacity(service).streams.used == 0

@@ -110,9 +110,14 @@ class _GrpcCall:
     async def read(self) -> bytes | None:
         try:
             body = await self._context.read()
+            if isinstance(body, bytes):
+                return body
+            # gRPC reports a call that was cut off as an ordinary end of its requests, and cancels
+            # our task just afterwards. A second read gives that cancellation time to arrive.
+            await self._context.read()
         except grpc.aio.BaseError:
             raise CallerLeftError from None
-        return body if isinstance(body, bytes) else None
+        return None
 
     async def write(self, response: Message) -> None:
         try:
