@@ -46,8 +46,13 @@ def bench(open_cards):
     return open_cards(YOUNG)
 
 
+def link(page, name):
+    """The link of this name. A characteristic's link also reads out its information value."""
+    return page.get_by_role("link", name=re.compile(rf"^{re.escape(name)}( IV [\d.]+)?$"))
+
+
 def follow(bench, name):
-    bench.page.get_by_role("link", name=name, exact=True).click()
+    link(bench.page, name).click()
     return bench.settle()
 
 
@@ -99,7 +104,7 @@ def test_each_card_shows_its_route_its_plots_and_the_figures_of_its_own_rows(ben
 
     follow(bench, "Card 2")
     assert shown_bins(bench)[HIGH] == (*rows_and_rate(older[older["income"] > 4000]), 50)
-    plot = page.get_by_role("link", name="income", exact=True)
+    plot = link(page, "income")
     bars = plot.locator("rect.points").evaluate_all("all => all.map(r => r.height.baseVal.value)")
     assert np.array(bars) / max(bars) == pytest.approx([0, 0.4, 1], abs=0.01)
     dots = plot.locator("circle").evaluate_all("all => all.map(dot => dot.cy.baseVal.value)")
@@ -180,7 +185,7 @@ def test_bins_are_split_moved_merged_and_scored_by_keyboard_alone(bench):
             page.keyboard.press(key)
             bench.settle()
 
-    tab_to(page.get_by_role("link", name="income", exact=True))
+    tab_to(link(page, "income"))
     press("Enter", "Space")
     assert page.get_by_label(LOW, exact=True).is_checked()
     tab_to(page.get_by_role("link", name=f"Split {HIGH}"))
