@@ -14,7 +14,7 @@ from loe_serve.evaluation.portfolio import GroupSizes, Population, Portfolio
 from loe_serve.evaluation.scored import bad_class_of
 from loe_serve.lending.review.swaps import Answers, SwapTable, rows_in_swap_set, swaps_between
 from loe_serve.model.model import Model
-from loe_serve.model.policy import Action
+from loe_serve.model.policy import ACTION_POSITION, Action
 from loe_serve.model.risks import outputs_by_pd
 from loe_serve.model.values import Flags, Floats
 
@@ -144,9 +144,8 @@ class _MeasuredModel:
         self.others = portfolio.others and self._results(portfolio.others)
 
     def _results(self, population: Population) -> Results:
-        portfolio, book, decisions = self.portfolio, population.book, self.answers.decisions
-        judged = np.flatnonzero(portfolio.known & population.rows)
-        y = portfolio.y[np.flatnonzero(population.rows[portfolio.known])]
+        book, decisions = population.book, self.answers.decisions
+        judged, y = self.portfolio.outcomes_among(population.rows)
         weights = book.weights[judged]
         if not self._model.target.classes:
             errors = np.abs(self._outputs[judged] - y).mean(axis=1)
@@ -157,7 +156,7 @@ class _MeasuredModel:
         basis, approved = ApprovalBasis.PREDICTION, decisions.classes != self._bad_class
         referral_rate = decline_rate = None
         if (actions := self.answers.actions) is not None:
-            basis, approved = ApprovalBasis.POLICY, actions == [*Action].index(Action.APPROVE)
+            basis, approved = ApprovalBasis.POLICY, actions == ACTION_POSITION[Action.APPROVE]
             shares = np.bincount(actions, book.weights, len(Action)) / book.total_weight
             _, referral_rate, decline_rate = shares.tolist()
         # Not `book.loans`: its matrix product starts threads, which is slow on a busy machine.

@@ -84,9 +84,8 @@ def _decided(
 ) -> Decided:
     rows = rows & population.rows
     count = int(np.count_nonzero(rows))
-    # Positions are several times quicker to index by than flags.
-    y = portfolio.y[np.flatnonzero(rows[portfolio.known])]
-    weights = population.book.weights[np.flatnonzero(rows & portfolio.known)]
+    judged, y = portfolio.outcomes_among(rows)
+    weights = population.book.weights[judged]
     observed = None
     if len(y) and observed_class is not None:
         observed = estimates.rate(y == observed_class, weights)

@@ -111,8 +111,8 @@ def _scored(
     model: Model, columns: Columns, portfolio: Portfolio, population: Population
 ) -> ScoredSample:
     """The rows of a population that have an outcome, decided by the model."""
-    rows = portfolio.known & population.rows
-    y, weights = portfolio.y[rows[portfolio.known]], portfolio.book.weights[rows]
+    rows, y = portfolio.outcomes_among(population.rows)
+    weights = portfolio.book.weights[rows]
     return ScoredSample(model, Sample(columns.take(rows), y, weights, model.target))
 
 

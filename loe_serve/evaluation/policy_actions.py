@@ -9,7 +9,7 @@ from loe_serve.lending.policy.cut_offs import CutOffs
 from loe_serve.model.columns import Columns
 from loe_serve.model.decisions import Decisions
 from loe_serve.model.model import Model
-from loe_serve.model.policy import Action, PolicyEngine
+from loe_serve.model.policy import ACTION_POSITION, Action, PolicyEngine
 from loe_serve.model.predictor import ModelKind
 from loe_serve.model.values import Flags, Floats
 
@@ -48,8 +48,8 @@ class PolicyActions:
         risks, fixed = decisions.risks, decisions.fixed_actions
         probes = (np.where(np.isnan(risks), np.nan, risk) for risk in _PROBE_RISKS)
         actions = np.array([engine.positions(columns, p, decisions.partial, fixed) for p in probes])
-        position = [*Action].index
-        return cls(risks, actions == position(Action.APPROVE), actions == position(Action.REFER))
+        approve, refer = ACTION_POSITION[Action.APPROVE], ACTION_POSITION[Action.REFER]
+        return cls(risks, actions == approve, actions == refer)
 
     @property
     def queue(self) -> Floats:

@@ -11,7 +11,7 @@ from loe_serve.evaluation.fairness.splitting import Groups
 from loe_serve.evaluation.intervals import effective_rows
 from loe_serve.model.columns import Column, Columns
 from loe_serve.model.model import Model
-from loe_serve.model.values import Flags, Floats
+from loe_serve.model.values import Flags, Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,11 @@ class Portfolio:
         """The same applicants, with this class as the bad outcome."""
         bad = bad_outcomes(self.known, self.y, bad_class)
         return replace(self, book=replace(self.book, bad=bad))
+
+    def outcomes_among(self, rows: Flags) -> tuple[Indices, Column]:
+        """The positions of the chosen rows that have an outcome, and those outcomes."""
+        # Positions are several times quicker to index by than flags.
+        return np.flatnonzero(rows & self.known), self.y[np.flatnonzero(rows[self.known])]
 
     def columns(self, model: Model) -> Columns:
         """Every row, as the features that a model uses."""

@@ -24,6 +24,8 @@ class Action(StrEnum):
     DECLINE = "DECLINE"
 
 
+ACTION_POSITION = {action: position for position, action in enumerate(Action)}
+"""The number that stands for each action in an array. A stricter action has a higher one."""
 NO_ACTION = -1
 """In an array of positions in `Action`, the entry for a row whose action nobody fixed."""
 _ACTION_NAMES = np.array([action.value for action in Action], dtype=object)
@@ -261,7 +263,7 @@ class PolicyEngine:
             positions = np.where(fixed == NO_ACTION, positions, fixed)
         for action, clauses, when, only_approvals in self.overrides:
             rows = (partial if clauses is None else all_hold(clauses, columns)) == when
-            positions[rows & (positions == 0) if only_approvals else rows] = [*Action].index(action)
+            positions[rows & (positions == 0) if only_approvals else rows] = ACTION_POSITION[action]
         return np.asarray(positions)
 
     @cached_property

@@ -12,7 +12,7 @@ from loe_serve.model.cells import Cells
 from loe_serve.model.columns import Columns
 from loe_serve.model.features import Feature
 from loe_serve.model.model import Model
-from loe_serve.model.policy import Action, Evidence
+from loe_serve.model.policy import ACTION_POSITION, Action, Evidence
 from loe_serve.model.sample import Sample
 from loe_serve.model.values import Floats, Indices
 
@@ -44,7 +44,7 @@ def with_evidence(model: Model, sample: Sample) -> Model:
     actions = model.policy_engine.positions(
         sample.columns, decided.risks, decided.partial, decided.fixed_actions
     )
-    approved = np.flatnonzero(actions == [*Action].index(Action.APPROVE))
+    approved = np.flatnonzero(actions == ACTION_POSITION[Action.APPROVE])
     if not len(approved):
         approved = np.arange(len(sample))  # with nobody approved, the whole book is the yardstick
     weights = sample.weights / sample.weights.mean()

@@ -10,7 +10,7 @@ from loe_serve.model.columns import Columns
 from loe_serve.model.decisions import Decision, Decisions
 from loe_serve.model.features import Feature
 from loe_serve.model.league.league import League
-from loe_serve.model.policy import NO_ACTION, Action, Policy
+from loe_serve.model.policy import ACTION_POSITION, NO_ACTION, Action, Policy
 from loe_serve.model.predictor import Predictor, Segment
 from loe_serve.model.rule_set.resolution import Resolver
 from loe_serve.model.rule_set.rules import Basis, Rule
@@ -90,7 +90,7 @@ class RuleSetPredictor(Predictor):
 
     @cached_property
     def _fixed_actions(self) -> Indices | None:
-        fixed = [[*Action].index(rule.action) if rule.action else NO_ACTION for rule in self.rules]
+        fixed = [ACTION_POSITION[rule.action] if rule.action else NO_ACTION for rule in self.rules]
         return np.array(fixed) if any(rule.action for rule in self.rules) else None
 
 

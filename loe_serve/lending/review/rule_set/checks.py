@@ -31,7 +31,7 @@ from loe_serve.lending.review.rule_set.findings import (
     UnreachableRule,
 )
 from loe_serve.model.model import Model
-from loe_serve.model.policy import Action
+from loe_serve.model.policy import ACTION_POSITION
 from loe_serve.model.rule_set.predictor import RuleSetPredictor
 from loe_serve.model.values import Row
 
@@ -146,7 +146,7 @@ class RuleSetChecker:
         if policy is None:
             return
         actions = self._predictor.actions(policy)
-        strictness = [[*Action].index(action) for action in actions]
+        strictness = [ACTION_POSITION[action] for action in actions]
         for name, axis in self._space.axes.items():
             direction = axis.feature.direction
             wrong_way = (
