@@ -16,12 +16,12 @@ _MOST_STOPS = 200
 
 @dataclass(frozen=True)
 class CurveStop:
-    """A pair of cut-offs, with the place of each on the approval curve."""
+    """A pair of cut-offs, and the approval rates at which the curve draws them."""
 
     point: StrategyPoint
-    """Its approval rate is the place of the approval cut-off."""
+    """The cut-offs and their figures. The approval cut-off is drawn at this approval rate."""
     decline_place: float
-    """The approval rate if the approval cut-off were raised to the decline cut-off."""
+    """Where the decline cut-off is drawn: the approval rate if everyone up to it were approved."""
 
 
 class ApprovalCurve:
@@ -44,11 +44,17 @@ class ApprovalCurve:
         return self._stop(point) if point else None
 
     def approval_stops(self) -> tuple[CurveStop, ...]:
-        """The moves of the approval cut-off, from the strictest. It pushes the other ahead."""
+        """The places to which the approval cut-off can move, the strictest first.
+
+        Where it would pass the decline cut-off, that one moves with it.
+        """
         return tuple(map(self._stop, self.strategy.points(_MOST_STOPS)))
 
     def decline_stops(self) -> tuple[CurveStop, ...]:
-        """The moves of the decline cut-off, from the strictest. It pushes the other back."""
+        """The places to which the decline cut-off can move, the strictest first.
+
+        Where it would pass the approval cut-off, that one moves with it.
+        """
         return tuple(map(self._stop, self.strategy.decline_points(_MOST_STOPS)))
 
     def _stop(self, point: StrategyPoint) -> CurveStop:

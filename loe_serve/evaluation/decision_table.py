@@ -35,9 +35,9 @@ class RuleLine:
     rule: Rule
     summary: RuleSummary
     counted: Decided
-    """Among the rows that were not held out. If all were, it is among all."""
+    """What it decides of the rows that were not held out, or of all rows if all were held out."""
     held_out: Decided | None
-    """Among the held-out rows, if the portfolio has others too."""
+    """What it decides of the held-out rows. It is None unless the portfolio has both kinds."""
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,10 @@ class Columns:
         return (dict(zip(self.features, row, strict=True)) for row in zip(*values, strict=True))
 
     def sorted_numbers(self, name: str) -> Floats:
-        """A number's values from the lowest up, without missing and special ones. They are kept."""
+        """A numeric feature's values in rising order, without missing and special ones.
+
+        The result is cached, so do not change it.
+        """
         if name not in self._sorted:
             self._sorted[name] = np.sort(self[name][self.features[name].ordinary(self[name])])
         return self._sorted[name]

@@ -114,7 +114,7 @@ def profile(feature: Feature, column: Column, thresholds: Sequence[float] = ()) 
 
 
 def marked_profile(columns: Columns, name: str, thresholds: Sequence[float]) -> Profile:
-    """The `profile` of a number in a table. It is sorted only once, however often this is asked."""
+    """What `profile` gives for a numeric column, using the table's cached sort of its values."""
     feature = columns.features[name]
     return _number_profile(feature, columns[name], columns.sorted_numbers(name), thresholds)
 

@@ -74,7 +74,7 @@ class RepeatedEdits:
         return self._rows(model.features, model.target).sample
 
     def sample_to_count(self, model: Model) -> Sample:
-        """The `sample` to change a model by. A DataError is raised if no row may be used so."""
+        """The `sample` to count an edit on. A DataError is raised if no edit may use these rows."""
         self._require_countable_rows()
         return self.sample(model)
 

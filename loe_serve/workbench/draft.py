@@ -167,7 +167,7 @@ class ModelDraft:
             return self._edits.sample(self.current)
 
     def sample_to_count(self) -> Sample:
-        """The `sample` for a change that is made elsewhere. Held-out rows raise a DataError."""
+        """The `sample` to refit a model on. A DataError is raised if no edit may use these rows."""
         with self._lock:
             return self._edits.sample_to_count(self.current)
 

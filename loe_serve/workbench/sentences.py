@@ -31,7 +31,7 @@ def difference(line: str, original: Model, current: Model) -> str:
 
 
 def reworded(step: Step, before: Model) -> Step:
-    """A step in a page's words. What it did names each rule as the user saw it beforehand."""
+    """A step with its texts reworded for a page. They number the rules as they were in `before`."""
     return replace(
         step,
         texts=tuple(_line(text, (before, step.model)) for text in step.texts),

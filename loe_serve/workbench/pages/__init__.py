@@ -12,7 +12,6 @@ from loe_serve.workbench.pages import (
 )
 
 PAGES = (
-    # The order: rules, cards, league, policy, impact, applicant, decisions, history.
     rules.page,
     cards.page,
     league.page,
